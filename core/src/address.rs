@@ -1,0 +1,220 @@
+//! Email addresses, and the one place that decides whether two spellings name the same mailbox.
+//!
+//! Whatever parses here holds no control character, so it is safe in an SMTP command and in a header.
+
+use std::fmt;
+
+/// Why a text is not an address. The message continues a sentence that starts with the text itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AddressError {
+    #[error("has no @; write name@example.com or Name <name@example.com>")]
+    NoAt,
+    #[error("holds a line break or another control character")]
+    ControlCharacter,
+    #[error("has an invalid part before the @")]
+    LocalPart,
+    #[error("has an invalid domain name")]
+    Domain,
+    #[error("is too long: 64 bytes may stand before the @, 254 in all, and 256 characters in the name")]
+    TooLong,
+    #[error("holds more than one address; give each its own array item")]
+    Several,
+}
+
+/// A domain name in lower-case ASCII, with internationalised labels as punycode.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct DomainName(String);
+
+impl DomainName {
+    pub fn parse(text: &str) -> Result<Self, AddressError> {
+        use idna::uts46::{AsciiDenyList, DnsLength, Hyphens, Uts46};
+
+        let ascii = Uts46::new()
+            .to_ascii(text.as_bytes(), AsciiDenyList::STD3, Hyphens::CheckFirstLast, DnsLength::Verify)
+            .map_err(|_| AddressError::Domain)?;
+        // A lone label is a typo (`anna@gmail`), and a numeric ending is an IP address.
+        match ascii.rsplit_once('.') {
+            Some((_, last)) if !last.bytes().all(|byte| byte.is_ascii_digit()) => Ok(Self(ascii.into_owned())),
+            _ => Err(AddressError::Domain),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The name as people write it: `пример.рф` for `xn--e1afmkfd.xn--p1ai`.
+    pub fn to_unicode(&self) -> String {
+        idna::domain_to_unicode(&self.0).0
+    }
+}
+
+impl fmt::Display for DomainName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A bare address. It displays as it was spelled.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Address {
+    spelled: String,
+    at: usize,
+    domain: DomainName,
+}
+
+impl Address {
+    pub fn parse(text: &str) -> Result<Self, AddressError> {
+        if text.chars().any(char::is_control) {
+            return Err(AddressError::ControlCharacter);
+        }
+        let spelled = text.trim();
+        let (local, domain) = spelled.rsplit_once('@').ok_or(AddressError::NoAt)?;
+        if !is_dot_atom(local) && !is_quoted_string(local) {
+            let is_list = local.contains('@') && local.contains([',', ';']);
+            return Err(if is_list { AddressError::Several } else { AddressError::LocalPart });
+        }
+        // The spelled length is bounded too, because IDNA drops invisible characters in any number.
+        if local.len() > 64 || spelled.len() > 320 {
+            return Err(AddressError::TooLong);
+        }
+        let domain = DomainName::parse(domain)?;
+        // RFC 5321 §4.5.3.1.3: a path has 256 octets with its angle brackets.
+        if local.len() + 1 + domain.0.len() > 254 {
+            return Err(AddressError::TooLong);
+        }
+        Ok(Self { spelled: spelled.to_owned(), at: local.len(), domain })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.spelled
+    }
+
+    pub fn local_part(&self) -> &str {
+        &self.spelled[..self.at]
+    }
+
+    pub fn domain(&self) -> &DomainName {
+        &self.domain
+    }
+
+    /// The form for SMTP and headers: the local part as spelled, the domain in ASCII.
+    pub fn on_the_wire(&self) -> String {
+        format!("{}@{}", self.local_part(), self.domain)
+    }
+
+    /// What the stop-list compares. Letter case and the domain's spelling are ignored; dots and `+` parts count.
+    pub fn key(&self) -> String {
+        format!("{}@{}", self.local_part().to_lowercase(), self.domain)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.spelled)
+    }
+}
+
+/// RFC 5322 §3.2.3 with the non-ASCII letters of RFC 6531. Invisible characters are paste accidents, not letters.
+fn is_dot_atom(text: &str) -> bool {
+    let is_atext = |c: char| c.is_alphanumeric() || "!#$%&'*+-/=?^_`{|}~".contains(c);
+    text.split('.').all(|atom| !atom.is_empty() && atom.chars().all(is_atext))
+}
+
+fn is_quoted_string(text: &str) -> bool {
+    unquote(text).is_some_and(|inner| !inner.is_empty() && !inner.contains(['<', '>']))
+}
+
+/// The content of `"…"`, if the whole text is one quoted string.
+fn unquote(text: &str) -> Option<String> {
+    let mut inner = text.strip_prefix('"')?.strip_suffix('"')?.chars();
+    let mut content = String::new();
+    while let Some(c) = inner.next() {
+        content.push(match c {
+            '"' => return None,
+            '\\' => inner.next()?,
+            _ => c,
+        });
+    }
+    Some(content)
+}
+
+/// An address with an optional display name: `Анна <anna@example.com>`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mailbox {
+    pub name: Option<String>,
+    pub address: Address,
+}
+
+impl Mailbox {
+    /// Reads what applications really pass: the name is plain Unicode, quoted or not, commas and all.
+    pub fn parse(text: &str) -> Result<Self, AddressError> {
+        if text.chars().any(char::is_control) {
+            return Err(AddressError::ControlCharacter);
+        }
+        let Some((name, address)) = text.trim().strip_suffix('>').and_then(|rest| rest.rsplit_once('<')) else {
+            return Ok(Self { name: None, address: Address::parse(text)? });
+        };
+        let name = name.trim();
+        let name = match unquote(name) {
+            Some(quoted) => quoted,
+            None if name.contains('@') && name.contains([',', ';', '>']) => return Err(AddressError::Several),
+            None => name.to_owned(),
+        };
+        if name.chars().count() > 256 {
+            return Err(AddressError::TooLong);
+        }
+        Ok(Self { name: (!name.is_empty()).then_some(name), address: Address::parse(address)? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_ignores_case_and_the_spelling_of_the_domain_only() {
+        let key = |text| Address::parse(text).unwrap().key();
+        assert_eq!(key("Anna@Пример.РФ"), key("anna@xn--e1afmkfd.xn--p1ai"));
+        assert_ne!(key("an.na@a.test"), key("anna@a.test"));
+        assert_ne!(key("anna+shop@a.test"), key("anna@a.test"));
+    }
+
+    #[test]
+    fn the_wire_form_keeps_the_local_part_and_encodes_the_domain() {
+        let address = Address::parse(" Anna@пример.рф ").unwrap();
+        assert_eq!(address.as_str(), "Anna@пример.рф");
+        assert_eq!(address.on_the_wire(), "Anna@xn--e1afmkfd.xn--p1ai");
+    }
+
+    #[test]
+    fn names_are_read_quoted_or_bare() {
+        for (text, name) in [
+            (r#""ООО «Ёлка», отдел \"А\"" <a@a.test>"#, Some(r#"ООО «Ёлка», отдел "А""#)),
+            (r#"ООО "Ёлка", заказы <a@a.test>"#, Some(r#"ООО "Ёлка", заказы"#)),
+            ("a@a.test <a@a.test>", Some("a@a.test")),
+            ("<a@a.test>", None),
+        ] {
+            assert_eq!(Mailbox::parse(text).unwrap().name.as_deref(), name);
+        }
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        for (text, error) in [
+            ("not an address", AddressError::NoAt),
+            ("a@a.test\r\nBcc: b@b.test", AddressError::ControlCharacter),
+            ("a..b@a.test", AddressError::LocalPart),
+            ("a\u{200b}@a.test", AddressError::LocalPart),
+            ("a@gmail", AddressError::Domain),
+            ("a@127.0.0.1", AddressError::Domain),
+            ("a@a.test.", AddressError::Domain),
+            ("a@a.test, b@b.test", AddressError::Several),
+            ("A <a@a.test>, B <b@b.test>", AddressError::Several),
+            (&format!("{}@a.test", "a".repeat(65)), AddressError::TooLong),
+        ] {
+            assert_eq!(Mailbox::parse(text), Err(error), "{text}");
+        }
+    }
+}
