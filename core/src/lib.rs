@@ -1,4 +1,5 @@
 //! The parts of Synapsea that need no I/O, no async runtime and no clock.
 
 pub mod address;
+pub mod id;
 pub mod reply;

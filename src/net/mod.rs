@@ -1,0 +1,1 @@
+//! DNS, TLS, HTTP and the address guard.

@@ -1,0 +1,1 @@
+//! Takes a finished message to the recipient's MX, or to the relay.
