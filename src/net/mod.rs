@@ -1,1 +1,10 @@
 //! DNS, TLS, HTTP and the address guard.
+
+pub mod dns;
+pub mod guard;
+pub mod http_client;
+pub mod http_server;
+pub mod listener;
+pub mod pace;
+pub mod records;
+pub mod tls;

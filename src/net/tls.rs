@@ -1,0 +1,212 @@
+//! Whom we trust as a TLS client, and a server certificate that follows its files.
+
+use std::error::Error;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use rustls::{
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme,
+    WantsVerifier,
+};
+pub use tokio_rustls::TlsAcceptor;
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+pub(super) fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
+    ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
+}
+
+#[derive(Debug, Clone)]
+pub struct Trust {
+    /// Demands a certificate for the host's name from the system's roots or the extra ones.
+    pub verified: Arc<ClientConfig>,
+    /// Encrypts without asking who answers (RFC 7435).
+    pub any_certificate: Arc<ClientConfig>,
+}
+
+impl Trust {
+    pub fn load(extra_ca: Option<&Path>) -> anyhow::Result<Self> {
+        let mut extra = RootCertStore::empty();
+        if let Some(path) = extra_ca {
+            for root in read_certificates(path)? {
+                extra.add(root).with_context(|| format!("{} holds an unusable certificate", path.display()))?;
+            }
+        }
+        let config = |verifier| {
+            let builder = client_builder()?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+            anyhow::Ok(Arc::new(builder.with_no_client_auth()))
+        };
+        Ok(Self {
+            verified: config(Verifier::Roots { extra, loaded: OnceLock::new() })?,
+            any_certificate: config(Verifier::Anyone)?,
+        })
+    }
+}
+
+#[derive(Debug)]
+enum Verifier {
+    Anyone,
+    /// The system's roots are read on first use: many installations never verify a certificate.
+    Roots {
+        extra: RootCertStore,
+        loaded: OnceLock<Option<Arc<WebPkiServerVerifier>>>,
+    },
+}
+
+impl Verifier {
+    /// Puts one question to the library's verifier, or gives `unasked` if anyone will do.
+    fn ask<T>(
+        &self,
+        unasked: T,
+        question: impl FnOnce(&WebPkiServerVerifier) -> Result<T, rustls::Error>,
+    ) -> Result<T, rustls::Error> {
+        let Self::Roots { extra, loaded } = self else { return Ok(unasked) };
+        let verifier = loaded.get_or_init(|| {
+            let mut roots = extra.clone();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().ok()
+        });
+        question(verifier.as_ref().ok_or(CertificateError::UnknownIssuer)?)
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        self.ask(ServerCertVerified::assertion(), |roots| roots.verify_server_cert(certificate, chain, name, ocsp, now))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.ask(HandshakeSignatureValid::assertion(), |roots| {
+            roots.verify_tls12_signature(message, certificate, signed)
+        })
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.ask(HandshakeSignatureValid::assertion(), |roots| {
+            roots.verify_tls13_signature(message, certificate, signed)
+        })
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        provider().signature_verification_algorithms.supported_schemes()
+    }
+}
+
+/// Plain words for a failed handshake, or `None` if the error is not about TLS.
+pub fn explain(error: &(dyn Error + 'static)) -> Option<String> {
+    use CertificateError as Bad;
+
+    if let Some(wrapper) = error.downcast_ref::<io::Error>() {
+        return explain(wrapper.get_ref()?);
+    }
+    Some(match error.downcast_ref()? {
+        rustls::Error::InvalidCertificate(fault) => match fault {
+            Bad::Expired | Bad::ExpiredContext { .. } => "the certificate has expired".to_owned(),
+            Bad::NotValidYet | Bad::NotValidYetContext { .. } => "the certificate is not valid yet".to_owned(),
+            Bad::NotValidForName | Bad::NotValidForNameContext { .. } => {
+                "the certificate is for another name".to_owned()
+            }
+            Bad::UnknownIssuer => "the certificate is self-signed, lacks its chain or comes from an unknown \
+                                   authority; a private authority belongs in SYNAPSEA_EXTRA_CA"
+                .to_owned(),
+            other => format!("the certificate is invalid: {other}"),
+        },
+        rustls::Error::InvalidMessage(_) => "the server does not speak TLS on this port".to_owned(),
+        other => format!("TLS failed: {other}"),
+    })
+}
+
+/// Serves the certificate in these PEM files, and its successor from the first handshake after a renewal.
+pub fn acceptor(cert: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
+    let files = Files { cert: cert.to_owned(), key: key.to_owned() };
+    let current = Mutex::new((files.stamps(), files.read()?));
+    let config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(Renewing { files, current }));
+    Ok(Arc::new(config).into())
+}
+
+#[derive(Debug)]
+struct Files {
+    cert: PathBuf,
+    key: PathBuf,
+}
+
+/// When each file was last changed, and its length.
+type Stamps = [Option<(SystemTime, u64)>; 2];
+
+impl Files {
+    fn stamps(&self) -> Stamps {
+        [&self.cert, &self.key].map(|path| path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok())
+    }
+
+    fn read(&self) -> anyhow::Result<Arc<CertifiedKey>> {
+        let chain = read_certificates(&self.cert)?;
+        let key = PrivateKeyDer::from_pem_file(&self.key)
+            .with_context(|| format!("cannot read a PEM private key from {}", self.key.display()))?;
+        let pair = CertifiedKey::from_der(chain, key, &provider())
+            .with_context(|| format!("{} is not a usable key for {}", self.key.display(), self.cert.display()))?;
+        Ok(Arc::new(pair))
+    }
+}
+
+#[derive(Debug)]
+struct Renewing {
+    files: Files,
+    current: Mutex<(Stamps, Arc<CertifiedKey>)>,
+}
+
+impl ResolvesServerCert for Renewing {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let stamps = self.files.stamps();
+        let (seen, pair) = &mut *self.current.lock();
+        if *seen != stamps {
+            *seen = stamps;
+            // A renewal writes two files, and between the writes they do not match.
+            match self.files.read() {
+                Ok(renewed) => *pair = renewed,
+                Err(error) => tracing::warn!("keeping the previous TLS certificate: {error:#}"),
+            }
+        }
+        Some(pair.clone())
+    }
+}
+
+fn read_certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let certificates: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read certificates from {}", path.display()))?;
+    ensure!(!certificates.is_empty(), "{} holds no PEM certificate", path.display());
+    Ok(certificates)
+}
