@@ -2,4 +2,7 @@
 
 pub mod address;
 pub mod id;
+pub mod import;
 pub mod reply;
+pub mod report;
+pub mod verdict;

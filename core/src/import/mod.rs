@@ -1,0 +1,118 @@
+//! Reads addresses from a list or a table as people save them, in bounded memory.
+//!
+//! Below the header, every row that is not empty comes out, as an address or with the reason why it is none. Where the
+//! file can be read in two ways, nothing is guessed.
+
+mod layout;
+mod records;
+
+use std::io::{self, Read, Seek};
+
+use self::layout::Layout;
+use self::records::{Record, Records};
+use crate::address::{Address, AddressError, Mailbox};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ImportError {
+    #[error("cannot tell which column to import; addresses stand in {}. Pass `column` with a name or number", .0.join(", "))]
+    AmbiguousColumn(Vec<String>),
+    #[error("there is no column {wanted:?}; pass `column` with the name or number of one of these: {}", .columns.join(", "))]
+    NoSuchColumn { wanted: String, columns: Vec<String> },
+    #[error("the first rows hold no email address; send one address per line, or a table saved as CSV in UTF-8")]
+    NoAddresses,
+    #[error("the row at line {line} is longer than 1 MB; look for a quote that is never closed")]
+    RowTooLong { line: u64 },
+    #[error("cannot read the file: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// A row, with the line of the file that it starts on, counted from 1.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Row {
+    /// `list` is filled only from Synapsea's own export.
+    Address {
+        line: u64,
+        address: Address,
+        list: Option<String>,
+    },
+    Skipped {
+        line: u64,
+        reason: String,
+    },
+}
+
+/// The rows of a file. It ends after the first error.
+pub struct Rows<R> {
+    records: Records<R>,
+    layout: Layout,
+}
+
+/// Finds the address column from the start of the file. `column` names it instead: a heading, or a number from 1.
+pub fn read<R: Read + Seek>(mut file: R, column: Option<&str>) -> Result<Rows<R>, ImportError> {
+    let layout = Layout::of(&mut file, column)?;
+    file.rewind()?;
+    Ok(Rows { records: Records::new(file, layout.separator), layout })
+}
+
+impl<R: Read> Iterator for Rows<R> {
+    type Item = Result<Row, ImportError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.records.find_map(|record| record.map(|record| row(&record, &self.layout)).transpose())
+    }
+}
+
+/// Nothing for titles and the header.
+fn row(record: &Record, layout: &Layout) -> Option<Row> {
+    let line = record.line;
+    let skipped = |reason: String| Some(Row::Skipped { line, reason });
+    let cell = |column| {
+        let text = record.cell(column);
+        // The export guards cells against spreadsheets with an apostrophe.
+        layout.list_column.and_then(|_| text.strip_prefix('\'')).unwrap_or(text)
+    };
+    let text = cell(layout.column);
+
+    if layout.list_column.is_none() && hides_rows(record, layout) {
+        return skipped(format!("a quote opened here takes in the rows up to line {}", record.last_line()));
+    }
+    if line < layout.first_line {
+        return address(text).ok().and_then(|_| skipped("the address stands above the header".to_owned()));
+    }
+    if layout.is_plain_list && record.cells().filter(|cell| address(cell).is_ok()).count() > 1 {
+        return skipped("the row holds several addresses; give each its own line".to_owned());
+    }
+    match address(text) {
+        Ok(address) => {
+            let list = layout.list_column.map(cell).filter(|list| !list.is_empty()).map(str::to_owned);
+            Some(Row::Address { line, address, list })
+        }
+        Err(_) if text.is_empty() => skipped(format!("column {} is empty", layout.column + 1)),
+        Err(_) if text.contains('@') && text.contains(char::REPLACEMENT_CHARACTER) => {
+            skipped("the address has letters that are not UTF-8; save the file as CSV in UTF-8".to_owned())
+        }
+        Err(AddressError::Several) => skipped("the cell holds several addresses; give each its own line".to_owned()),
+        Err(error) => skipped(format!("{:?} {error}", shortened(text))),
+    }
+}
+
+/// Whether a cell's later lines look like rows, as they do after a stray quote.
+fn hides_rows(record: &Record, layout: &Layout) -> bool {
+    let mut later_lines = record.cells().flat_map(|cell| cell.lines().skip(1));
+    later_lines.any(|line| line.split(char::from(layout.separator)).nth(layout.column).is_some_and(is_address))
+}
+
+fn address(cell: &str) -> Result<Address, AddressError> {
+    let unwrapped = ['\'', '"'].into_iter().find_map(|quote| cell.strip_prefix(quote)?.strip_suffix(quote));
+    let text = unwrapped.unwrap_or(cell);
+    Mailbox::parse(text.strip_prefix("mailto:").unwrap_or(text)).map(|mailbox| mailbox.address)
+}
+
+fn is_address(cell: &str) -> bool {
+    address(cell).is_ok()
+}
+
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(100)]
+}
