@@ -3,6 +3,8 @@
 pub mod address;
 pub mod id;
 pub mod import;
+pub mod machine;
 pub mod reply;
 pub mod report;
+pub mod token;
 pub mod verdict;
