@@ -133,7 +133,10 @@ impl Field {
         } else if is_among(name, ADDRESS_FIELDS) {
             let found = parse_mailboxes(value);
             let on_the_wire = found.iter().map(|(display_name, address)| {
-                Some((display_name.as_deref(), Address::parse(address).ok()?.on_the_wire()))
+                // An address that we could not send to, such as `root@localhost`, may still be shown.
+                let is_harmless = address.len() <= 320 && address.bytes().all(|byte| byte.is_ascii_graphic());
+                let address = if is_harmless { address.clone() } else { Address::parse(address).ok()?.on_the_wire() };
+                Some((display_name.as_deref(), address))
             });
             Some(Self::mailboxes(name, on_the_wire.collect::<Option<Vec<_>>>()?))
         } else if is_among(name, URL_FIELDS) {

@@ -11,6 +11,7 @@ pub mod dkim;
 mod header;
 mod links;
 mod plain_text;
+pub mod submitted;
 #[cfg(test)]
 mod testing;
 mod transfer;
