@@ -1,6 +1,7 @@
 //! DNS, TLS, HTTP and the address guard.
 
 pub mod dns;
+pub mod expiring;
 pub mod guard;
 pub mod http_client;
 pub mod http_server;

@@ -1,0 +1,148 @@
+//! The SMTP server of both the inbound and the submission port. It never relays: a [`Handler`] decides on every
+//! recipient and message, and a client hears 250 only after the handler has said so.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::session;
+use super::wire::Stream;
+use crate::net::expiring::Expiring;
+use crate::net::guard::is_public;
+use crate::net::listener::{self, Limits, client_of};
+use crate::net::tls::TlsAcceptor;
+
+const MAX_CONNECTIONS: usize = 1024;
+const MAX_PER_CLIENT: usize = 64;
+/// All the messages that one port holds in memory at once.
+const MAX_BUFFERED: usize = 256 * 1024 * 1024;
+/// A public address is locked out after this many failed logins, until it has been quiet for [`FAILURE_MEMORY`].
+const MAX_FAILED_LOGINS: u32 = 10;
+const FAILURE_MEMORY: Duration = Duration::from_secs(5 * 60);
+
+/// A 4xx or 5xx reply. It displays as its line.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    code: u16,
+    enhanced: &'static str,
+    text: String,
+}
+
+impl Refusal {
+    pub fn new(code: u16, enhanced: &'static str, text: impl Into<String>) -> Self {
+        Self { code, enhanced, text: reply_text(&text.into()) }
+    }
+
+    pub fn code(&self) -> u16 {
+        self.code
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.code, self.enhanced, self.text)
+    }
+}
+
+/// Printable ASCII that fits the 512 octets of a reply line (RFC 5321 §4.2, §4.5.3.1.5).
+pub(super) fn reply_text(text: &str) -> String {
+    let printable = |c: char| match c {
+        ' '..='~' => c,
+        _ if c.is_control() => ' ',
+        _ => '?',
+    };
+    text.chars().take(480).map(printable).collect()
+}
+
+/// The addresses as the client gave them, without angle brackets. A report's sender is empty.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Envelope {
+    pub sender: String,
+    pub recipients: Vec<String>,
+}
+
+/// What a port does with its mail.
+pub trait Handler: Send + Sync + 'static {
+    type Login: Clone + Send + Sync;
+    const MAX_SIZE: usize;
+    const MAX_RECIPIENTS: usize;
+    /// Whether AUTH is offered, and demanded before MAIL.
+    const NEEDS_LOGIN: bool;
+
+    /// A 5xx refusal counts as a failed login of the client's address.
+    fn login(&self, password: &str) -> impl Future<Output = Result<Self::Login, Refusal>> + Send;
+
+    fn recipient(&self, address: &str) -> impl Future<Output = Result<(), Refusal>> + Send;
+
+    /// Keeps the message, and gives the text to follow `250 2.0.0`. Its lines may be over-long or end in a bare LF.
+    fn message(
+        &self,
+        login: Option<Self::Login>,
+        envelope: Envelope,
+        data: Vec<u8>,
+    ) -> impl Future<Output = Result<String, Refusal>> + Send;
+}
+
+pub struct Server<H> {
+    pub hostname: String,
+    pub tls: Option<TlsAcceptor>,
+    /// With `tls`: shake hands before the greeting (RFC 8314) instead of offering STARTTLS.
+    pub implicit_tls: bool,
+    pub handler: H,
+}
+
+impl<H: Handler> Server<H> {
+    /// Returns after `shutdown`, once the messages in flight are answered.
+    pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) {
+        let refusal = if self.implicit_tls { "" } else { "421 4.7.0 Too many connections, try again later\r\n" };
+        let limits = Limits { connections: MAX_CONNECTIONS, per_client: MAX_PER_CLIENT, refusal };
+        let port = Arc::new(Port::new(self));
+        listener::accept(listener, limits, &shutdown, |stream, peer| {
+            let (port, shutdown) = (port.clone(), shutdown.child_token());
+            async move { session::run(&port, stream, peer.ip(), shutdown).await }
+        })
+        .await;
+    }
+
+    /// Holds a single conversation over any stream, as if with a client at `peer`.
+    pub async fn converse(self, stream: impl Stream, peer: IpAddr) {
+        session::run(&Port::new(self), stream, peer, CancellationToken::new()).await;
+    }
+}
+
+/// What the sessions of one port share.
+pub(super) struct Port<H> {
+    pub server: Server<H>,
+    /// A permit for each byte of message held in memory.
+    pub memory: Semaphore,
+    failed_logins: Expiring<IpAddr, u32>,
+}
+
+impl<H: Handler> Port<H> {
+    fn new(server: Server<H>) -> Self {
+        Self { server, memory: Semaphore::new(MAX_BUFFERED), failed_logins: Expiring::new(10_000) }
+    }
+
+    /// Each failure from an address is answered more slowly than the last. A private address is never locked out:
+    /// it is often shared, and one application's stale key must not stop the others' mail.
+    pub async fn log_in(&self, peer: IpAddr, password: &str) -> Result<H::Login, Refusal> {
+        let client = client_of(peer);
+        let failures = || self.failed_logins.get(&client).unwrap_or(0);
+        if failures() >= MAX_FAILED_LOGINS && is_public(peer) {
+            return Err(Refusal::new(421, "4.7.0", "Too many failed logins, try again in 5 minutes"));
+        }
+        let result = self.server.handler.login(password).await;
+        if result.as_ref().is_err_and(|refusal| refusal.code >= 500) {
+            let earlier = failures().min(MAX_FAILED_LOGINS);
+            self.failed_logins.insert(client, earlier + 1, FAILURE_MEMORY);
+            tracing::info!(%peer, "an SMTP login failed");
+            tokio::time::sleep(Duration::from_millis(200) * earlier).await;
+        }
+        result
+    }
+}
