@@ -1,0 +1,73 @@
+//! The result of one attempt to hand a message over.
+
+use std::io::{self, ErrorKind};
+
+use synapsea_core::reply::{SmtpReply, Stage};
+use synapsea_core::verdict::{Judgement, Reason, Verdict, judge};
+
+use crate::net::tls;
+use crate::smtp::client::{Failure, Reply};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Handover {
+    /// `Delivered` if the server took the message; else `Bounced`, `Rejected` or `Deferred`.
+    pub judgement: Judgement,
+    pub smtp: Option<SmtpReply>,
+    /// Our own words, where no server's reply explains the result.
+    pub detail: Option<String>,
+    /// The whole message was written. If no reply came after that, the server may have it all the same (RFC 1047).
+    pub transmitted: bool,
+    /// The other side is overloaded or limits us, so fewer deliveries should go to it at once.
+    pub congested: bool,
+}
+
+impl Handover {
+    /// The reply, or failing that our own words.
+    pub fn explanation(&self) -> String {
+        let reply = self.smtp.as_ref().map(|smtp| smtp.reply.as_str());
+        self.detail.as_deref().into_iter().chain(reply).collect::<Vec<_>>().join(": ")
+    }
+
+    /// A result that we worked out ourselves.
+    pub(super) fn found(verdict: Verdict, reason: Reason, detail: String) -> Self {
+        let judgement = Judgement { verdict, reason: Some(reason), rule: "transport" };
+        Self { judgement, smtp: None, detail: Some(detail), transmitted: false, congested: false }
+    }
+
+    pub(super) fn deferred(reason: Reason, detail: String) -> Self {
+        Self::found(Verdict::Deferred, reason, detail)
+    }
+
+    pub(super) fn answered(stage: Stage, reply: &Reply, host: &str) -> Self {
+        let judgement = judge(stage, &reply.text, Some(host));
+        let congested = reply.code == 421 || judgement.reason == Some(Reason::RateLimited);
+        Self { judgement, smtp: Some(reply.quote(host)), detail: None, transmitted: false, congested }
+    }
+
+    pub(super) fn broken(error: &io::Error, host: &str) -> Self {
+        if let Some(words) = tls::explain(error) {
+            return Self::deferred(Reason::Tls, format!("{host}: {words}"));
+        }
+        let congested = matches!(
+            error.kind(),
+            ErrorKind::TimedOut | ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof
+        );
+        Self { congested, ..Self::deferred(Reason::Connection, format!("{host}: {error}")) }
+    }
+
+    pub(super) fn failed(failure: impl Into<Failure>, host: &str) -> Self {
+        match failure.into() {
+            Failure::Refused(stage, reply) => Self::answered(stage, &reply, host),
+            Failure::Broken(error) => Self::broken(&error, host),
+        }
+    }
+
+    /// The same evidence, as a temporary failure for `reason`.
+    pub(super) fn deferred_for(self, reason: Reason) -> Self {
+        Self { judgement: Judgement { verdict: Verdict::Deferred, reason: Some(reason), ..self.judgement }, ..self }
+    }
+
+    pub(super) fn is_deferred(&self) -> bool {
+        self.judgement.verdict == Verdict::Deferred
+    }
+}

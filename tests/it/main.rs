@@ -1,0 +1,6 @@
+//! The integration tests: a file per capability, in one binary.
+
+#![allow(clippy::unwrap_used)]
+
+pub mod lab;
+mod transport;
