@@ -40,7 +40,7 @@ impl Layout {
         let body = &sample.rows[sample.rows.partition_point(|row| header.is_some_and(|it| row.line <= it.line))..];
 
         let column = match wanted {
-            _ if sample.rows.is_empty() => 0,
+            _ if sample.rows.is_empty() => return Err(ImportError::NoAddresses),
             Some(wanted) => named_column(wanted, header, body)?,
             None => likeliest_column(header, &headings, body)?,
         };

@@ -5,6 +5,8 @@
 
 mod layout;
 mod records;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, Read, Seek};
 
@@ -15,9 +17,9 @@ use crate::address::{Address, AddressError, Mailbox};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ImportError {
-    #[error("cannot tell which column to import; addresses stand in {}. Pass `column` with a name or number", .0.join(", "))]
+    #[error("cannot tell which to import of {}. Pass `column` with its name or number", .0.join(", "))]
     AmbiguousColumn(Vec<String>),
-    #[error("there is no column {wanted:?}; pass `column` with the name or number of one of these: {}", .columns.join(", "))]
+    #[error("there is no column {wanted:?}; pass `column` with a name or number from: {}", .columns.join(", "))]
     NoSuchColumn { wanted: String, columns: Vec<String> },
     #[error("the first rows hold no email address; send one address per line, or a table saved as CSV in UTF-8")]
     NoAddresses,

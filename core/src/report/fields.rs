@@ -33,7 +33,7 @@ pub(super) fn first(text: &str, name: &str) -> Option<String> {
 }
 
 /// The name and the rest of a line that starts a field.
-pub(super) fn split(line: &str) -> Option<(&str, &str)> {
+fn split(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.split_once(':')?;
     let name = name.trim();
     (!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')).then_some((name, value))

@@ -2,12 +2,16 @@
 //!
 //! Any bytes give a report, perhaps an empty one. The returned original is searched for our token and never judged.
 
+mod amazon;
 mod explanation;
 mod feedback;
 mod fields;
 mod notice;
 mod parts;
+mod sections;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use self::parts::Parts;
 use crate::address::Address;
@@ -15,9 +19,9 @@ use crate::reply::SmtpReply;
 use crate::verdict::{Judgement, Reason, Verdict};
 
 /// How many bytes of a message are read. The rest can only be the returned original.
-pub const MAX_MESSAGE: usize = 1024 * 1024;
+pub const MAX_MESSAGE: usize = 512 * 1024;
 /// We send to one recipient at a time, so only an alias for a whole team yields more than a few.
-const MAX_FINDINGS: usize = 100;
+const MAX_FINDINGS: usize = 50;
 const MAX_REFERENCES: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -62,10 +66,10 @@ fn is_redacted(recipient: &str) -> bool {
     local.contains("redacted") || local.contains("**") || (local.len() > 2 && local.bytes().all(|byte| byte == b'x'))
 }
 
-/// Reads one message. Only its first megabyte and its first 64 MIME parts are looked at.
+/// Reads one message. Only [`MAX_MESSAGE`] bytes and 64 MIME parts, four levels deep, are looked at.
 pub fn parse(message: &[u8]) -> Report {
     let Some(parts) = Parts::of(message) else { return Report::default() };
-    let readers = [feedback::read, status::read, notice::read];
+    let readers = [feedback::read, status::read, amazon::read, notice::read];
     let findings = readers.iter().map(|read| read(&parts)).find(|findings| !findings.is_empty());
     Report { findings: findings.unwrap_or_default(), references: references(&parts) }
 }

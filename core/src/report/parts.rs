@@ -1,18 +1,22 @@
 //! Separates what a report says from the original that it returns, whether that is attached or pasted in.
 
+use mail_parser::decoders::base64::base64_decode;
 use mail_parser::decoders::html::html_to_text;
-use mail_parser::{Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::decoders::quoted_printable::quoted_printable_decode;
+use mail_parser::{Message, MessageParser, MimeHeaders};
 
 use super::{MAX_MESSAGE, fields};
 use crate::verdict::wording::{Phrases, Wording};
 
 const MAX_PARTS: usize = 64;
+const MAX_DEPTH: usize = 4;
 /// For each of the three texts.
 const MAX_TEXT: usize = 64 * 1024;
 
 static ORIGINAL_FOLLOWS: Phrases = Phrases::new(
     "copy of your|original? message; original|returned|unsent|undelivered message|mail $|header*|info|follows|as
-     message|header|headers|text|body follows|follow $; header* of original|your message; ^ исходное сообщение|письмо $",
+     message|header|headers|text|body follows|follow $; header* of original|your message
+     ^ исходное сообщение|письмо $",
 );
 
 #[derive(Default)]
@@ -20,6 +24,8 @@ pub(super) struct Parts {
     /// The name and address in From.
     pub author: String,
     pub subject: String,
+    /// Return-Path is `<>` or, as in mail straight from the wire, absent.
+    pub has_null_sender: bool,
     /// Exim's X-Failed-Recipients.
     pub failed_recipient: Option<String>,
     /// The text for people.
@@ -32,47 +38,73 @@ pub(super) struct Parts {
 
 impl Parts {
     pub fn of(raw: &[u8]) -> Option<Self> {
-        let message = MessageParser::new().parse(within_limits(raw))?;
+        let raw = &raw[..raw.len().min(MAX_MESSAGE)];
+        let message = MessageParser::new().parse_headers(raw)?;
         let mut parts = Self {
             author: message.header_raw("From").unwrap_or_default().trim().to_lowercase(),
             subject: message.subject().unwrap_or_default().to_owned(),
+            has_null_sender: message.header_raw("Return-Path").is_none_or(|path| !path.contains('@')),
             failed_recipient: message.header_raw("X-Failed-Recipients").and_then(fields::address).map(str::to_owned),
             ..Self::default()
         };
-        for part in &message.parts {
-            parts.add(&message, part);
-        }
+        let mut budget = MAX_PARTS;
+        parts.add(raw, 0, &mut budget);
         Some(parts)
     }
 
-    fn add(&mut self, message: &Message<'_>, part: &MessagePart<'_>) {
-        let subtype = part.content_type().and_then(|kind| kind.subtype()).unwrap_or_default().to_ascii_lowercase();
-        let text = || String::from_utf8_lossy(part.contents());
-        match &part.body {
-            _ if subtype.ends_with("delivery-status") || subtype == "feedback-report" => {
-                append(&mut self.fields, &text());
+    /// Walks the MIME tree here, because the library's own walk follows enclosed messages to any depth.
+    fn add(&mut self, raw: &[u8], depth: usize, budget: &mut usize) -> Option<()> {
+        *budget = budget.checked_sub(1)?;
+        let parser = MessageParser::new();
+        let lines = raw.split_inclusive(|&byte| byte == b'\n');
+        let head_length = lines.take_while(|line| !matches!(line, [b'\n'] | [b'\r', b'\n'])).map(<[u8]>::len);
+        let body = raw[head_length.sum()..].trim_ascii_start();
+        let Some(head) = parser.parse_headers(raw).filter(|head| !head.headers().is_empty()) else {
+            self.add_text(&String::from_utf8_lossy(raw));
+            return Some(());
+        };
+        let content_type = head.content_type();
+        let kind = content_type.map_or("text", |it| it.ctype());
+        let subtype = content_type.and_then(|it| it.subtype()).unwrap_or_default();
+
+        match (kind, subtype) {
+            ("multipart", _) => {
+                let children = children(body, content_type?.attribute("boundary").unwrap_or_default());
+                if children.is_empty() {
+                    self.add_text(&String::from_utf8_lossy(body));
+                }
+                for child in children.into_iter().filter(|_| depth < MAX_DEPTH) {
+                    self.add(child, depth + 1, budget);
+                }
             }
-            PartType::Message(_) if !part.is_encoding_problem && part.encoding == mail_parser::Encoding::None => {
-                let body = message.raw_message.get(part.offset_body as usize..).unwrap_or_default();
-                append(&mut self.original, &String::from_utf8_lossy(body));
+            (_, "delivery-status" | "global-delivery-status" | "feedback-report") => {
+                append(&mut self.fields, &decoded(&head, body));
             }
-            _ if subtype.starts_with("rfc822") || subtype.starts_with("global") => append(&mut self.original, &text()),
-            // Whatever follows a pasted original is more of it.
-            _ if !self.original.is_empty() => {}
-            PartType::Html(html) if self.notice.trim().is_empty() => self.add_text(&html_to_text(html)),
-            PartType::Text(plain) => self.add_text(plain),
-            // A multipart whose boundary never comes.
-            PartType::Binary(_) | PartType::InlineBinary(_) if part.is_encoding_problem => self.add_text(&text()),
+            ("message", _) | (_, "rfc822-headers" | "rfc822-header") => {
+                append(&mut self.original, &decoded(&head, body))
+            }
+            ("text", "html") if !self.notice.trim().is_empty() => {}
+            ("text", _) => {
+                let leaf = parser.parse(raw)?;
+                let text = leaf.root_part().text_contents()?;
+                self.add_text(&if subtype == "html" { visible_text(text) } else { text.to_owned() });
+            }
             _ => {}
         }
+        Some(())
     }
 
     fn add_text(&mut self, text: &str) {
+        // Whatever follows the original is more of it.
+        if !self.original.is_empty() || self.notice.len() >= MAX_TEXT {
+            return;
+        }
         let text = &text[..text.floor_char_boundary(MAX_TEXT)];
         let mut offset = 0;
         for line in text.split_inclusive('\n') {
-            // A notice may open by announcing the copy, long before it gives the cause.
-            if starts_headers(line) || (announces_original(line) && text[..offset].contains('@')) {
+            // A sentence may announce the copy long before the cause is given; a caption stands right above it.
+            let is_caption = || line.split_whitespace().count() <= 6 || text[..offset].contains('@');
+            if starts_headers(line) || (announces_original(line) && is_caption()) {
                 break;
             }
             offset += line.len();
@@ -82,17 +114,41 @@ impl Parts {
     }
 }
 
-/// The parser nests as deep as the input does, and every level takes a Content-Type.
-fn within_limits(raw: &[u8]) -> &[u8] {
-    const NAME: &[u8] = b"content-type";
-    let raw = &raw[..raw.len().min(MAX_MESSAGE)];
-    let mut types = raw.windows(NAME.len()).enumerate().filter(|(_, window)| window.eq_ignore_ascii_case(NAME));
-    types.nth(MAX_PARTS).map_or(raw, |(offset, _)| &raw[..offset])
+/// The parts of a multipart (RFC 2046 §5.1.1). Delimiters may be indented, and the closing one may be missing.
+fn children<'a>(body: &'a [u8], boundary: &str) -> Vec<&'a [u8]> {
+    let (mut children, mut start, mut offset) = (Vec::new(), None, 0);
+    for line in body.split_inclusive(|&byte| byte == b'\n') {
+        let ending = line.trim_ascii().strip_prefix(b"--").and_then(|rest| rest.strip_prefix(boundary.as_bytes()));
+        if let Some(ending @ (b"" | b"--")) = ending
+            && children.len() < MAX_PARTS
+        {
+            children.extend(start.map(|start| &body[start..offset]));
+            start = ending.is_empty().then_some(offset + line.len());
+        }
+        offset += line.len();
+    }
+    children.extend(start.map(|start| &body[start..]));
+    children
+}
+
+fn decoded(head: &Message<'_>, body: &[u8]) -> String {
+    let bytes = match head.content_transfer_encoding().map(str::to_ascii_lowercase).as_deref() {
+        Some("base64") => base64_decode(body),
+        Some("quoted-printable") => quoted_printable_decode(body),
+        _ => None,
+    };
+    String::from_utf8_lossy(bytes.as_deref().unwrap_or(body)).into_owned()
+}
+
+/// The converter keeps styles that stand in the body, where a colour such as `#555` would pass for a reply code.
+fn visible_text(html: &str) -> String {
+    let pieces = html.split("</style>").map(|piece| piece.split("<style").next().unwrap_or_default());
+    html_to_text(&pieces.collect::<String>())
 }
 
 fn starts_headers(line: &str) -> bool {
-    let names = ["received", "return-path", "dkim-signature", "x-received", "cfbl-address"];
-    fields::split(line).is_some_and(|(name, _)| names.iter().any(|known| name.eq_ignore_ascii_case(known)))
+    let names = ["received", "return-path", "dkim-signature", "x-received", "cfbl-address", "delivered-to"];
+    line.split_once(':').is_some_and(|(name, _)| names.iter().any(|known| name.eq_ignore_ascii_case(known)))
 }
 
 fn announces_original(line: &str) -> bool {

@@ -1,10 +1,10 @@
 //! Delivery status notifications (RFC 3464), also when their fields are pasted into the text or out of order.
 
-use super::explanation::Explanation;
+use super::explanation::{Action, Explanation};
 use super::fields::{self, Field};
 use super::parts::Parts;
+use super::sections::Sections;
 use super::{Finding, MAX_FINDINGS, notice};
-use crate::verdict::{Judgement, Verdict};
 
 const NAMES: [&str; 6] = ["final-recipient", "original-recipient", "action", "status", "diagnostic-code", "remote-mta"];
 
@@ -28,9 +28,15 @@ pub(super) fn read(parts: &Parts) -> Vec<Finding> {
     }
     records.push(record);
     records.retain(Record::is_complete);
+    if records.is_empty() {
+        return Vec::new();
+    }
     records.truncate(MAX_FINDINGS);
-    let sections = notice::Sections::of(parts);
-    records.iter().map(|record| record.finding(parts, &sections)).collect()
+    let sections = Sections::of(parts);
+    let default_action = if notice::is_delay(parts) { Action::Delayed } else { Action::Failed };
+    // The notice is evidence only where it is clear whom it is about.
+    let is_alone = records.len() == 1;
+    records.iter().map(|record| record.finding(parts, &sections, is_alone, default_action)).collect()
 }
 
 impl Record {
@@ -43,32 +49,31 @@ impl Record {
             && self.get("action").or(self.get("status")).or(self.get("diagnostic-code")).is_some()
     }
 
-    fn recipient(&self, name: &str) -> Option<String> {
-        let value = self.get(name).filter(|value| !value.is_empty())?;
-        Some(fields::address(value).unwrap_or(value).to_owned())
+    /// Exim may give a mailbox file or a pipe, which is no other recipient.
+    fn recipient(&self, name: &str) -> Option<&str> {
+        let value = self.get(name).filter(|value| !value.is_empty() && !value.starts_with(['/', '|']))?;
+        Some(fields::address(value).unwrap_or(value))
     }
 
-    fn finding(&self, parts: &Parts, sections: &notice::Sections) -> Finding {
+    fn finding(&self, parts: &Parts, sections: &Sections, is_alone: bool, default_action: Action) -> Finding {
         let original_recipient = self.recipient("original-recipient");
-        let recipient = self.recipient("final-recipient").or_else(|| original_recipient.clone());
-        let status = self.get("status").unwrap_or_default();
+        let recipient = self.recipient("final-recipient").or(original_recipient).or(parts.failed_recipient.as_deref());
         let explanation = Explanation {
             diagnostic: self.get("diagnostic-code").unwrap_or_default(),
-            prose: sections.about(recipient.as_deref()),
-            status,
+            status: self.get("status").unwrap_or_default(),
             host: self.get("remote-mta").and_then(|value| value.split_whitespace().next()),
+            ..sections.explanation(recipient, is_alone)
         };
         // The action comes first: a delay may carry a permanent status, and a failure a temporary one.
         let action = self.get("action").unwrap_or_default().to_ascii_lowercase();
-        let judgement = match action.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default() {
-            "delivered" | "relayed" | "expanded" => Judgement::plain(Verdict::Delivered, "success-report"),
-            "deliverable" => Judgement::plain(Verdict::None, "address-probe"),
-            "delayed" => explanation.delay(),
-            "expired" => Explanation::EXPIRED,
-            "" if status.starts_with('2') => Judgement::plain(Verdict::Delivered, "success-report"),
-            "" if notice::is_delay(parts) => explanation.delay(),
-            _ => explanation.failure(),
+        let action = match action.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default() {
+            "delivered" | "relayed" | "expanded" | "deliverable" => Action::Delivered,
+            "delayed" => Action::Delayed,
+            "failed" => Action::Failed,
+            "expired" => Action::Expired,
+            _ if explanation.status.starts_with('2') => Action::Delivered,
+            _ => default_action,
         };
-        Finding { judgement, recipient, original_recipient, smtp: explanation.quote() }
+        explanation.finding(action, recipient, original_recipient)
     }
 }

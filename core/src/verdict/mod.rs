@@ -3,6 +3,8 @@
 
 mod reason;
 mod rules;
+#[cfg(test)]
+mod tests;
 pub(crate) mod wording;
 
 use serde::{Deserialize, Serialize};

@@ -23,11 +23,15 @@ enum Scope {
     Anyone,
     /// An answer to RCPT, or a report. After DATA the same words may be about an address in a header.
     Recipient,
+    /// The author of a report, in its own words.
     Reporter,
     /// Hosts in these domains.
     Provider(&'static str),
+    /// A reply with this enhanced code.
+    Code(&'static str),
 }
 
+/// The rule matches any of `codes` or any of `phrases`.
 const fn rule(name: &'static str, reason: Reason, codes: &'static str, phrases: &'static str) -> Rule {
     Rule { name, reason, phrases: Phrases::new(phrases), codes, scope: Scope::Anyone }
 }
@@ -46,6 +50,7 @@ impl Rule {
                 let host = format!(".{}", host.trim_end_matches('.').to_ascii_lowercase());
                 domains.split(' ').any(|domain| host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')))
             }
+            (Scope::Code(code), _) => wording.code() == Some(code),
             _ => false,
         };
         let has_code = wording.code().and_then(|code| code.get(2..)).is_some_and(|code| {
@@ -61,7 +66,7 @@ pub(super) fn first_match(wording: &Wording, speaker: Speaker<'_>) -> Option<&'s
 
 /// Causes that outweigh any talk of a missing mailbox in the same reply.
 #[rustfmt::skip]
-static ALIVE: [Rule; 19] = [
+static ALIVE: [Rule; 22] = [
     // A callout quotes our own server's answer, which may well be "user unknown".
     rule("sender-callout", Authentication, "", "
         sender address? verif*|callout|callback; verif*|validat* .. sender; unverified sender; callout|callback
@@ -71,10 +76,11 @@ static ALIVE: [Rule; 19] = [
     rule(TOO_MANY_RECIPIENTS, Policy, "5.3", "
         too many recipients|rcpts|rcpt; recipients|rcpt per message|transaction|envelope
         number of recipients exceed*; слишком много получателей"),
-    rule("mailbox-rate", Policy, "", "
+    rule("mailbox-rate", Policy, "2.121 2.122", "
         receiving _? mail|messages|email|emails too|at; BOX exceeded .. rate; BOX rate limit*; recipient receiving
-        too many recent messages; messages to @ deferred; BOX received too many; receiv* rate|limit"),
-    rule("sender-rate", RateLimited, "7.28", "
+        too many recent messages; messages to @ deferred; BOX received too many; receiv* rate|limit
+        to this recipient|user|mailbox per; for|per this recipient|user|mailbox exceeded; rate limit* .. recipient"),
+    rule("sender-rate", RateLimited, "7.28 7.500 7.650 7.651", "
         rate limit*|exceeded|control*; ratelimit*; throttl*; unusual|excessive|unexpected|high rate|volume|number
         too many _? connections|messages|mails|emails|sessions; sending _? too fast|quickly; slow down
         sending|send|daily|hourly|relay|connection|connections|session|concurrency quota|limit*|rate|frequency
@@ -84,7 +90,8 @@ static ALIVE: [Rule; 19] = [
         BOX|folder|mailfolder|disk|storage _? full; full BOX; quota|quotas|overquota|*quotaexceed*|mailboxfull
         BOX size|storage limit|exceed*; exceed* _? storage|mailbox; out of storage|space; BOX over .. limit
         not enough|sufficient .. space|storage; insufficient disk|mailbox space; too many messages in; no space left
-        BOX .. would exceed; переполнен*|квот*|переповнен*; ящик* заполнен*; недостаточно места; нет свободного? места
+        BOX .. would exceed; due to .. storage
+        переполнен*|квот*|переповнен*; ящик* заполнен*; недостаточно места; нет свободного? места
         postfach .. voll; speicherplatz; boite|boîte .. pleine; buzón|buzon .. lleno; casella .. piena; cuota|cota
         caixa .. cheia; skrzynka .. pełna|pelna|przepełniona; postbus|mailbox .. vol; *いっぱい*|*一杯*|*容量*|*已满*"),
     rule("message-size", MessageTooLarge, "", "
@@ -98,9 +105,10 @@ static ALIVE: [Rule; 19] = [
         blocklist*|blacklist*|denylist*|banlist*|dnsbl*|rbl*|dnsrbl|sbl|xbl|pbl|dbl|surbl|uribl|reputation|senderscore
         spamhaus|spamcop|sorbs|uceprotect|abusix|cloudmark|senderbase|invaluement; block|black|deny list*
         blocked using; !not listed at|on|by; ip address? .. listed|blocked|banned|rejected|denied|refused; delist*
-        banned|blocked|bad sending? ip; dynamic|residential|dialup .. ip|address*; черн* спис*; репутац*"),
+        banned|blocked|bad sending? ip; dynamic|residential|dialup .. ip|address*; your ip|network
+        too many invalid|unknown|bad|failed|nonexistent; harvest*; dictionary attack; черн* спис*; репутац*"),
     rule("reverse-dns", Authentication, "7.25", "
-        ptr|rdns|fcrdns|helo|ehlo; reverse dns|lookup|hostname|name|mapping|record|resolution; your host|hostname|ip
+        ptr|rdns|fcrdns|helo|ehlo; reverse dns|lookup|hostname|name|mapping|record|resolution; your host|hostname
         client host rejected .. not find; unresolv* client|ip|relay; обратн* зон*"),
     rule("spam", Spam, "", "
         spam*|antispam|junk|ube|uce|unsolicited|phish*|virus*|malware|infected|malicious|suspicious|abusive|спам*
@@ -113,26 +121,34 @@ static ALIVE: [Rule; 19] = [
     rule("sender-address", Authentication, "1.7 1.8", "
         sender|senders|sending|from|return|originator domain|address|mailbox|email|path; your domain
         invalid|unknown|bad|unroutable|unrouteable|nonexistent|unresolvable|such sender|from; envelope sender|from
-        sender not exist*|found|valid; sender unknown|invalid; mx or aaaa; reply to address; from header|field"),
+        sender not exist*|found|valid; sender unknown|invalid; mx or aaaa; reply to address
+        from header|field; your email? address|account|mailbox; envelope|bounce|source address; in mail command"),
     rule("sender-refused", Policy, "", "
-        !to sender|senders; client host|ip|address; mail from; ip address
-        отправител*|відправник*|absender*|emetteur|émetteur|expediteur|expéditeur|remitente|remetente|mittente|nadawc*"),
+        !to sender|senders; client host|ip|address; mail from; !or ip address; from you|unknown; отправител*|відправник*
+        absender*|emetteur|émetteur|expediteur|expéditeur|remitente|remetente|mittente|nadawc*"),
     rule("not-their-domain", Routing, "7.64 4.6 4.14", "
         relay|relaying _? _? denied|prohibited|disallowed|refused|forbidden; relay|relaying not; rcpthosts; as a relay
-        not|unable|no|open .. to? relay|relaying $|for|mail|to|through|allowed; not local? hosted; user not local
+        not|unable permitted|allowed? to? relay; no|open relay|relaying; not hosted; user not local; not our|my domain
         loop|loops|looping; too many hops; hop count; forwarded more than; points back"),
+    rule("malformed-message", Policy, "6.0", "
+        in|to|cc|invalid|malformed|missing|duplicate _? header; header|headers syntax|error|too|not; rfc5322|rfc2822"),
     rule("restricted-recipient", Policy, "7.133 7.124 7.193", "
         authentication|auth|login required|failed|needed|failure; authrequired; must|please authenticate; smtp auth*
         not authorized|authorised|member; notauthorized; permission* to post|send; moderat*; members|subscribers only
-        unauthorized; password|credentials; preferences; whitelist*|allowlist*; restricted*"),
+        unauthorized; password|credentials; preferences; whitelist*|allowlist*; restricted*
+        external mail|email|messages; refuses; quarantin*; user agent"),
     // Such an account comes back when its owner logs in or pays.
     rule("mailbox-locked", Policy, "", "
         BOX _? locked|frozen|blocked|suspend*; locked|frozen|blocked|suspended BOX; or blocked|suspended|locked
-        temporar* _? disabled|deactivated|inactive|closed|unavailable|suspended|blocked; unpaid|payment|billing
-        disabled|deactivated|inactive|closed temporar*; заблокирован*|заморожен*|временно|приостановлен*|gesperrt*"),
+        on hold; not active yet; reactivat*; unpaid|payment|billing
+        заблокирован*|заморожен*|приостановлен*|gesperrt*|bloqué*|bloquead*|suspendid*"),
     rule("lookup-failure", Dns, "", "
         not found try again; servfail; name|dns|lookup .. timed|timeout|temporar*; temporar* .. lookup|dns|resolution
         host? name lookup failure; lookup failed temporarily; lookup did not complete"),
+    rule("try-later", Unknown, "", "
+        temporar*|temporaire*|временно|vorübergehend; try again later; closed connection; undeliverable address connect
+        database|ldap|sql|system|internal error|down|failure|unavailable"),
+    rule("guesswork", Unknown, "", "may|might not exist; possible reasons|causes; or _? denied|blocked; возможные причины"),
 ];
 
 /// Positive evidence that the address is dead.
@@ -141,51 +157,12 @@ static DEAD: [Rule; 11] = [
     rule("null-mx", NullMx, "", "
         null mx; nullmx; domain does not accept mail|email $; domain accepts no mail; mx .. no smtp service"
     ).only(Scope::Recipient),
-    rule("mailbox-closed", MailboxClosed, "", "
-        BOX now|permanently? disabled|deactivated|inactive|closed|terminated|deleted|discontinued|cancelled|canceled
-        BOX expired|removed|retired|abandoned|inactivated; BOX not active; tried to reach disabled|inactive
-        disabled|deactivated|inactive|closed|terminated|deleted|discontinued|expired|retired email|mail? BOX
-        BOX s? _? disabled|deactivated; BOX rejected inactive|disabled; BOX _? moved; due to _? inactivity
-        BOX|@ _? no longer active|valid|exist*|available|in|on|here|used|with|employed|works|accept*|receiv*
-        ящик*|аккаунт*|запись|пользовател*|адрес* _? удален*|отключен*|закрыт*|неактив*|деактивирован*
-        konto|postfach|benutzer _? deaktiviert|gelöscht|inaktiv; compte|boite|boîte _? désactiv*|desactiv*|inacti*
-        cuenta|conta|buzón|buzon|casella _? desactivad*|desativad*|disattivat*|inactiv*|inativ*|cancelad*"),
-    rule("no-such-mailbox", NoSuchMailbox, "", "
-        no such _? BOX|email|name; nosuchuser|userunknown|*recipientnotfound*|*recipnotfound*
-        BOX name? unknown|nonexistent|unallocated|unrecognized|unrecognised; BOX name? non existent|existant
-        unknown|nonexistent|nonexistant|existent|existing|unrecognized|unrecognised local|virtual|email|mail? BOX !error
-        BOX|@|email _? not exist*; BOX|@ name? not found|known|recognized|recognised; BOX|@ could|can not found|located
-        tried to reach does not exist; BOX .. not listed in; not in .. BOX|directory|ldap list|table|map|$
-        no BOX here|found|by|with|named; not|unable|failed to? find|locate BOX; unknown or illegal alias|user
-        user does not have _? account; BOX not registered|provisioned|configured; not our customer; unknown local part
-        invalid|illegal|bad destination? mailbox|recipient|recipients|user|rcpt|addressee; not valid user|mailbox|recipient
-        mailbox|recipient|user address|name? invalid; mailbox|recipient|user address|name? not valid"),
-    rule("no-such-mailbox-translated", NoSuchMailbox, "", "
-        пользовател*|ящик*|адрес*|получател*|запись|аккаунт* _? не найден*|существует|зарегистрирован*|обнаружен*
-        нет такого пользовател*|ящик*|адрес*|получател*|почтов*; такого _ _? нет
-        неизвестн*|несуществующ* почтов*? пользовател*|ящик*|адрес*|получател*; получател*|пользовател* неизвест*
-        користувач*|скриньк*|адрес* не знайден*|існує; unbekannte* empfänger|empfaenger|benutzer
-        empfänger*|empfaenger*|benutzer*|postfach|adresse unbekannt; empfänger*|benutzer|postfach|adresse existiert nicht
-        empfänger*|benutzer|postfach nicht gefunden|vorhanden|bekannt
-        destinataire|utilisateur inconnu*|invalide|inexistant*|introuvable; adresse|compte|boite|boîte n existe pas
-        usuario|usuário|destinatario|destinatário|buzón|buzon|utente|casella|conta|cuenta desconocid*|desconhecid*|inexistente|sconosciut*|inesistente
-        usuario|usuário|destinatario|destinatário|buzón|buzon|utente|casella|conta|cuenta no|não|nao|non existe|esiste|encontrad*|trovat*
-        onbekende gebruiker|ontvanger; gebruiker|ontvanger|adres onbekend; gebruiker|ontvanger|adres bestaat niet
-        nie ma takiego użytkownika|uzytkownika|konta|adresu; użytkownik|uzytkownik|konto|skrzynka nie istnieje
-        uživatel|uzivatel|schránka|schranka neexistuje; okänd användare|mottagare; ukjent|ukendt bruker|bruger
-        kullanıcı|alıcı bulunamadı; *ユーザー不明*|*ユーザーが存在しません*|*アドレスが存在しません*|*宛先不明*
-        *用户不存在*|*邮箱不存在*|*收件人不存在*|*查无此*"),
-    rule("bad-address", NoSuchMailbox, "", "
-        invalid|bad e? email|mail|destination? address; not valid e? email|mail|rfc? address; address invalid
-        unrouteable|unroutable mail? address; email not found; no valid mailbox; not deliverable address
-        malformed recipient address"
-    ).only(Scope::Recipient),
     rule("no-such-recipient-domain", NoSuchDomain, "4.310", "
         recipient|destination address? rejected? domain not found|exist*; not .. find recipient domain; host unknown
         unknown|invalid|nonexistent recipient|destination domain|host; bad destination system|host
-        unrouteable|unroutable mail domain"
+        unrouteable|unroutable mail domain; nonexistentdomain"
     ).only(Scope::Recipient),
-    // From a receiving server these words are as likely to be about our domain.
+    // From a receiving server, the words of the next two rules are as likely to be about our domain.
     rule("nxdomain", NoSuchDomain, "", "
         nxdomain; domain name? _? not found|exist*; no such domain; non existent domain; nonexistent domain
         домен* _? не найден*|существует"
@@ -193,15 +170,63 @@ static DEAD: [Rule; 11] = [
     rule("no-mail-host", NoSuchDomain, "", "
         host|hostname not found|exist*; unknown|invalid|illegal host|domain; no such host; not find any? host|domain
         not find a mail exchanger; no mx|mail record*|exchanger*|host*|or|found|for; no relevant answers
-        non existent hosts; name or service not known; no data record"
+        non existent hosts; name or service not known; no data record; unrouteable|unroutable address"
     ).only(Scope::Reporter),
+    rule("mailbox-closed", MailboxClosed, "", "
+        BOX now|permanently|administratively? disabled|deactivated|inactive|closed|terminated|deleted|discontinued
+        BOX expired|removed|retired|abandoned|inactivated|cancelled|canceled|moved; BOX not active
+        disabled|deactivated|inactive|retired email|mail? BOX; closed|terminated|deleted|expired account|mailbox
+        tried to reach disabled|inactive; BOX rejected inactive|disabled
+        BOX|@ no longer active|valid|exist*|available|in|on|here|used|with|employed|works
+        BOX no longer accepts|accepting mail|email|messages
+        ящик*|аккаунт*|запись|пользовател*|адрес* был|была? удален*|отключен*|закрыт*|неактив*|деактивирован*
+        konto|postfach|benutzer ist|wurde? deaktiviert|gelöscht|inaktiv
+        compte|boite|boîte est? désactiv*|desactiv*|inacti*|supprim*
+        cuenta|conta|buzón|buzon|casella está|esta? desactivad*|desativad*|disattivat*|inactiv*|inativ*|cancelad*"),
+    rule("no-such-mailbox", NoSuchMailbox, "", "
+        no such local|virtual|valid|email|mail? BOX|email; nosuchuser|userunknown|*recipientnotfound*|*recipnotfound*
+        BOX name? unknown|nonexistent|unallocated|unrecognized|unrecognised !error|host|domain|reason
+        unknown|nonexistent|nonexistant|unrecognized|unrecognised local|virtual|email|mail? BOX !error
+        BOX name? non existent|existant; non|not existent|existant|existing email|mail? BOX
+        BOX|@|email !domain|host|file|directory|folder? not exist*; tried to reach does not exist
+        BOX|@ name? not found|known|recognized|recognised; BOX|@ could|can not found|located; user|mailbox _ not found
+        not listed in .. directory|book; BOX not in .. directory|ldap; not in valid? recipient|user list|table
+        no BOX here|found|by|with|named|for; not|unable|failed to? find|locate BOX; unknown or illegal alias|user
+        user does not have _? account; BOX not registered|provisioned|defined; not our customer; unknown local part
+        invalid|illegal|bad destination|final? delivery? mailbox|recipient|recipients|user|userid|rcpt|addressee
+        not valid|known user|mailbox|recipient; mailbox|recipient|user address|name? invalid
+        mailbox|recipient|user address|name? not valid; BOX marked|flagged as? invalid|nonexistent|unknown"),
+    rule("no-such-mailbox-translated", NoSuchMailbox, "", "
+        пользовател*|ящик*|адрес*|получател*|запись|аккаунт* _? не найден*|существует|зарегистрирован*|обнаружен*
+        нет такого пользовател*|ящик*|адрес*|получател*|почтов*; такого пользовател*|ящик*|адрес*|получател* нет
+        неизвестн*|несуществующ* почтов*? пользовател*|ящик*|адрес*|получател*; получател*|пользовател* неизвест*
+        користувач*|скриньк*|адрес* не знайден*|існує
+        unbekannte* empfänger|empfaenger|benutzer; empfänger*|empfaenger*|benutzer*|postfach|adresse ist? unbekannt
+        empfänger*|benutzer|teilnehmer|postfach|adresse existiert nicht
+        empfänger*|benutzer|postfach nicht gefunden|vorhanden|bekannt
+        destinataire|utilisateur inconnu*|invalide|inexistant*|introuvable; adresse|compte|boite|boîte n existe pas
+        usuario|usuário|destinatario|destinatário|buzón|buzon|conta|cuenta desconocid*|desconhecid*|inexistente
+        usuario|usuário|destinatario|destinatário|buzón|buzon|conta|cuenta no|não|nao existe|encontrad*
+        utente|destinatario|casella|indirizzo sconosciut*|inesistente; utente|destinatario|casella non esiste*|trovat*
+        onbekende gebruiker|ontvanger; gebruiker|ontvanger|adres onbekend; gebruiker|ontvanger|adres bestaat niet
+        nie ma takiego użytkownika|uzytkownika|konta|adresu; użytkownik|uzytkownik|konto|skrzynka nie istnieje
+        uživatel|uzivatel|schránka|schranka neexistuje; okänd användare|mottagare; ukjent|ukendt bruker|bruger
+        kullanıcı|alıcı bulunamadı; *ユーザー不明*|*ユーザーが存在しません*|*アドレスが存在しません*|*宛先不明*
+        *用户不存在*|*邮箱不存在*|*收件人不存在*|*查无此*"),
+    rule("bad-address", NoSuchMailbox, "", "
+        invalid|bad e? email|mail|destination? address; not valid e? email|mail|rfc? address; address invalid
+        unrouteable|unroutable mail? address; email not found; no valid mailbox; malformed recipient address"
+    ).only(Scope::Recipient),
+    // Elsewhere the same words cover blocks and policies too.
     rule("microsoft-directory", NoSuchMailbox, "", "
         recipient address rejected access denied; action not taken mailbox unavailable"
     ).only(Scope::Provider("protection.outlook.com hotmail.com protection.office365.us mx.microsoft")),
-    rule("united-internet-directory", NoSuchMailbox, "", "action not taken mailbox unavailable"
+    rule("united-internet-directory", NoSuchMailbox, "", "
+        action not taken mailbox unavailable"
     ).only(Scope::Provider("gmx.net gmx.com web.de mail.com kundenserver.de ionos.de ionos.com 1and1.com")),
-    // Cisco's gateways say just this when the directory has no such person.
-    rule("gateway-directory", NoSuchMailbox, "", "^ address rejected $").only(Scope::Recipient),
+    rule("bad-destination", NoSuchDomain, "", "
+        domain|host name? not found|exist*; no such domain|host; unknown|invalid domain|host"
+    ).only(Scope::Code("5.1.2")),
 ];
 
 /// What is left: words too general to outweigh a missing mailbox, and then the codes alone.
@@ -210,11 +235,13 @@ static VAGUE: [Rule; 11] = [
     rule("unreachable", Connection, "4.1 4.2", "
         connect|connection|connecting .. refused|reset|timed|timeout|lost|closed|dropped|died|failed|error; timed out
         unable|not|failed|failure .. connect|establish; lost connection; no route to host; socket|network error
-        host|network|server unreachable; host|server not reachable|responding; requests to connect").only(Scope::Reporter),
+        host|network|server unreachable; host|server not reachable|responding; requests to connect"
+    ).only(Scope::Reporter),
     rule("policy", Policy, "", "
         policy|policies|denied|block*|prohibit*|forbidden|banned|filter*|rule|rules|security|administrative*
         not allowed|permitted; политик*|запрещен*"),
-    rule("try-later", Unknown, "", "temporar*; try again later"),
+    // Cisco's gateways, wherever they stand, say just this when the directory has no such person.
+    rule("gateway-directory", NoSuchMailbox, "", "^ address rejected").only(Scope::Code("5.1.0")),
     rule("code-no-such-mailbox", NoSuchMailbox, "1.1", ""),
     rule("code-mailbox-moved", MailboxClosed, "1.6", ""),
     rule("code-no-such-domain", NoSuchDomain, "1.2", "").only(Scope::Reporter),

@@ -19,7 +19,7 @@
 use std::sync::OnceLock;
 
 /// Servers give the cause early, so the rest of a longer text is not read.
-const MAX_TEXT: usize = 8 * 1024;
+const MAX_TEXT: usize = 4 * 1024;
 const MAX_GAP: usize = 5;
 
 const FILLERS: [&str; 18] = [
@@ -65,8 +65,7 @@ impl Wording {
                 self.words.push("@".to_owned());
             }
         } else if let Some(code) = enhanced_code(bare) {
-            // A gateway puts a vague code of its own before the one that it quotes.
-            if self.code.as_ref().is_none_or(|known| known.ends_with(".0") && !code.ends_with(".0")) {
+            if self.code.as_ref().is_none_or(|known| is_outranked(known, code)) {
                 self.code = Some(code.to_owned());
             }
         } else if !piece.starts_with('/') && !is_host_name(bare) {
@@ -97,9 +96,15 @@ fn enhanced_code(piece: &str) -> Option<&str> {
     (is_number(subject) && is_number(detail) && !before.contains(char::is_alphabetic)).then_some(code)
 }
 
+/// A gateway puts a code of its own before the one that it quotes: a vague one, or 5.1.1 for any refusal.
+fn is_outranked(first: &str, later: &str) -> bool {
+    (first.ends_with(".0") || first == "5.1.1") && !later.ends_with(".0")
+}
+
 fn is_host_name(piece: &str) -> bool {
     // Exchange's causes only look like host names: RESOLVER.ADR.RecipNotFound.
-    piece.contains('.') && !["resolver.adr.", "resolver.rst.", "storedrv.", "queue."].iter().any(|s| piece.contains(s))
+    let exchange = ["resolver.adr.", "resolver.rst.", "storedrv.deliver", "smtpsend.dns.", "queue.expired"];
+    piece.contains('.') && !exchange.iter().any(|start| piece.starts_with(start))
 }
 
 /// Phrases in the notation above, parsed when first needed.

@@ -1,0 +1,115 @@
+//! Files as people save them.
+
+use std::io::Cursor;
+
+use super::*;
+
+/// Each row as `line address`, `line address list` or `line: reason`.
+fn rows(file: impl AsRef<[u8]>, column: Option<&str>) -> Result<Vec<String>, ImportError> {
+    let show = |row| match row {
+        Row::Address { line, address, list: None } => format!("{line} {}", address.key()),
+        Row::Address { line, address, list: Some(list) } => format!("{line} {} {list}", address.key()),
+        Row::Skipped { line, reason } => format!("{line}: {reason}"),
+    };
+    read(Cursor::new(file), column)?.map(|row| row.map(show)).collect()
+}
+
+fn error(file: impl AsRef<[u8]>, column: Option<&str>) -> String {
+    rows(file, column).unwrap_err().to_string()
+}
+
+#[test]
+fn every_way_of_saving_gives_the_same_addresses() {
+    let table = "Имя;Почта\r\nАнна;anna@a.test\r\nБорис;bob@b.test\r\n";
+    let utf_16: Vec<_> = format!("\u{feff}{table}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for file in [
+        &b"anna@a.test\nbob@b.test"[..],
+        b"\xef\xbb\xbf ANNA@a.test \r\r'bob@b.test'\r",
+        b"Anna <anna@a.test>\nmailto:bob@b.test\n",
+        b"Exported for admin@shop.test\n\nWhen\tE-Mail\n1\tanna@a.test\n\t\n2\tbob@b.test\n",
+        b"sep=|\nname|email\nAnna|anna@a.test\nBob|bob@b.test\n",
+        b"anna@a.test hard bounce\nbob@b.test complaint\n",
+        b"FROM,Email,Reason\nx@shop.test,anna@a.test,\"550, no\n550 user\"\nx@shop.test,bob@b.test,\n",
+        b"Backup email,Email\nold@a.test,anna@a.test\nold@b.test,bob@b.test\n",
+        table.as_bytes(),
+        &encoding_rs::WINDOWS_1251.encode(table).0,
+        &utf_16,
+    ] {
+        let rows = rows(file, None).unwrap();
+        let addresses: Vec<_> = rows.iter().map(|row| row.split_once(' ').unwrap().1).collect();
+        assert_eq!(addresses, ["anna@a.test", "bob@b.test"], "{}", String::from_utf8_lossy(file));
+    }
+}
+
+#[test]
+fn unusable_rows_come_with_their_true_lines() {
+    let file = b"Title\r\n\r\nemail,note\r\nanna,\"two\r\nlines\"\r\n\r\n\r\n,x\r\n\xff@a.test\r\nbob@b.test";
+    let expected = [
+        "4: \"anna\" has no @; write name@example.com or Name <name@example.com>",
+        "8: column 1 is empty",
+        "9: the address has letters that are not UTF-8; save the file as CSV in UTF-8",
+        "10 bob@b.test",
+    ];
+    assert_eq!(rows(file, None).unwrap(), expected);
+}
+
+#[test]
+fn no_address_is_dropped_in_silence() {
+    for (file, row) in [
+        ("email,note\na@a.test,\"oops\nb@a.test,x\n", "2: a quote opened here takes in the rows up to line 3"),
+        ("a@a.test\nemail\nb@a.test\n", "1: the address stands above the header"),
+        ("a@a.test,b@a.test\nc@a.test\nd@a.test\n", "1: the row holds several addresses; give each its own line"),
+        ("a@gmail\nb@a.test\n", "1: \"a@gmail\" has an invalid domain name"),
+    ] {
+        assert_eq!(rows(file, None).unwrap()[0], row);
+    }
+}
+
+#[test]
+fn two_likely_columns_are_named_and_the_user_chooses() {
+    let file = "Work;Home\nanna@a.test;anna@b.test\n";
+    let message = error(file, None);
+    assert!(message.contains(r#"column 1 ("Work"), column 2 ("Home"). Pass `column`"#), "{message}");
+    for column in [" HOME", "2"] {
+        assert_eq!(rows(file, Some(column)).unwrap(), ["2 anna@b.test"]);
+    }
+    assert!(error(file, Some("3")).starts_with("there is no column \"3\""));
+}
+
+#[test]
+fn our_export_comes_back_with_its_lists() {
+    let header = "email,origin,list,created_at,expires_at,email_id,reason,reply\n";
+    let file = format!("{header}'+a@a.test,manual,'-news,,,,,\n''b@a.test,bounce,,,,,,\"550\nb@a.test\"\n");
+    assert_eq!(rows(file, None).unwrap(), ["2 +a@a.test -news", "3 'b@a.test"]);
+    assert_eq!(rows(header, None).unwrap(), [""; 0]);
+    assert_eq!(rows("email,list\n'b@a.test,news\n", None).unwrap(), ["2 'b@a.test"]);
+}
+
+#[test]
+fn what_is_no_list_is_refused() {
+    assert!(matches!(rows(b"PK\x03\x04\0\0sheet", None), Err(ImportError::NoAddresses)));
+    assert!(matches!(rows("\n", None), Err(ImportError::NoAddresses)));
+    let endless = format!("a@a.test\n\"{}", "x".repeat(2 << 20));
+    assert!(matches!(rows(endless, None), Err(ImportError::RowTooLong { line: 2 })));
+}
+
+#[test]
+fn rows_stream_far_past_the_sample() {
+    let file: String = (1..=20_000).map(|number| format!("user{number}@a.test\r\n")).collect();
+    assert_eq!(rows(file, None).unwrap().last().unwrap(), "20000 user20000@a.test");
+}
+
+#[test]
+fn any_bytes_give_rows_in_order_or_an_error() {
+    let pieces: [&[u8]; 14] =
+        [b"a@a.test", b"email", b"@", b",", b";", b"|", b" ", b"\"", b"'", b"\n", b"\r", b"\xff\xfe", b"\xd1", b"\0"];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..1000 {
+        let file: Vec<_> =
+            (0..random.usize(..40)).flat_map(|_| pieces[random.usize(..pieces.len())]).copied().collect();
+        let column = [None, Some("2"), Some("email")][random.usize(..3)];
+        let Ok(rows) = read(Cursor::new(&file), column) else { continue };
+        let lines = rows.flatten().map(|(Row::Address { line, .. } | Row::Skipped { line, .. })| line);
+        assert!(lines.is_sorted_by(|a, b| a < b), "{file:?}");
+    }
+}
