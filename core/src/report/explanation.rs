@@ -129,8 +129,10 @@ impl Explanation<'_> {
     /// The server that refused: named in a field, before its reply, or by itself at the end of the reply.
     fn host<'a>(&'a self, reply: Option<&'a str>) -> Option<&'a str> {
         let introduced = reply_start(self.prose).and_then(|start| {
-            let introductions = ["host ", "host: ", "talking to ", " by "];
-            introductions.iter().find_map(|words| host_name(self.prose[..start].rsplit_once(words)?.1))
+            let before = &self.prose[..start];
+            let introductions = ["host ", "host\n", "host: ", "talking to ", " by "];
+            let ends = introductions.iter().filter_map(|words| Some(before.rfind(words)? + words.len()));
+            host_name(&before[ends.max()?..])
         });
         let signed = reply.into_iter().flat_map(|reply| reply.split('[').skip(1)).find_map(host_name);
         self.host.and_then(host_name).or(introduced.filter(|_| reply.is_some())).or(signed).or(self.host)

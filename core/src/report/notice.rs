@@ -7,8 +7,8 @@ use super::explanation::{Action, quotes_a_reply};
 use super::parts::Parts;
 use super::sections::Sections;
 use super::{Finding, fields, status};
-use crate::verdict::Judgement;
 use crate::verdict::wording::{Phrases, Wording};
+use crate::verdict::{Judgement, Verdict};
 
 const MAIL_SYSTEMS: [&str; 8] =
     ["daemon", "postmaster", "post_master", "mail delivery", "mail.delivery", "system administrator", "mailer@", "<>"];
@@ -85,9 +85,10 @@ pub(super) fn read(parts: &Parts) -> Vec<Finding> {
         return listed;
     }
     let finding = finding(parts.failed_recipient.as_deref().or(sections.mentioned()));
-    // A gateway may wrap the real report in a note that lacks the recipient or the cause. We send no reports, so
+    // A gateway may wrap the real report in a note that gives no cause, or not who bounced. We send no reports, so
     // this is not our original.
-    let is_bare = finding.recipient.is_none() || finding.judgement == Judgement::UNCLEAR;
+    let is_bare = finding.judgement == Judgement::UNCLEAR
+        || (finding.recipient.is_none() && finding.judgement.verdict == Verdict::Bounced);
     let wrapped = Parts::of(parts.original.as_bytes()).filter(|inner| is_bare && is_bounce(inner));
     wrapped.map(|inner| status::read(&inner)).filter(|findings| !findings.is_empty()).unwrap_or(vec![finding])
 }

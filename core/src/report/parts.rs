@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 4;
 const MAX_TEXT: usize = 64 * 1024;
 
 static ORIGINAL_FOLLOWS: Phrases = Phrases::new(
-    "copy of your|original? message; original|returned|unsent|undelivered message|mail $|header*|info|follows|as
+    "copy of your|original? message; ^ your? original|returned|unsent|undelivered message|mail $|header*|info|as
      message|header|headers|text|body follows|follow $; header* of original|your message
      ^ исходное сообщение|письмо $",
 );

@@ -90,6 +90,7 @@ fn plain_bounces_are_read_by_shape() {
         ("anna@a.test\nhost mx.a.test: 550 Action not taken: mailbox unavailable", Rejected, Unknown),
         ("anna@a.test\n192.0.2.1 said: 550 No such domain", Rejected, Unknown),
         ("<anna@a.test>: host mx.a.test said: 450\n    User unknown", Verdict::Expired, Expired),
+        ("Ask help@a.test\nand cut it from the returned message.\nanna@a.test: no such user", Bounced, NoSuchMailbox),
         ("anna@a.test: no such domain", Bounced, NoSuchDomain),
         ("anna@a.test\n  mailbox is full: retry timeout exceeded", Verdict::Expired, Expired),
         ("This is a warning only.\n\nanna@a.test\n  connection refused", Deferred, Connection),
