@@ -46,15 +46,19 @@ pub async fn accept<F>(
         tokio::select! {
             biased;
             () = shutdown.cancelled() => break,
-            Some(ended) = sessions.join_next_with_id() => census.leave(ended.map_or_else(|panic| panic.id(), |(id, ())| id)),
+            Some(ended) = sessions.join_next_with_id() => {
+                census.leave(ended.map_or_else(|panic| panic.id(), |(id, ())| id));
+            }
             accepted = listener.accept() => match accepted {
                 Ok((stream, peer)) if census.has_room(peer.ip(), limits) => {
                     // This fails only on a connection that is already dead, which its session will notice.
                     let _ = stream.set_nodelay(true);
                     census.enter(sessions.spawn(session(stream, peer)).id(), peer.ip());
                 }
-                // A new socket's buffer is empty, so the write does not wait.
-                Ok((stream, _)) => drop(stream.into_std().and_then(|mut stream| stream.write(limits.refusal.as_bytes()))),
+                Ok((stream, _)) => {
+                    // A new socket's buffer is empty, so the write does not wait.
+                    let _ = stream.into_std().and_then(|mut stream| stream.write(limits.refusal.as_bytes()));
+                }
                 Err(error) => {
                     // Usually the process is out of file descriptors, and trying again at once would spin.
                     tracing::warn!("cannot accept a connection: {error}");

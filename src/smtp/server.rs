@@ -146,3 +146,45 @@ impl<H: Handler> Port<H> {
         result
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Door;
+
+    impl Handler for Door {
+        type Login = ();
+        const MAX_SIZE: usize = 0;
+        const MAX_RECIPIENTS: usize = 0;
+        const NEEDS_LOGIN: bool = true;
+
+        async fn login(&self, password: &str) -> Result<(), Refusal> {
+            password.parse().map_or(Ok(()), |code| Err(Refusal::new(code, "", "")))
+        }
+
+        async fn recipient(&self, _: &str) -> Result<(), Refusal> {
+            Ok(())
+        }
+
+        async fn message(&self, _: Option<()>, _: Envelope, _: Vec<u8>) -> Result<String, Refusal> {
+            Ok(String::new())
+        }
+    }
+
+    #[tokio::test]
+    async fn wrong_passwords_lock_out_a_public_address_only() {
+        let port = Port::new(Server { hostname: String::new(), tls: None, implicit_tls: false, handler: Door });
+        let [public, other, private] = [[1, 2, 3, 4], [1, 2, 3, 5], [10, 0, 0, 1]].map(IpAddr::from);
+        for (peer, password) in [(public, "535"), (public, "454"), (public, "535")] {
+            assert!(port.log_in(peer, password).await.is_err());
+        }
+        assert_eq!(port.failed_logins.get(&public), Some(2));
+
+        for peer in [public, private] {
+            port.failed_logins.insert(peer, MAX_FAILED_LOGINS, FAILURE_MEMORY);
+        }
+        assert_eq!(port.log_in(public, "right").await.unwrap_err().code(), 421);
+        assert!(port.log_in(other, "right").await.is_ok() && port.log_in(private, "right").await.is_ok());
+    }
+}

@@ -3,4 +3,6 @@
 #![allow(clippy::unwrap_used)]
 
 pub mod lab;
+mod net;
+mod smtp_server;
 mod transport;

@@ -1,4 +1,4 @@
-//! A name server whose zone the test edits. Nothing it says may be cached.
+//! A name server whose zone the test edits. Unless the test says otherwise, nothing it says may be cached.
 
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 struct Zone {
     records: HashMap<Name, Vec<RData>>,
     failing: HashSet<(Name, RecordType)>,
+    ttl: u32,
 }
 
 pub struct DnsServer {
@@ -64,6 +65,10 @@ impl DnsServer {
         self.zone.lock().records.entry(full(name)).or_default().push(data);
     }
 
+    pub fn set_ttl(&self, seconds: u32) {
+        self.zone.lock().ttl = seconds;
+    }
+
     /// Removes the name with all its records.
     pub fn remove(&self, name: &str) {
         self.zone.lock().records.remove(&full(name));
@@ -89,13 +94,13 @@ impl Zone {
             return answer;
         }
         if let Some([alias @ RData::CNAME(target)]) = self.records.get(&name).map(Vec::as_slice) {
-            answer.add_answer(Record::from_rdata(name, 0, alias.clone()));
+            answer.add_answer(Record::from_rdata(name, self.ttl, alias.clone()));
             name = target.0.clone();
         }
         match self.records.get(&name) {
             Some(records) => {
                 let wanted = records.iter().filter(|data| data.record_type() == kind);
-                answer.add_answers(wanted.map(|data| Record::from_rdata(name.clone(), 0, data.clone())));
+                answer.add_answers(wanted.map(|data| Record::from_rdata(name.clone(), self.ttl, data.clone())));
             }
             None => answer.metadata.response_code = ResponseCode::NXDomain,
         }
