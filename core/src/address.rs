@@ -50,6 +50,14 @@ impl DomainName {
     }
 }
 
+impl std::str::FromStr for DomainName {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        Self::parse(text)
+    }
+}
+
 impl fmt::Display for DomainName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
@@ -107,6 +115,14 @@ impl Address {
     /// What the stop-list compares. Letter case and the domain's spelling are ignored; dots and `+` parts count.
     pub fn key(&self) -> String {
         format!("{}@{}", self.local_part().to_lowercase(), self.domain)
+    }
+}
+
+impl std::str::FromStr for Address {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        Self::parse(text)
     }
 }
 
