@@ -1,0 +1,239 @@
+//! Storing new emails. The idempotency key, the domain and the stop-list are checked in the same transaction.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use synapsea_core::address::Address;
+use synapsea_core::event::{Details, EventType};
+use synapsea_core::id::{EmailId, ProjectId, RecipientId};
+use synapsea_core::progress::{Progress, Status};
+use synapsea_core::verdict::Reason;
+
+use super::outcome::{Fact, Outcome};
+use super::{Answer, Batch};
+use crate::store::Result;
+use crate::store::emails::Email;
+use crate::store::sql::row;
+use crate::store::suppressions::Scope;
+
+const IDEMPOTENCY_LASTS: Duration = Duration::from_hours(24);
+
+/// One request's emails.
+pub struct Submission {
+    pub project: ProjectId,
+    pub emails: Vec<NewEmail>,
+    pub idempotency: Option<Idempotency>,
+}
+
+pub struct Idempotency {
+    pub key: String,
+    /// Tells a repeat from another request under the same key.
+    pub fingerprint: Vec<u8>,
+}
+
+pub struct NewEmail {
+    pub email: Email,
+    pub body: Vec<u8>,
+    pub recipients: Vec<NewRecipient>,
+    pub needs_verified_domain: bool,
+}
+
+pub struct NewRecipient {
+    pub address: Address,
+    /// Who runs the address's mail or, until that is known, its domain.
+    pub provider: Arc<str>,
+    pub lane: Arc<str>,
+}
+
+pub enum Acceptance {
+    /// One for each email; for a repeated request, the first answer.
+    Receipts(Vec<Receipt>),
+    KeyWasUsedForAnotherRequest,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Receipt {
+    pub id: EmailId,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub suppressed: Vec<String>,
+}
+
+struct RecipientRow<'a> {
+    id: RecipientId,
+    email: &'a Email,
+    recipient: &'a NewRecipient,
+    progress: Progress,
+    is_queued: bool,
+}
+
+type UsedKeys = HashMap<(ProjectId, String), (Vec<u8>, Vec<Receipt>)>;
+type StopList = HashMap<(ProjectId, String), Vec<Scope>>;
+
+impl Batch<'_> {
+    /// Stores the emails, and gives the outcomes of those recipients who will not be sent to.
+    pub(super) async fn accept(
+        &mut self,
+        submissions: &[(usize, &Submission)],
+        answers: &mut [Answer],
+    ) -> Result<Vec<Outcome>> {
+        let mut used_keys = self.used_keys(submissions).await?;
+        let stop_list = self.stop_list_of(submissions).await?;
+        let (mut emails, mut recipients, mut refusals, mut new_keys) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+
+        for &(index, submission) in submissions {
+            let idempotency =
+                submission.idempotency.as_ref().map(|given| ((submission.project, given.key.clone()), given));
+            if let Some((key, given)) = &idempotency
+                && let Some((fingerprint, receipts)) = used_keys.get(key)
+            {
+                answers[index] = Answer::Accepted(match *fingerprint == given.fingerprint {
+                    true => Acceptance::Receipts(receipts.clone()),
+                    false => Acceptance::KeyWasUsedForAnotherRequest,
+                });
+                continue;
+            }
+            emails.extend(&submission.emails);
+            let admit = |new| self.admit(new, &stop_list, &mut recipients, &mut refusals);
+            let receipts: Vec<Receipt> = submission.emails.iter().map(admit).collect();
+            if let Some((key, given)) = idempotency {
+                new_keys.push((submission.project, given, serde_json::to_string(&receipts)?));
+                used_keys.insert(key, (given.fingerprint.clone(), receipts.clone()));
+            }
+            answers[index] = Answer::Accepted(Acceptance::Receipts(receipts));
+        }
+
+        self.insert_emails(&emails).await?;
+        self.insert_recipients(&recipients).await?;
+        let upsert = "INSERT INTO idempotency_keys (project_id, name, fingerprint, receipts, expires_at) {rows}
+            ON CONFLICT (project_id, name) DO UPDATE
+            SET fingerprint = excluded.fingerprint, receipts = excluded.receipts, expires_at = excluded.expires_at";
+        let expiry = self.now + IDEMPOTENCY_LASTS;
+        let insert = self.tx.run_rows(upsert, &new_keys, |(project, given, receipts), values| {
+            row!(values; *project, &given.key, given.fingerprint.as_slice(), receipts, expiry);
+        });
+        insert.await.map(|_| refusals)
+    }
+
+    /// Decides who of an email's recipients is sent to.
+    fn admit<'e>(
+        &self,
+        new: &'e NewEmail,
+        stop_list: &StopList,
+        rows: &mut Vec<RecipientRow<'e>>,
+        refusals: &mut Vec<Outcome>,
+    ) -> Receipt {
+        let email = &new.email;
+        let stop_reason = |recipient: &NewRecipient| {
+            Scope::reason_to_stop(stop_list.get(&(email.project, recipient.address.key()))?, email.list.as_deref())
+        };
+        let stopped: Vec<Option<Reason>> = new.recipients.iter().map(stop_reason).collect();
+        let domain = self.directory.domain_named(email.project, &email.sender_domain);
+        let failure = if new.needs_verified_domain && !domain.is_some_and(|domain| domain.verified) {
+            Some(Reason::DomainNotVerified)
+        } else {
+            stopped.iter().all(Option::is_some).then_some(Reason::AllRecipientsSuppressed)
+        };
+        let waiting = if email.scheduled_at.is_some() { Status::Scheduled } else { Status::Queued };
+        let mut receipt = Receipt {
+            id: email.id,
+            status: failure.map_or(waiting, |_| Status::Failed),
+            reason: failure,
+            suppressed: vec![],
+        };
+
+        for (position, (recipient, stopped)) in (0..).zip(new.recipients.iter().zip(stopped)) {
+            let id = RecipientId { email: email.id, position };
+            let mut progress = Progress::new(waiting);
+            let refusal = |kind, reason| Outcome::new(id, vec![Fact::new(kind, self.now, Details::because(reason))]);
+            match (failure, stopped) {
+                (Some(reason), _) if position == 0 => {
+                    let everyone = new.recipients.iter().map(|recipient| recipient.address.to_string()).collect();
+                    refusals.push(Outcome { everyone: Some(everyone), ..refusal(EventType::Failed, reason) });
+                }
+                // The first recipient's event speaks for these.
+                (Some(_), _) => drop(progress.admit(EventType::Failed, false)),
+                (None, Some(reason)) => refusals.push(refusal(EventType::Suppressed, reason)),
+                (None, None) => {}
+            }
+            receipt.suppressed.extend(stopped.map(|_| recipient.address.to_string()));
+            rows.push(RecipientRow { id, email, recipient, progress, is_queued: failure.or(stopped).is_none() });
+        }
+        receipt
+    }
+
+    async fn used_keys(&mut self, submissions: &[(usize, &Submission)]) -> Result<UsedKeys> {
+        let keys: Vec<(ProjectId, &Idempotency)> = (submissions.iter())
+            .filter_map(|(_, submission)| Some((submission.project, submission.idempotency.as_ref()?)))
+            .collect();
+        let query =
+            "SELECT k.project_id, k.name, k.fingerprint, k.receipts FROM ({rows}) AS v CROSS JOIN idempotency_keys k
+            WHERE k.project_id = v.column1 AND k.name = v.column2 AND k.expires_at + 0 > v.column3";
+        let now = self.now;
+        let used = self.tx.all_rows(
+            query,
+            &keys,
+            |(project, given), values| row!(values; *project, &given.key, now),
+            |row| Ok(((row.read()?, row.read()?), (row.read()?, row.json()?))),
+        );
+        Ok(used.await?.into_iter().collect())
+    }
+
+    async fn stop_list_of(&mut self, submissions: &[(usize, &Submission)]) -> Result<StopList> {
+        let mut addresses = Vec::new();
+        for new in submissions.iter().flat_map(|(_, submission)| &submission.emails) {
+            addresses.extend(new.recipients.iter().map(|recipient| (new.email.project, recipient.address.key())));
+        }
+        let query = "SELECT s.project_id, s.address_key, s.scope FROM ({rows}) AS v CROSS JOIN suppressions s
+            WHERE s.project_id = v.column1 AND s.address_key = v.column2 AND COALESCE(s.expires_at > v.column3, TRUE)";
+        let now = self.now;
+        let entries = self.tx.all_rows(
+            query,
+            &addresses,
+            |(project, key), values| row!(values; *project, key, now),
+            |row| Ok(((row.read()?, row.read()?), row.read()?)),
+        );
+        let mut stop_list = StopList::new();
+        entries.await?.into_iter().for_each(|(address, scope)| stop_list.entry(address).or_default().push(scope));
+        Ok(stop_list)
+    }
+
+    async fn insert_emails(&mut self, emails: &[&NewEmail]) -> Result<()> {
+        let mut rows = Vec::with_capacity(emails.len());
+        let mut tags = Vec::new();
+        for NewEmail { email, .. } in emails.iter().copied() {
+            rows.push((email, serde_json::to_string(&email.addressing)?, serde_json::to_string(&email.tags)?));
+            tags.extend(email.tags.iter().map(|tag| (email, tag)));
+        }
+        let insert = "INSERT INTO emails (id, project_id, message_id, sender, sender_domain, subject, addressing, tags,
+            metadata, list, track_opens, track_clicks, internal, scheduled_at, size) {rows}";
+        let insert = self.tx.run_rows(insert, &rows, |(email, addressing, tags), values| {
+            row!(values; email.id, email.project, &email.message_id, &email.from, &email.sender_domain, &email.subject);
+            row!(values; addressing, tags, email.metadata.get(), email.list.as_ref(), email.track_opens);
+            row!(values; email.track_clicks, email.internal, email.scheduled_at, email.size);
+        });
+        insert.await?;
+        let insert = "INSERT INTO bodies (email_id, content) {rows}";
+        self.tx.run_rows(insert, emails, |new, values| row!(values; new.email.id, new.body.as_slice())).await?;
+        let insert = "INSERT INTO email_tags (project_id, tag, email_id) {rows} ON CONFLICT DO NOTHING";
+        self.tx
+            .run_rows(insert, &tags, |(email, tag), values| row!(values; email.project, *tag, email.id))
+            .await
+            .map(drop)
+    }
+
+    async fn insert_recipients(&mut self, rows: &[RecipientRow<'_>]) -> Result<()> {
+        let insert = "INSERT INTO recipients (email_id, position, project_id, address, address_key, provider, status,
+            sequence, seen, opens, clicks, changed_at) {rows}";
+        let insert = self.tx.run_rows(insert, rows, |RecipientRow { id, email, recipient, progress, .. }, values| {
+            row!(values; id.email, id.position, email.project, recipient.address.as_str(), recipient.address.key());
+            row!(values; &recipient.provider, progress.status, progress.sequence, progress.seen, 0_u32, 0_u32, Timestamp::UNIX_EPOCH);
+        });
+        insert.await?;
+        let queued = rows.iter().filter(|row| row.is_queued).map(|row| (row.id, row.email, &row.recipient.lane));
+        self.enqueue_mail(queued.collect()).await
+    }
+}

@@ -1,0 +1,124 @@
+//! The webhook queue's writes: leasing deliveries, and recording their attempts and the endpoints' health.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use synapsea_core::id::{DeliveryId, EndpointId, RecipientId};
+
+use super::Batch;
+use crate::queue::{Claim, Claimed};
+use crate::store::Result;
+use crate::store::counts::hour_of;
+use crate::store::deliveries::{AttemptResult, DeliveryJob, DeliveryStatus};
+use crate::store::sql::{row, sql};
+
+/// What one batch does to an endpoint's health.
+#[derive(Default)]
+pub(super) struct HealthChange {
+    pub backlog: i64,
+    last_success_at: Option<Timestamp>,
+    /// The first failure after that success.
+    failing_since: Option<Timestamp>,
+    last_error: Option<String>,
+    exhausted_at: Option<Timestamp>,
+    attempts: i64,
+    successes: i64,
+    duration_ms: i64,
+}
+
+impl Batch<'_> {
+    pub(super) async fn record_attempts(&mut self, results: &[&AttemptResult]) -> Result<()> {
+        for result in results {
+            let health = self.health.entry(result.id.endpoint).or_default();
+            health.attempts += 1;
+            health.duration_ms += i64::from(result.duration_ms);
+            health.backlog -= i64::from(result.status != DeliveryStatus::Pending);
+            if result.status == DeliveryStatus::Delivered {
+                health.successes += 1;
+                (health.last_success_at, health.failing_since) = (Some(self.now), None);
+            } else {
+                health.failing_since.get_or_insert(self.now);
+                health.last_error.clone_from(&result.error);
+            }
+            match result.status {
+                DeliveryStatus::Pending => self.deliveries.note_due(&result.id.endpoint, result.class, result.due),
+                DeliveryStatus::Failed => health.exhausted_at = Some(self.now),
+                DeliveryStatus::Delivered => {}
+            }
+        }
+        let update = "UPDATE deliveries SET status = v.column3, owner = 0, due_at = v.column4, attempts = attempts + 1,
+                failures = v.column5, history = history || v.column6
+            FROM ({rows}) AS v WHERE endpoint_id = v.column1 AND event_id = v.column2";
+        let update = self.tx.run_rows(update, results, |result, values| {
+            row!(values; result.id.endpoint, result.id.event, result.status as u8, result.due, result.failures, &result.line);
+        });
+        update.await.map(drop)
+    }
+
+    pub(super) async fn write_health(&mut self) -> Result<()> {
+        let mut changes: Vec<_> = std::mem::take(&mut self.health).into_iter().collect();
+        let update = "UPDATE endpoint_health SET backlog = backlog + v.column2,
+                last_success_at = COALESCE(v.column3, last_success_at),
+                failing_since = CASE WHEN v.column3 IS NULL THEN COALESCE(failing_since, v.column4) ELSE v.column4 END,
+                last_error = COALESCE(v.column5, last_error), exhausted_at = COALESCE(exhausted_at, v.column6)
+            FROM ({rows}) AS v WHERE endpoint_id = v.column1";
+        let update = self.tx.run_rows(update, &changes, |(endpoint, change), values| {
+            row!(values; *endpoint, change.backlog, change.last_success_at, change.failing_since);
+            row!(values; change.last_error.as_ref(), change.exhausted_at);
+        });
+        update.await?;
+
+        changes.retain(|(_, change)| change.attempts > 0);
+        let upsert = "INSERT INTO endpoint_counts AS c (endpoint_id, hour, attempts, successes, duration_ms) {rows}
+            ON CONFLICT (endpoint_id, hour) DO UPDATE SET attempts = c.attempts + excluded.attempts,
+                successes = c.successes + excluded.successes, duration_ms = c.duration_ms + excluded.duration_ms";
+        let hour = hour_of(self.now);
+        let upsert = self.tx.run_rows(upsert, &changes, |(endpoint, change), values| {
+            row!(values; *endpoint, hour, change.attempts, change.successes, change.duration_ms);
+        });
+        upsert.await.map(drop)
+    }
+
+    pub(super) async fn claim_deliveries(&mut self, claim: &Claim<EndpointId>) -> Result<()> {
+        let claimed = self.lease_deliveries(claim).await?;
+        self.deliveries.claims.push((claim.clone(), claimed));
+        Ok(())
+    }
+
+    async fn lease_deliveries(
+        &mut self,
+        &Claim { lane: endpoint, class, limit }: &Claim<EndpointId>,
+    ) -> Result<Claimed<DeliveryJob>> {
+        const WAITING: &str = "status = 0 AND owner = 0 AND endpoint_id = ? AND class = ?";
+        let Some(owner) = self.owner else { return Ok(Claimed::NotNow) };
+        if self.directory.endpoint(endpoint).is_none() {
+            return Ok(Claimed::Jobs { jobs: Vec::new(), next_due: None });
+        }
+        let others = "SELECT 1 FROM nodes n CROSS JOIN deliveries d
+            WHERE n.id <> ? AND d.status = 0 AND d.owner = n.id AND d.endpoint_id = ? LIMIT 1";
+        if self.has_other_nodes() && self.tx.first(sql!(others, owner.0, endpoint), |_| Ok(())).await?.is_some() {
+            return Ok(Claimed::NotNow);
+        }
+
+        let query = format!(
+            "SELECT due_at, event_id, attempts, failures, e.email_id, e.position, e.body FROM deliveries CROSS JOIN events e
+            WHERE {WAITING} AND due_at <= ? AND e.id = event_id ORDER BY due_at, event_id LIMIT ?"
+        );
+        let mut last = None;
+        let jobs = self.tx.all(sql!(query, endpoint, class, self.now, limit), |row| {
+            let (due, event, attempts, failures) =
+                (row.read::<Timestamp>()?, row.read()?, row.read::<u32>()?, row.read()?);
+            let recipient = RecipientId { email: row.read()?, position: row.read()? };
+            last = Some((due, event));
+            let (order, body) = ((attempts == 0).then_some(recipient), Bytes::from(row.read::<String>()?));
+            Ok(DeliveryJob { id: DeliveryId { event, endpoint }, owner, class, failures, order, body })
+        });
+        let jobs = jobs.await?;
+        if let Some((due, event)) = last {
+            let lease = format!("UPDATE deliveries SET owner = ? WHERE {WAITING} AND (due_at, event_id) <= (?, ?)");
+            self.tx.run(sql!(lease, owner.0, endpoint, class, due, event)).await?;
+        }
+        let next =
+            sql!(format!("SELECT due_at FROM deliveries WHERE {WAITING} ORDER BY due_at LIMIT 1"), endpoint, class);
+        Ok(Claimed::Jobs { jobs, next_due: self.tx.first(next, |row| row.read()).await? })
+    }
+}

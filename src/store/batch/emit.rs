@@ -1,0 +1,121 @@
+//! Writing events, each with a delivery for every endpoint that wants it.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use synapsea_core::event::{Event, EventData, EventType};
+use synapsea_core::id::{self, DeliveryId, EndpointId, EventId, ProjectId, RecipientId};
+
+use super::Batch;
+use crate::queue::Class;
+use crate::store::Result;
+use crate::store::deliveries::DeliveryJob;
+use crate::store::events::NO_PROJECT;
+use crate::store::sql::{row, sql};
+
+pub(super) struct NewEvent {
+    id: EventId,
+    project: ProjectId,
+    recipient: RecipientId,
+    kind: EventType,
+    body: String,
+    endpoints: Vec<EndpointId>,
+}
+
+impl Batch<'_> {
+    pub(super) fn emit(
+        &mut self,
+        project: ProjectId,
+        recipient: RecipientId,
+        kind: EventType,
+        data: EventData,
+    ) -> Result<EventId> {
+        let id = EventId(id::next_after(self.last_event.0, 0, self.now));
+        let body = Event { id, kind, created_at: id.created_at(), data }.to_json()?;
+        let wanting = self.directory.endpoints_of(project).iter().filter(|endpoint| endpoint.types.contains(kind));
+        let endpoints = wanting.map(|endpoint| endpoint.id).collect();
+        self.events.push(NewEvent { id, project, recipient, kind, body, endpoints });
+        self.last_event = id;
+        Ok(id)
+    }
+
+    pub(super) fn emit_test(&mut self, endpoint: EndpointId, kind: EventType, data: &EventData) -> Result<EventId> {
+        let id = self.emit(NO_PROJECT, RecipientId { email: data.email_id, position: 0 }, kind, data.clone())?;
+        self.events.last_mut().into_iter().for_each(|event| event.endpoints = vec![endpoint]);
+        Ok(id)
+    }
+
+    pub(super) async fn write_events(&mut self) -> Result<()> {
+        let events = std::mem::take(&mut self.events);
+        if events.is_empty() {
+            return Ok(());
+        }
+        self.tx.run(sql!("UPDATE installation SET last_event_id = ?", self.last_event)).await?;
+        let insert = "INSERT INTO events (id, project_id, type, email_id, position, body) {rows}";
+        let insert =
+            self.tx.run_rows(insert, &events, |NewEvent { id, project, recipient, kind, body, .. }, values| {
+                row!(values; *id, *project, *kind, recipient.email, recipient.position, body);
+            });
+        insert.await?;
+        if self.has_other_nodes() {
+            self.yield_to_other_nodes(events.iter().flat_map(|event| &event.endpoints).copied().collect()).await?;
+        }
+
+        let mut rows = Vec::new();
+        for event in events {
+            let (body, due) = (Bytes::from(event.body), event.id.created_at());
+            for endpoint in event.endpoints {
+                let id = DeliveryId { event: event.id, endpoint };
+                let owner = self
+                    .owner
+                    .filter(|_| self.deliveries.take_room(&self.store.deliveries, &endpoint, Class::Urgent, due));
+                match owner {
+                    Some(owner) => self.deliveries.leased.push(DeliveryJob {
+                        id,
+                        owner,
+                        class: Class::Urgent,
+                        failures: 0,
+                        order: Some(event.recipient),
+                        body: body.clone(),
+                    }),
+                    None => self.deliveries.note_due(&endpoint, Class::Urgent, due),
+                }
+                self.health.entry(endpoint).or_default().backlog += 1;
+                rows.push((id, owner.map_or(0, |owner| owner.0), due));
+            }
+        }
+        let insert =
+            "INSERT INTO deliveries (endpoint_id, event_id, owner, due_at, status, class, attempts, failures, history)
+            SELECT column1, column2, column3, column4, 0, 0, 0, 0, '' FROM ({rows}) AS v";
+        let insert = self.tx.run_rows(
+            insert,
+            &rows,
+            |&(id, owner, due), values| row!(values; id.endpoint, id.event, owner, due),
+        );
+        insert.await.map(drop)
+    }
+
+    /// Only one node at a time works for an endpoint, which keeps its events in order and its limits whole. So new
+    /// rows are left unleased where another node holds some, or has left some that are due.
+    async fn yield_to_other_nodes(&mut self, mut endpoints: Vec<EndpointId>) -> Result<()> {
+        endpoints.sort_unstable();
+        endpoints.dedup();
+        let query = "SELECT v.column1,
+                (SELECT 1 FROM nodes n CROSS JOIN deliveries d
+                    WHERE n.id <> v.column2 AND d.status = 0 AND d.owner = n.id AND d.endpoint_id = v.column1 LIMIT 1),
+                (SELECT MIN(due_at) FROM deliveries WHERE status = 0 AND owner = 0 AND endpoint_id = v.column1 AND class = 0)
+            FROM ({rows}) AS v";
+        let owner = self.owner.map_or(0, |owner| owner.0);
+        let lanes = self.tx.all_rows(
+            query,
+            &endpoints,
+            |&endpoint, values| row!(values; endpoint, owner),
+            |row| Ok((row.read()?, row.optional::<bool>()?.is_some(), row.optional::<Timestamp>()?)),
+        );
+        for (endpoint, is_taken, due) in lanes.await? {
+            if is_taken || due.is_some_and(|due| due <= self.last_event.created_at()) {
+                self.deliveries.room.insert((endpoint, Class::Urgent), 0);
+            }
+        }
+        Ok(())
+    }
+}

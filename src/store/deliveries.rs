@@ -1,0 +1,254 @@
+//! Deliveries: an event on its way to an endpoint, with the history of its attempts.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use synapsea_core::event::EventType;
+use synapsea_core::id::{DeliveryId, EmailId, EndpointId, EventId, ProjectId, RecipientId};
+
+use super::events::NO_PROJECT;
+use super::sql::{Row, Sql, sql};
+use super::{Error, Owner, Page, Paging, Result, Store};
+use crate::queue::{Class, Job};
+
+/// How many deliveries one transaction of a recovery reopens; live events are committed in between.
+const RECOVERY_STEP: usize = 1000;
+
+/// The numbers are stored in the database.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumString,
+    strum::FromRepr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[repr(u8)]
+pub enum DeliveryStatus {
+    Pending = 0,
+    Delivered = 1,
+    Failed = 2,
+}
+
+#[derive(Debug)]
+pub struct DeliveryJob {
+    pub id: DeliveryId,
+    pub owner: Owner,
+    pub class: Class,
+    /// Its place in the retry schedule.
+    pub failures: u32,
+    /// Set for a first attempt, which waits for that of the recipient's event before.
+    pub order: Option<RecipientId>,
+    pub body: Bytes,
+}
+
+impl Job for DeliveryJob {
+    type Lane = EndpointId;
+
+    fn lane(&self) -> &EndpointId {
+        &self.id.endpoint
+    }
+
+    fn class(&self) -> Class {
+        self.class
+    }
+
+    fn order(&self) -> Option<RecipientId> {
+        self.order
+    }
+}
+
+/// One line of a delivery's history. The short names are the stored format.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attempt {
+    /// Its start, in the seconds of the timestamp header.
+    #[serde(rename = "t")]
+    pub timestamp: i64,
+    #[serde(rename = "ms")]
+    pub duration_ms: u32,
+    #[serde(rename = "c", skip_serializing_if = "Option::is_none")]
+    pub status_code: Option<u16>,
+    #[serde(rename = "e", skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(rename = "r", skip_serializing_if = "String::is_empty")]
+    pub response: String,
+    #[serde(rename = "s")]
+    pub signature: String,
+    #[serde(rename = "w")]
+    pub standard_signature: String,
+}
+
+impl Attempt {
+    pub fn at(&self) -> Timestamp {
+        Timestamp::from_second(self.timestamp).unwrap_or_default()
+    }
+}
+
+pub struct AttemptResult {
+    pub(super) id: DeliveryId,
+    pub(super) owner: Owner,
+    pub(super) class: Class,
+    pub(super) status: DeliveryStatus,
+    pub(super) due: Timestamp,
+    pub(super) failures: u32,
+    pub(super) duration_ms: u32,
+    pub(super) error: Option<String>,
+    pub(super) line: String,
+}
+
+impl AttemptResult {
+    /// `due` is the next attempt of a pending delivery, and the end of this one otherwise.
+    pub fn new(job: &DeliveryJob, attempt: Attempt, status: DeliveryStatus, due: Timestamp) -> Self {
+        Self {
+            id: job.id,
+            owner: job.owner,
+            class: job.class,
+            status,
+            due,
+            failures: job.failures + u32::from(status != DeliveryStatus::Delivered),
+            duration_ms: attempt.duration_ms,
+            line: serde_json::to_string(&attempt).unwrap_or_default() + "\n",
+            error: attempt.error,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Delivery {
+    pub id: DeliveryId,
+    pub kind: EventType,
+    pub email: EmailId,
+    pub status: DeliveryStatus,
+    pub next_attempt_at: Option<Timestamp>,
+    /// Oldest first.
+    pub history: Vec<Attempt>,
+    pub body: String,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct DeliveryFilter {
+    pub status: Option<DeliveryStatus>,
+    pub kind: Option<EventType>,
+}
+
+const COLUMNS: &str = "SELECT d.event_id, d.endpoint_id, e.type, e.email_id, d.status, d.due_at, d.history, e.body";
+
+fn read_delivery(row: &mut Row) -> Result<Delivery> {
+    let (id, kind, email) = (DeliveryId { event: row.read()?, endpoint: row.read()? }, row.read()?, row.read()?);
+    let status = DeliveryStatus::from_repr(row.read()?).ok_or_else(|| Error::unreadable("a delivery's status"))?;
+    let next_attempt_at = Some(row.read()?).filter(|_| status == DeliveryStatus::Pending);
+    let history = row.read::<String>()?.lines().map(serde_json::from_str).collect::<serde_json::Result<_>>()?;
+    Ok(Delivery { id, kind, email, status, next_attempt_at, history, body: row.read()? })
+}
+
+impl Store {
+    pub async fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>> {
+        let query = sql!(COLUMNS, id.endpoint, id.event)
+            .then("FROM deliveries d JOIN events e ON e.id = d.event_id WHERE d.endpoint_id = ? AND d.event_id = ?");
+        self.database.first(query, read_delivery).await
+    }
+
+    /// The paging's ids are those of events.
+    pub async fn deliveries_to(
+        &self,
+        project: ProjectId,
+        endpoint: EndpointId,
+        filter: DeliveryFilter,
+        paging: Paging,
+    ) -> Result<Page<Delivery>> {
+        let joined = "WHERE e.id = d.event_id AND d.endpoint_id = ?";
+        let by_endpoint = sql!(COLUMNS, endpoint).then("FROM deliveries d CROSS JOIN events e").then(joined);
+        let query = match (filter.status, filter.kind) {
+            // Most deliveries are delivered, so a rare type is found sooner among the events.
+            (None | Some(DeliveryStatus::Delivered), Some(kind)) => {
+                let mut found = Vec::new();
+                for project in [project, NO_PROJECT] {
+                    let query = (sql!(COLUMNS, endpoint, project, kind).then("FROM events e CROSS JOIN deliveries d"))
+                        .then(joined)
+                        .then("AND e.project_id = ? AND e.type = ?")
+                        .maybe("AND d.status = ?", filter.status.map(|status| status as u8));
+                    found.extend(self.database.all(paging.restrict(query, "e.id"), read_delivery).await?);
+                }
+                return Ok(paging.select(found.into_iter(), |delivery| delivery.id.event.0));
+            }
+            (None, None) => by_endpoint,
+            (Some(DeliveryStatus::Delivered), None) => by_endpoint.then("AND d.status = 1"),
+            (Some(status), kind) => {
+                by_endpoint.then("AND d.status <> 1 AND d.status = ?").bind(status as u8).maybe("AND e.type = ?", kind)
+            }
+        };
+        Ok(paging.page(self.database.all(paging.restrict(query, "d.event_id"), read_delivery).await?))
+    }
+
+    /// The webhooks that an email has caused, oldest first.
+    pub async fn deliveries_of_email(&self, project: ProjectId, email: EmailId) -> Result<Vec<Delivery>> {
+        let query = sql!(COLUMNS, email, project).then(
+            "FROM events e CROSS JOIN endpoints p CROSS JOIN deliveries d
+            WHERE e.email_id = ? AND p.project_id = ? AND d.endpoint_id = p.id AND d.event_id = e.id ORDER BY e.id LIMIT 1000",
+        );
+        self.database.all(query, read_delivery).await
+    }
+
+    /// Makes a delivery due now. One that had ended gets the whole schedule again; one under way is left to it.
+    pub async fn retry_delivery(&self, id: DeliveryId) -> Result<()> {
+        let now = self.database.clock.now();
+        let mut tx = self.database.begin().await?;
+        let this = "endpoint_id = ? AND event_id = ?";
+        let reopen = format!("UPDATE deliveries SET status = 0, failures = 0 WHERE {this} AND status <> 0");
+        let reopened = tx.run(sql!(reopen, id.endpoint, id.event)).await?;
+        tx.run(add_to_backlog(id.endpoint, reopened as usize)).await?;
+        // A first attempt keeps its place, or it could fall behind the recipient's next event.
+        let hasten = format!("UPDATE deliveries SET due_at = ?, class = 0 WHERE {this} AND owner = 0 AND attempts > 0");
+        tx.run(sql!(hasten, now, id.endpoint, id.event)).await?;
+        tx.commit().await?;
+        self.deliveries.note_due(&id.endpoint, Class::Urgent, now);
+        Ok(())
+    }
+
+    /// Reopens, as bulk work, every delivery that failed at `since` or later, and counts them.
+    pub async fn recover_deliveries(&self, endpoint: EndpointId, since: Timestamp) -> Result<usize> {
+        let reopen = "UPDATE deliveries SET status = 0, class = 1, failures = 0, due_at = ?
+            WHERE endpoint_id = ? AND event_id IN (
+                SELECT event_id FROM deliveries WHERE endpoint_id = ? AND status <> 1 AND status = 2 AND event_id > ?
+                    AND due_at >= ? ORDER BY event_id LIMIT ?
+            ) RETURNING event_id";
+        let (now, mut total, mut after) = (self.database.clock.now(), 0, EventId(0));
+        loop {
+            let mut tx = self.database.begin().await?;
+            let step = sql!(reopen, now, endpoint, endpoint, after, since, RECOVERY_STEP);
+            let reopened: Vec<EventId> = tx.all(step, |row| row.read()).await?;
+            let Some(&last) = reopened.iter().max() else { return Ok(total) };
+            tx.run(add_to_backlog(endpoint, reopened.len())).await?;
+            tx.commit().await?;
+            self.deliveries.note_due(&endpoint, Class::Bulk, now);
+            (total, after) = (total + reopened.len(), last);
+        }
+    }
+
+    pub(super) async fn survey_deliveries(&self) -> Result<()> {
+        let query = sql!(
+            "SELECT p.id, c.column1,
+                (SELECT MIN(due_at) FROM deliveries WHERE status = 0 AND owner = 0 AND endpoint_id = p.id AND class = c.column1)
+            FROM endpoints p CROSS JOIN (VALUES (0), (1)) AS c"
+        );
+        for (endpoint, class, due) in
+            self.database.all(query, |row| Ok((row.read()?, row.read()?, row.optional()?))).await?
+        {
+            due.into_iter().for_each(|due| self.deliveries.note_due(&endpoint, class, due));
+        }
+        Ok(())
+    }
+}
+
+fn add_to_backlog(endpoint: EndpointId, count: usize) -> Sql {
+    sql!("UPDATE endpoint_health SET backlog = backlog + ? WHERE endpoint_id = ?", count, endpoint)
+}

@@ -1,0 +1,90 @@
+//! The event feed. Ids are given out in commit order, so a reader who has seen one has missed nothing before it.
+
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+use synapsea_core::event::{Event, EventTypes};
+use synapsea_core::id::{EmailId, EventId, ProjectId};
+
+use super::sql::sql;
+use super::{Backend, Result, Store};
+
+/// The project of test events, which are in no feed.
+pub(super) const NO_PROJECT: ProjectId = ProjectId(0);
+/// How often a waiting reader looks for events that other nodes have written.
+const OTHER_NODES_POLL: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Clone, Copy)]
+pub struct FeedQuery {
+    /// `None` starts with the oldest event that is kept.
+    pub after: Option<EventId>,
+    pub limit: usize,
+    pub types: Option<EventTypes>,
+    pub email: Option<EmailId>,
+}
+
+pub enum Feed {
+    Page {
+        events: Vec<Box<RawValue>>,
+        has_more: bool,
+        cursor: EventId,
+    },
+    /// Retention has removed events that came after the cursor.
+    CursorTooOld,
+}
+
+impl Store {
+    /// The newest event of any project: the cursor that means "now".
+    pub async fn feed_head(&self) -> Result<EventId> {
+        let head = self.database.first(sql!("SELECT last_event_id FROM installation"), |row| row.read());
+        Ok(head.await?.unwrap_or(EventId(0)))
+    }
+
+    pub async fn feed(&self, project: ProjectId, query: FeedQuery) -> Result<Feed> {
+        let head = self.feed_head().await?;
+        let select = |project| {
+            let select = match query.email {
+                // `+ 0` leaves the choice of index to the email.
+                Some(email) => {
+                    sql!("SELECT id, body FROM events WHERE email_id = ? AND project_id + 0 = ?", email, project)
+                }
+                None => sql!("SELECT id, body FROM events WHERE project_id = ?", project),
+            };
+            select.then("AND id > ? AND id <= ?").bind(query.after.unwrap_or(EventId(0))).bind(head)
+        };
+        // One query for each type: each walks its index in order, however rare the type is.
+        let kinds = query.types.map_or(vec![None], |types| types.iter().map(Some).collect());
+        let mut events: Vec<(EventId, Box<RawValue>)> = Vec::new();
+        for kind in kinds {
+            let select = select(project).maybe("AND type = ?", kind).then("ORDER BY id LIMIT ?").bind(query.limit + 1);
+            events.extend(self.database.all(select, |row| Ok((row.read()?, row.json()?))).await?);
+        }
+        // Read last, so that a purge during the queries is noticed.
+        let purged =
+            self.database.first(sql!("SELECT purged_through FROM projects WHERE id = ?", project), |row| row.read());
+        let purged: EventId = purged.await?.unwrap_or(EventId(0));
+        if query.after.is_some_and(|after| after < purged) {
+            return Ok(Feed::CursorTooOld);
+        }
+        events.sort_unstable_by_key(|&(id, _)| id);
+        let has_more = events.len() > query.limit;
+        events.truncate(query.limit);
+        let cursor = events.last().map_or(head.max(query.after.unwrap_or(head)), |&(id, _)| id.max(purged));
+        Ok(Feed::Page { events: events.into_iter().map(|(_, body)| body).collect(), has_more, cursor })
+    }
+
+    /// Returns when there may be an event after `cursor`.
+    pub async fn feed_moves_past(&self, cursor: EventId) {
+        let mut newest = self.newest_event.subscribe();
+        let moved = async { drop(newest.wait_for(|&newest| newest > cursor).await) };
+        match self.database.backend {
+            Backend::Sqlite => moved.await,
+            Backend::Postgres => drop(tokio::time::timeout(OTHER_NODES_POLL, moved).await),
+        }
+    }
+
+    /// An email's events, oldest first.
+    pub async fn events_of_email(&self, email: EmailId) -> Result<Vec<Event>> {
+        self.database.all(sql!("SELECT body FROM events WHERE email_id = ? ORDER BY id", email), |row| row.json()).await
+    }
+}

@@ -1,0 +1,129 @@
+//! All SQL. Hot writes are values sent to one writer, which commits whatever has gathered; see [`writer`].
+
+mod batch;
+pub mod counts;
+mod database;
+pub mod deliveries;
+mod directory;
+pub mod domains;
+pub mod emails;
+pub mod endpoints;
+pub mod events;
+pub mod mail_queue;
+mod migrate;
+mod node;
+mod page;
+mod policies;
+pub mod projects;
+pub mod reports;
+mod sql;
+pub mod suppressions;
+mod writer;
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use synapsea_core::id::EventId;
+use tokio::sync::{mpsc, watch};
+
+pub use self::batch::accept::{Acceptance, Idempotency, NewEmail, NewRecipient, Receipt, Submission};
+pub use self::batch::outcome::{Fact, Outcome};
+pub use self::database::{Backend, DATABASE_FILE, Database, Location};
+use self::deliveries::DeliveryJob;
+pub use self::directory::Directory;
+use self::mail_queue::MailJob;
+pub use self::migrate::Mode;
+pub use self::node::Owner;
+pub use self::page::{Page, Paging};
+pub use self::writer::Writer;
+use crate::keyring::{Keyring, SealError};
+use crate::queue::Queue;
+
+/// The database failed or holds something unreadable. Nothing was written.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(Arc<sqlx::Error>);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    fn unreadable(what: &str) -> Self {
+        sqlx::Error::Decode(format!("unexpected value for {what}").into()).into()
+    }
+
+    /// Whether the fault lies with the data, so that trying again later is of no use.
+    pub fn is_about_the_data(&self) -> bool {
+        match &*self.0 {
+            // Class 22 is PostgreSQL's "data exception", and 54 its "limit exceeded".
+            sqlx::Error::Database(error) => {
+                error.kind() != sqlx::error::ErrorKind::Other
+                    || error
+                        .code()
+                        .is_some_and(|code| code.len() == 5 && (code.starts_with("22") || code.starts_with("54")))
+            }
+            sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. } => true,
+            _ => false,
+        }
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self(Arc::new(error))
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        sqlx::Error::Decode(error.into()).into()
+    }
+}
+
+impl From<SealError> for Error {
+    fn from(error: SealError) -> Self {
+        sqlx::Error::Decode(error.into()).into()
+    }
+}
+
+/// The database as a serving node has it: with the secret key, a lease, the queues' windows and the writer.
+pub struct Store {
+    pub database: Database,
+    pub keyring: Keyring,
+    pub mail: Arc<Queue<MailJob>>,
+    pub deliveries: Arc<Queue<DeliveryJob>>,
+    directory: RwLock<Arc<Directory>>,
+    lease: watch::Sender<node::Lease>,
+    /// Where this node runs. One that starts in the same place knows that this one is gone.
+    place: String,
+    /// The newest event that this node has committed.
+    newest_event: watch::Sender<EventId>,
+    requests: mpsc::Sender<writer::Request>,
+}
+
+impl Store {
+    /// Joins the installation and takes back the work that was left in this place.
+    pub async fn open(
+        database: Database,
+        keyring: Keyring,
+        place: String,
+        mail: Arc<Queue<MailJob>>,
+        deliveries: Arc<Queue<DeliveryJob>>,
+    ) -> Result<(Arc<Self>, Writer)> {
+        let (requests, inbox) = mpsc::channel(writer::BACKLOG);
+        let store = Arc::new(Self {
+            database,
+            keyring,
+            mail,
+            deliveries,
+            directory: RwLock::default(),
+            lease: watch::Sender::default(),
+            place,
+            newest_event: watch::Sender::new(EventId(0)),
+            requests,
+        });
+        store.join().await?;
+        store.refresh_directory().await?;
+        store.survey_queues().await?;
+        Ok((store.clone(), Writer::new(store, inbox)))
+    }
+}

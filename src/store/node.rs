@@ -1,0 +1,158 @@
+//! A node's lease on the queue rows that it holds.
+//!
+//! One row in `nodes` is the lease on all of them. When that row goes, the work is freed in the same transaction, and
+//! the writer drops whatever results the old owner still sends. No node is special: each one clears away the dead.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use super::database::{Backend, Tx};
+use super::sql::sql;
+use super::{Result, Store};
+
+const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A node that is silent for this long loses its work.
+const LEASE: Duration = Duration::from_secs(15);
+/// A node that cannot renew its lease starts nothing new after this long.
+const DOUBT: Duration = Duration::from_secs(10);
+/// The database's clock, so that the nodes' clocks need not agree.
+const POSTGRES_NOW: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
+
+/// One life of one node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Owner(pub(super) i64);
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Lease {
+    held: Option<(Owner, Instant)>,
+}
+
+impl Store {
+    pub(super) fn owner(&self) -> Option<Owner> {
+        self.lease.borrow().held.map(|(owner, _)| owner)
+    }
+
+    /// Whether this node may take work: it has a lease, and has renewed it lately.
+    pub fn is_in_touch(&self) -> bool {
+        let is_alone = self.database.backend == Backend::Sqlite;
+        self.lease.borrow().held.is_some_and(|(_, renewed)| is_alone || renewed.elapsed() < DOUBT)
+    }
+
+    /// Whether a job leased by `owner` is still ours to do. While that is in doubt, this waits.
+    pub async fn still_holds(&self, owner: Owner) -> bool {
+        while self.owner() == Some(owner) {
+            if self.is_in_touch() {
+                return true;
+            }
+            tokio::time::sleep(HEARTBEAT / 10).await;
+        }
+        false
+    }
+
+    /// Gives up everything that is leased, when we no longer know what that is.
+    pub(super) fn abandon_lease(&self) {
+        self.lease.send_replace(Lease::default());
+    }
+
+    pub(super) async fn join(&self) -> Result<()> {
+        let began = Instant::now();
+        let mut tx = self.database.begin().await?;
+        let now = match self.database.backend {
+            Backend::Sqlite => tx.run(sql!("DELETE FROM nodes")).await.map(|_| "0")?,
+            Backend::Postgres => {
+                tx.run(sql!("DELETE FROM nodes WHERE place = ?", &self.place)).await.map(|_| POSTGRES_NOW)?
+            }
+        };
+        free_orphans(&mut tx).await?;
+        // The number is part of every id that the node makes; 0 belongs to the command line.
+        let taken: Vec<u8> = tx.all(sql!("SELECT number FROM nodes"), |row| row.read()).await?;
+        let free: Vec<u8> = (1..=u8::MAX).filter(|number| !taken.contains(number)).collect();
+        let number = fastrand::choice(free).ok_or(sqlx::Error::Protocol("255 nodes are running already".into()))?;
+        // A clock that was set back must not bring old ids round again.
+        let newest = tx.first(sql!("SELECT COALESCE(MAX(id), 0) FROM emails"), |row| row.read()).await?;
+        {
+            let mut ids = self.database.ids.lock();
+            *ids = (number, ids.1.max(newest.unwrap_or_default()));
+        }
+        let owner = Owner(self.database.new_id());
+        let insert = format!("INSERT INTO nodes (id, number, place, seen_at) VALUES (?, ?, ?, {now})");
+        tx.run(sql!(insert, owner.0, number, &self.place)).await?;
+        tx.commit().await?;
+        self.lease.send_replace(Lease { held: Some((owner, began)) });
+        Ok(())
+    }
+
+    /// Frees this node's work at once, for the others or for the next start.
+    pub async fn leave(&self) -> Result<()> {
+        self.abandon_lease();
+        let mut tx = self.database.begin().await?;
+        tx.run(sql!("DELETE FROM nodes WHERE place = ?", &self.place)).await?;
+        free_orphans(&mut tx).await?;
+        tx.commit().await
+    }
+
+    /// Renews the lease, takes over from dead nodes, and learns what the others have changed.
+    async fn heartbeat(&self) -> Result<()> {
+        let Some(owner) = self.owner() else { return self.join().await };
+        let began = Instant::now();
+        let mut tx = self.database.begin().await?;
+        if tx.run(sql!(format!("UPDATE nodes SET seen_at = {POSTGRES_NOW} WHERE id = ?"), owner.0)).await? == 0 {
+            tracing::warn!("this node was silent for too long, and its work was taken over; joining again");
+            drop(tx);
+            self.abandon_lease();
+            return self.join().await;
+        }
+        let expire =
+            format!("DELETE FROM nodes WHERE seen_at < {POSTGRES_NOW} - {} RETURNING place", LEASE.as_millis());
+        let dead: Vec<String> = tx.all(sql!(expire), |row| row.read()).await?;
+        if !dead.is_empty() {
+            tracing::warn!(nodes = ?dead, "taking over the work of silent nodes");
+            free_orphans(&mut tx).await?;
+        }
+        tx.commit().await?;
+        self.lease.send_modify(|lease| lease.held = lease.held.map(|(owner, _)| (owner, began)));
+        Ok(())
+    }
+
+    /// Tells the queues of the rows that nobody has leased. Wake-ups are pushed; this covers those from elsewhere.
+    pub(super) async fn survey_queues(&self) -> Result<()> {
+        self.survey_mail().await?;
+        self.survey_deliveries().await
+    }
+
+    /// Looks after the lease, the directory and SQLite's log until `stop`.
+    pub async fn keep_up(self: Arc<Self>, stop: CancellationToken) {
+        let mut ticks = tokio::time::interval(HEARTBEAT / 8);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        for tick in 1_u64.. {
+            if stop.run_until_cancelled(ticks.tick()).await.is_none() {
+                return;
+            }
+            let upkeep = async {
+                match self.database.backend {
+                    Backend::Sqlite if tick % 128 == 0 => self.survey_queues().await,
+                    Backend::Sqlite if tick % 8 == 4 => self.refresh_directory().await.map(drop),
+                    Backend::Sqlite => self.database.checkpoint().await,
+                    Backend::Postgres if tick % 8 == 0 || self.owner().is_none() => {
+                        self.heartbeat().await?;
+                        self.refresh_directory().await?;
+                        self.survey_queues().await
+                    }
+                    Backend::Postgres => Ok(()),
+                }
+            };
+            if let Err(error) = upkeep.await {
+                tracing::warn!(%error, "the database is not available");
+                tokio::time::sleep(HEARTBEAT / 2).await;
+            }
+        }
+    }
+}
+
+async fn free_orphans(tx: &mut Tx) -> Result<()> {
+    let orphaned = "owner > 0 AND owner NOT IN (SELECT id FROM nodes)";
+    tx.run(sql!(format!("UPDATE mail_queue SET owner = 0 WHERE {orphaned}"))).await?;
+    tx.run(sql!(format!("UPDATE deliveries SET owner = 0 WHERE status = 0 AND {orphaned}"))).await.map(drop)
+}

@@ -1,0 +1,230 @@
+//! The stop-list: addresses that are not sent to, each with the evidence that put it there.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use synapsea_core::address::Address;
+use synapsea_core::id::{EmailId, ProjectId, SuppressionId};
+use synapsea_core::verdict::Reason;
+
+use super::database::Tx;
+use super::sql::{Bind, Row, Sql, Stored, Values, row, sql, words};
+use super::{Database, Page, Paging, Result, Store};
+
+/// Mail to this domain never leaves the process, and its addresses are never stop-listed.
+pub const SIMULATOR_DOMAIN: &str = "simulator.test";
+/// How many entries one transaction of a removal takes.
+const REMOVAL_STEP: usize = 1000;
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    utoipa::ToSchema,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Origin {
+    Bounce,
+    Complaint,
+    Manual,
+    Unsubscribe,
+}
+
+words!(Origin);
+
+/// The mail that an entry stops.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Scope {
+    All,
+    AllLists,
+    List(String),
+}
+
+impl Scope {
+    /// `""` for all mail, `*` for all list mail, or a list's name.
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::All => "",
+            Self::AllLists => "*",
+            Self::List(name) => name,
+        }
+    }
+
+    /// Why mail of `list` is not sent to an address with entries of these scopes.
+    pub(super) fn reason_to_stop(scopes: &[Self], list: Option<&str>) -> Option<Reason> {
+        scopes.iter().find_map(|scope| match scope {
+            Self::All => Some(Reason::Suppressed),
+            Self::AllLists => list.map(|_| Reason::Suppressed),
+            Self::List(name) => (list == Some(name)).then_some(Reason::Unsubscribed),
+        })
+    }
+}
+
+impl From<String> for Scope {
+    fn from(text: String) -> Self {
+        match text.as_str() {
+            "" => Self::All,
+            "*" => Self::AllLists,
+            _ => Self::List(text),
+        }
+    }
+}
+
+impl Stored for Scope {
+    type Raw = String;
+
+    fn from_raw(raw: String) -> Option<Self> {
+        Some(raw.into())
+    }
+}
+
+impl Bind for &Scope {
+    fn bind_optional(scope: Option<Self>, values: &mut Values) {
+        scope.map(Scope::as_str).bind(values);
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct NewEntry {
+    pub project: ProjectId,
+    pub address: Address,
+    pub origin: Origin,
+    pub scope: Scope,
+    pub email: Option<EmailId>,
+    pub reason: Option<String>,
+    pub reply: Option<String>,
+    pub expires_at: Option<Timestamp>,
+}
+
+impl NewEntry {
+    pub fn new(project: ProjectId, address: Address, origin: Origin, scope: Scope) -> Self {
+        Self { project, address, origin, scope, email: None, reason: None, reply: None, expires_at: None }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub id: SuppressionId,
+    pub address: String,
+    pub origin: Origin,
+    pub scope: Scope,
+    pub email: Option<EmailId>,
+    pub reason: Option<String>,
+    pub reply: Option<String>,
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct EntryFilter {
+    /// An [`Address::key`].
+    pub address_key: Option<String>,
+    /// The start of one.
+    pub prefix: Option<String>,
+    /// In lower-case ASCII.
+    pub domain: Option<String>,
+    /// Without it, every origin but unsubscribes.
+    pub origin: Option<Origin>,
+    /// Unsubscribes too, even without `origin`.
+    pub with_unsubscribes: bool,
+    pub scope: Option<Scope>,
+}
+
+impl EntryFilter {
+    pub fn of(address: &Address) -> Self {
+        Self { address_key: Some(address.key()), ..Self::default() }
+    }
+
+    /// Ends a query over `suppressions`.
+    fn restrict(&self, query: Sql, project: ProjectId, now: Timestamp, paging: Paging) -> Sql {
+        let query = query.then("WHERE project_id = ? AND COALESCE(expires_at > ?, TRUE)").bind(project).bind(now);
+        let hidden = (self.origin.is_none() && !self.with_unsubscribes).then_some(Origin::Unsubscribe);
+        let query = (query.maybe("AND address_key = ?", self.address_key.as_ref()))
+            .maybe("AND address_key >= ?", self.prefix.as_ref())
+            .maybe("AND address_key < ?", self.prefix.as_ref().map(|prefix| format!("{prefix}{}", char::MAX)))
+            .maybe("AND domain = ?", self.domain.as_ref())
+            .maybe("AND origin = ?", self.origin)
+            .maybe("AND origin <> ?", hidden)
+            .maybe("AND scope = ?", self.scope.as_ref());
+        // `+ 0` leaves the choice of index to the address.
+        paging.restrict(query, if self.address_key.is_some() || self.prefix.is_some() { "id + 0" } else { "id" })
+    }
+}
+
+/// Adds entries and counts the new ones. One that is there keeps its evidence, unless it was going to lapse.
+pub(super) async fn insert(database: &Database, tx: &mut Tx, entries: &[NewEntry]) -> Result<u64> {
+    let mut seen = HashSet::new();
+    let rows: Vec<(&NewEntry, String)> = (entries.iter())
+        .filter(|entry| entry.address.domain().as_str() != SIMULATOR_DOMAIN)
+        .map(|entry| (entry, entry.address.key()))
+        .filter(|(entry, key)| seen.insert((entry.project, key.clone(), &entry.scope)))
+        .collect();
+    let upsert = "INSERT INTO suppressions AS s
+            (id, project_id, address_key, scope, address, domain, origin, email_id, reason, reply, expires_at) {rows}
+        ON CONFLICT (project_id, address_key, scope) DO UPDATE SET id = excluded.id, origin = excluded.origin,
+            email_id = excluded.email_id, reason = excluded.reason, reply = excluded.reply, expires_at = excluded.expires_at
+        WHERE s.expires_at IS NOT NULL";
+    let upsert = tx.run_rows(upsert, &rows, |(entry, key), values| {
+        row!(values; database.new_id(), entry.project, key, &entry.scope, entry.address.as_str(), entry.address.domain().as_str());
+        row!(values; entry.origin, entry.email, entry.reason.as_ref(), entry.reply.as_ref(), entry.expires_at);
+    });
+    upsert.await
+}
+
+fn read_entry(row: &mut Row) -> Result<Entry> {
+    Ok(Entry {
+        id: row.read()?,
+        address: row.read()?,
+        origin: row.read()?,
+        scope: row.read()?,
+        email: row.optional()?,
+        reason: row.optional()?,
+        reply: row.optional()?,
+        expires_at: row.optional()?,
+    })
+}
+
+impl Store {
+    /// Counts the entries that were new.
+    pub async fn suppress(&self, entries: &[NewEntry]) -> Result<u64> {
+        let mut tx = self.database.begin().await?;
+        let added = insert(&self.database, &mut tx, entries).await?;
+        tx.commit().await.map(|()| added)
+    }
+
+    pub async fn suppressions(&self, project: ProjectId, filter: &EntryFilter, paging: Paging) -> Result<Page<Entry>> {
+        let query = sql!("SELECT id, address, origin, scope, email_id, reason, reply, expires_at FROM suppressions");
+        let query = filter.restrict(query, project, self.database.clock.now(), paging);
+        Ok(paging.page(self.database.all(query, read_entry).await?))
+    }
+
+    /// Removes every entry that matches and was made in the given time, and counts them.
+    pub async fn unsuppress(
+        &self,
+        project: ProjectId,
+        filter: &EntryFilter,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    ) -> Result<u64> {
+        let (paging, mut total) = (Paging { since, until, ..Paging::newest(REMOVAL_STEP) }, 0);
+        loop {
+            let delete = sql!("DELETE FROM suppressions WHERE id IN (SELECT id FROM suppressions");
+            let removed = self
+                .database
+                .write(filter.restrict(delete, project, self.database.clock.now(), paging).then(")"))
+                .await?;
+            total += removed;
+            if removed < REMOVAL_STEP as u64 {
+                return Ok(total);
+            }
+        }
+    }
+}
