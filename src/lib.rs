@@ -1,9 +1,18 @@
 //! Synapsea, a self-hosted transactional email service. `docs/architecture.md` is the map of these modules.
 
+pub mod api;
+pub mod app;
+pub mod cli;
+pub mod clock;
+pub mod config;
+pub mod error;
+pub mod keyring;
 pub mod message;
-
 pub mod net;
-
+pub mod queue;
+pub mod sending;
+pub mod service;
 pub mod smtp;
-
+pub mod store;
 pub mod transport;
+pub mod webhooks;

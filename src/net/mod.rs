@@ -1,5 +1,6 @@
 //! DNS, TLS, HTTP and the address guard.
 
+pub mod budget;
 pub mod dns;
 pub mod expiring;
 pub mod guard;

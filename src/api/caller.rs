@@ -1,0 +1,56 @@
+//! Who is asking. A handler reaches the service only through one of these, so none can forget the key.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use synapsea_core::id::ProjectId;
+
+use super::problem::Problem;
+use crate::service::Service;
+use crate::store::projects::Permission;
+
+/// The holder of a full key.
+pub struct Caller {
+    pub service: Arc<Service>,
+    pub project: ProjectId,
+}
+
+/// The holder of any key, be it only for sending.
+pub struct Sender(pub Caller);
+
+impl FromRequestParts<Arc<Service>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {
+        match identify(parts, service).await? {
+            (caller, Permission::Full) => Ok(caller),
+            (_, Permission::SendOnly) => Err(Problem::new(
+                StatusCode::UNAUTHORIZED,
+                "restricted_api_key",
+                "this key can only send; use a full key",
+            )),
+        }
+    }
+}
+
+impl FromRequestParts<Arc<Service>> for Sender {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {
+        identify(parts, service).await.map(|(caller, _)| Self(caller))
+    }
+}
+
+async fn identify(parts: &Parts, service: &Arc<Service>) -> Result<(Caller, Permission), Problem> {
+    let refuse = |name, message| Problem::new(StatusCode::UNAUTHORIZED, name, message);
+    let (_, key) = (parts.headers.get(AUTHORIZATION))
+        .and_then(|value| value.to_str().ok()?.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .ok_or_else(|| refuse("missing_api_key", "send the header `Authorization: Bearer <key>`"))?;
+    let key = (service.store.authenticate(key.trim()).await?)
+        .ok_or_else(|| refuse("invalid_api_key", "this API key is not known; `synapsea keys create` makes one"))?;
+    Ok((Caller { service: service.clone(), project: key.project }, key.permission))
+}

@@ -1,0 +1,203 @@
+//! A webhook's history, and the ways to send something again.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use serde::{Deserialize, Serialize};
+use synapsea_core::event::EventType;
+use synapsea_core::id::{DeliveryId, EndpointId};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::Routes;
+use super::caller::Caller;
+use super::input::{Input, Named, Params, Time};
+use super::output::{List, Window};
+use super::problem::Reply;
+use crate::error::Error;
+use crate::store::deliveries::{self, DeliveryFilter, DeliveryStatus};
+use crate::webhooks::{endpoints, request};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_deliveries))
+        .routes(routes!(get_delivery))
+        .routes(routes!(retry_delivery))
+        .routes(routes!(recover_deliveries))
+        .routes(routes!(send_test_event))
+}
+
+#[derive(Serialize, ToSchema)]
+struct DeliverySummary {
+    object: &'static str,
+    id: String,
+    event_id: String,
+    email_id: String,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    status: DeliveryStatus,
+    attempts: usize,
+    created_at: Time,
+    next_attempt_at: Option<Time>,
+}
+
+impl From<&deliveries::Delivery> for DeliverySummary {
+    fn from(delivery: &deliveries::Delivery) -> Self {
+        Self {
+            object: "delivery",
+            id: delivery.id.to_string(),
+            event_id: delivery.id.event.to_string(),
+            email_id: delivery.email.to_string(),
+            kind: delivery.kind.name(),
+            status: delivery.status,
+            attempts: delivery.history.len(),
+            created_at: Time(delivery.id.event.created_at()),
+            next_attempt_at: delivery.next_attempt_at.map(Time),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Delivery {
+    #[serde(flatten)]
+    summary: DeliverySummary,
+    request: DeliveryRequest,
+    /// Oldest first.
+    history: Vec<Attempt>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DeliveryRequest {
+    url: String,
+    /// Those of the latest attempt.
+    headers: BTreeMap<String, String>,
+    /// The exact text of every attempt.
+    body: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Attempt {
+    at: Time,
+    status_code: Option<u16>,
+    duration_ms: u32,
+    error: Option<String>,
+    /// The first 4 KB.
+    response: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Filter {
+    #[param(inline)]
+    status: Option<DeliveryStatus>,
+    #[serde(rename = "type")]
+    #[param(value_type = Option<String>)]
+    kind: Option<EventType>,
+}
+
+/// List a webhook's deliveries
+#[utoipa::path(get, path = "/webhooks/{id}/deliveries", tag = "webhooks", params(("id" = String, Path), Window, Filter),
+    responses((status = OK, description = "Newest first", body = List<DeliverySummary>)))]
+async fn list_deliveries(
+    Caller { service, project }: Caller,
+    Named(id): Named<EndpointId>,
+    Params(window): Params<Window>,
+    Params(Filter { status, kind }): Params<Filter>,
+) -> Reply<List<DeliverySummary>> {
+    endpoints::find(&service, project, id).await?;
+    let paging = window.paging(|id: DeliveryId| id.event.0)?;
+    let page = service.store.deliveries_to(project, id, DeliveryFilter { status, kind }, paging).await?;
+    Ok(Json(page.map(|delivery| DeliverySummary::from(&delivery)).into()))
+}
+
+/// Get a delivery, with its request and every attempt
+#[utoipa::path(get, path = "/webhooks/{id}/deliveries/{delivery_id}", tag = "webhooks",
+    params(("id" = String, Path), ("delivery_id" = String, Path)),
+    responses((status = OK, description = "The delivery", body = Delivery)))]
+async fn get_delivery(
+    Caller { service, project }: Caller,
+    Named((webhook, id)): Named<(EndpointId, DeliveryId)>,
+) -> Reply<Delivery> {
+    let endpoint = endpoints::find(&service, project, webhook).await?;
+    let delivery =
+        service.store.delivery(id).await?.filter(|_| id.endpoint == webhook).ok_or(Error::NotFound("delivery"))?;
+    let headers =
+        delivery.history.last().into_iter().flat_map(|latest| request::shown_headers(&endpoint, id.event, latest));
+    let attempt = |attempt: &deliveries::Attempt| Attempt {
+        at: Time(attempt.at()),
+        status_code: attempt.status_code,
+        duration_ms: attempt.duration_ms,
+        error: attempt.error.clone(),
+        response: attempt.status_code.map(|_| attempt.response.clone()),
+    };
+    Ok(Json(Delivery {
+        summary: DeliverySummary::from(&delivery),
+        history: delivery.history.iter().map(attempt).collect(),
+        request: DeliveryRequest { url: endpoint.url.to_string(), headers: headers.collect(), body: delivery.body },
+    }))
+}
+
+/// Try a delivery again now
+///
+/// One that had ended gets the whole retry schedule again.
+#[utoipa::path(post, path = "/webhooks/{id}/deliveries/{delivery_id}/retry", tag = "webhooks",
+    params(("id" = String, Path), ("delivery_id" = String, Path)),
+    responses((status = OK, description = "The delivery", body = Delivery)))]
+async fn retry_delivery(caller: Caller, Named((webhook, id)): Named<(EndpointId, DeliveryId)>) -> Reply<Delivery> {
+    if endpoints::find(&caller.service, caller.project, webhook).await?.id == id.endpoint {
+        caller.service.store.retry_delivery(id).await?;
+    }
+    get_delivery(caller, Named((webhook, id))).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Recovery {
+    since: Time,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Recovered {
+    queued: usize,
+}
+
+/// Reopen every delivery that has failed since a time
+///
+/// They are sent in the background, and yield to live events.
+#[utoipa::path(post, path = "/webhooks/{id}/recover", tag = "webhooks", params(("id" = String, Path)), request_body = Recovery,
+    responses((status = OK, description = "How many were reopened", body = Recovered)))]
+async fn recover_deliveries(
+    Caller { service, project }: Caller,
+    Named(id): Named<EndpointId>,
+    Input(recovery): Input<Recovery>,
+) -> Reply<Recovered> {
+    endpoints::find(&service, project, id).await?;
+    // In a task of its own, so that a caller who hangs up does not leave it half done.
+    let queued = tokio::spawn(async move { service.store.recover_deliveries(id, recovery.since.0).await }).await??;
+    Ok(Json(Recovered { queued }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct TestEvent {
+    #[serde(rename = "type")]
+    #[schema(value_type = Option<String>, default = "email.delivered")]
+    kind: Option<EventType>,
+}
+
+/// Send a made-up event
+///
+/// It has `"test": true` in its `data`, and is in no feed.
+#[utoipa::path(post, path = "/webhooks/{id}/test", tag = "webhooks", params(("id" = String, Path)),
+    request_body = Option<TestEvent>,
+    responses((status = OK, description = "Its delivery", body = Delivery)))]
+async fn send_test_event(
+    caller: Caller,
+    Named(id): Named<EndpointId>,
+    Input(test): Input<Option<TestEvent>>,
+) -> Reply<Delivery> {
+    let endpoint = endpoints::find(&caller.service, caller.project, id).await?;
+    let kind = test.and_then(|test| test.kind).unwrap_or(EventType::Delivered);
+    let delivery = endpoints::send_test(&caller.service, &endpoint, kind).await?;
+    get_delivery(caller, Named((id, delivery))).await
+}

@@ -1,0 +1,177 @@
+//! Reading emails, and moving or cancelling scheduled ones.
+
+use axum::Json;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use synapsea_core::address::Address;
+use synapsea_core::id::EmailId;
+use synapsea_core::progress::Status;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::Routes;
+use super::caller::Caller;
+use super::input::{Input, Named, Params, Time, field};
+use super::output::{List, Reference, Window};
+use super::problem::{Problem, Reply};
+use crate::error::Error;
+use crate::message::Body;
+use crate::sending;
+use crate::store::emails::{EmailFilter, EmailWithRecipients};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_emails))
+        .routes(routes!(get_email, reschedule_email))
+        .routes(routes!(cancel_email))
+}
+
+#[derive(Serialize, ToSchema)]
+struct EmailSummary {
+    id: String,
+    message_id: String,
+    from: String,
+    to: Vec<String>,
+    cc: Option<Vec<String>>,
+    bcc: Option<Vec<String>>,
+    reply_to: Option<Vec<String>>,
+    subject: String,
+    created_at: Time,
+    scheduled_at: Option<Time>,
+    /// The status of the recipient with the latest news.
+    last_event: String,
+    recipients: Vec<Recipient>,
+    tags: Vec<String>,
+    #[schema(value_type = Object)]
+    metadata: Box<RawValue>,
+    list: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Recipient {
+    address: String,
+    /// `scheduled`, `queued`, `sent`, `delivery_delayed`, `delivered`, `opened`, `clicked`, `bounced`, `rejected`,
+    /// `failed`, `suppressed`, `canceled` or `complained`.
+    status: String,
+}
+
+impl From<EmailWithRecipients> for EmailSummary {
+    fn from(found: EmailWithRecipients) -> Self {
+        let last_event = found.last_event().to_string();
+        let EmailWithRecipients { email, recipients } = found;
+        let if_any = |addresses: Vec<String>| Some(addresses).filter(|addresses| !addresses.is_empty());
+        let recipients = recipients.into_iter();
+        Self {
+            id: email.id.to_string(),
+            message_id: email.message_id,
+            from: email.from,
+            to: email.addressing.to,
+            cc: if_any(email.addressing.cc),
+            bcc: if_any(email.addressing.bcc),
+            reply_to: if_any(email.addressing.reply_to),
+            subject: email.subject,
+            created_at: Time(email.id.created_at()),
+            scheduled_at: email.scheduled_at.map(Time),
+            last_event,
+            recipients: recipients
+                .map(|one| Recipient { address: one.address, status: one.progress.status.to_string() })
+                .collect(),
+            tags: email.tags,
+            metadata: email.metadata,
+            list: email.list,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Email {
+    object: &'static str,
+    #[serde(flatten)]
+    summary: EmailSummary,
+    /// Before tracking. Like `text`, it is null once the body has been purged.
+    html: Option<String>,
+    text: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Search {
+    /// One of the recipients.
+    to: Option<String>,
+    tag: Option<String>,
+    /// Of any recipient.
+    #[param(value_type = Option<String>)]
+    status: Option<Status>,
+}
+
+async fn find(Caller { service, project }: &Caller, id: EmailId) -> Result<EmailWithRecipients, Error> {
+    service.store.email(id).await?.filter(|found| found.email.project == *project).ok_or(Error::NotFound("email"))
+}
+
+/// List emails
+#[utoipa::path(get, path = "/emails", tag = "emails", params(Window, Search),
+    responses((status = OK, description = "Newest first", body = List<EmailSummary>)))]
+async fn list_emails(
+    caller: Caller,
+    Params(window): Params<Window>,
+    Params(search): Params<Search>,
+) -> Reply<List<EmailSummary>> {
+    let address_key = search.to.map(|to| field::<Address>("to", &to)).transpose()?.map(|address| address.key());
+    let filter = EmailFilter { address_key, tag: search.tag, status: search.status };
+    let page = caller.service.store.emails(caller.project, &filter, window.paging(|id: EmailId| id.0)?).await?;
+    Ok(Json(page.map(EmailSummary::from).into()))
+}
+
+/// Get an email
+#[utoipa::path(get, path = "/emails/{id}", tag = "emails", params(("id" = String, Path)),
+    responses((status = OK, description = "The email", body = Email)))]
+async fn get_email(caller: Caller, Named(id): Named<EmailId>) -> Reply<Email> {
+    let summary = find(&caller, id).await?.into();
+    let stored = caller.service.store.body(id).await?;
+    let body = tokio::task::spawn_blocking(move || stored.map(|stored| Body::from_stored(&stored)).transpose());
+    let body = body.await?.map_err(Error::ours)?;
+    let part = |part: fn(&Body) -> Option<&str>| body.as_ref().and_then(part).map(str::to_owned);
+    Ok(Json(Email { object: "email", summary, html: part(Body::html), text: part(Body::text) }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Reschedule {
+    scheduled_at: Time,
+    /// Resend's Python SDK repeats the id.
+    #[serde(rename = "id")]
+    #[schema(ignore, value_type = Option<String>)]
+    _id: Option<IgnoredAny>,
+}
+
+/// Move a scheduled email to another time
+#[utoipa::path(patch, path = "/emails/{id}", tag = "emails", params(("id" = String, Path)), request_body = Reschedule,
+    responses((status = OK, description = "Moved", body = Reference)))]
+async fn reschedule_email(
+    caller: Caller,
+    Named(id): Named<EmailId>,
+    Input(change): Input<Reschedule>,
+) -> Reply<Reference> {
+    find(&caller, id).await?;
+    let time = sending::schedule(&caller.service, change.scheduled_at.0)?.unwrap_or(caller.service.clock.now());
+    match caller.service.store.reschedule(id, Some(time)).await? {
+        true => Ok(Reference::to("email", id)),
+        false => Err(not_scheduled()),
+    }
+}
+
+/// Cancel a scheduled email
+#[utoipa::path(post, path = "/emails/{id}/cancel", tag = "emails", params(("id" = String, Path)),
+    responses((status = OK, description = "Cancelled", body = Reference)))]
+async fn cancel_email(caller: Caller, Named(id): Named<EmailId>) -> Reply<Reference> {
+    let is_canceled = find(&caller, id).await?.recipients.iter().any(|one| one.progress.status == Status::Canceled);
+    match is_canceled || caller.service.store.reschedule(id, None).await? {
+        true => Ok(Reference::to("email", id)),
+        false => Err(not_scheduled()),
+    }
+}
+
+fn not_scheduled() -> Problem {
+    Problem::invalid("this email is not waiting for its `scheduled_at`, so it can be neither moved nor cancelled")
+}

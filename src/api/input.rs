@@ -1,0 +1,147 @@
+//! Reading requests. Whatever is wrong with one becomes a [`Problem`] that names the field.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::problem::Problem;
+use crate::error::quoted;
+use crate::net::budget::Budget;
+
+/// A body up to this size is cheap: it needs no budget, and no thread of its own.
+pub const SMALL: usize = 128 * 1024;
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(20);
+
+/// A JSON object of a modest size. No body at all reads as `{}`.
+pub struct Input<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Input<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let (bytes, _) = read_body(request.into_body(), SMALL, None).await?;
+        parse_object(if bytes.is_empty() { b"{}" } else { &bytes }).map(Self)
+    }
+}
+
+/// Reads up to `limit` bytes. Past [`SMALL`] it first takes room from `budget`, to be held as long as the bytes are.
+pub async fn read_body(
+    mut body: Body,
+    limit: usize,
+    budget: Option<&Budget>,
+) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
+    let too_large = || Problem::too_large(format!("the request is larger than {} KB; send less", limit / 1024));
+    let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    let (mut bytes, mut room) = (Vec::new(), None);
+    loop {
+        let size = declared.unwrap_or(bytes.len());
+        if size > limit {
+            return Err(too_large());
+        }
+        if let Some(budget) = budget.filter(|_| size > SMALL && room.is_none()) {
+            let taken = tokio::time::timeout(WAIT_FOR_ROOM, budget.take(declared.unwrap_or(limit))).await;
+            room = Some(taken.map_err(|_| Problem::unavailable("too many large requests are under way; try again"))?);
+        }
+        bytes.reserve_exact(size.saturating_sub(bytes.len()));
+        let Some(frame) = body.frame().await else { return Ok((bytes, room)) };
+        bytes.extend_from_slice(&frame.map_err(broken_body)?.into_data().unwrap_or_default());
+    }
+}
+
+pub fn broken_body(error: axum::Error) -> Problem {
+    Problem::new(StatusCode::BAD_REQUEST, "validation_error", format!("the body did not arrive whole: {error}"))
+}
+
+pub fn parse_object<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Problem> {
+    // Serde would read an array as the fields in their order.
+    match json.trim_ascii_start().first() {
+        Some(b'[') => Err(Problem::invalid("the body must be a JSON object, not an array")),
+        _ => parse(json),
+    }
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Problem> {
+    let not_json =
+        |error| Problem::new(StatusCode::BAD_REQUEST, "validation_error", format!("the body is not JSON: {error}"));
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    match serde_path_to_error::deserialize(&mut reader) {
+        Ok(value) => reader.end().map(|()| value).map_err(not_json),
+        Err(error) if error.inner().is_data() => Err(at_field(&error)),
+        Err(error) => Err(not_json(error.into_inner())),
+    }
+}
+
+fn at_field(error: &serde_path_to_error::Error<impl fmt::Display>) -> Problem {
+    let (field, cause) = (error.path().to_string(), error.inner().to_string());
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    let mut message = match field.as_str() {
+        "." => cause.to_owned(),
+        _ if cause.starts_with("is ") || cause.starts_with("has ") => format!("`{field}` {cause}"),
+        _ => format!("`{field}`: {cause}"),
+    };
+    // Serde quotes the offending text whole.
+    message.truncate(message.floor_char_boundary(600));
+    let name = if cause.starts_with("missing field") { "missing_required_field" } else { "validation_error" };
+    Problem::new(StatusCode::UNPROCESSABLE_ENTITY, name, message)
+}
+
+/// The query string.
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+            .map(Self)
+            .map_err(|error| at_field(&error))
+    }
+}
+
+/// What the path names. A malformed id names nothing.
+pub struct Named<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let unknown =
+            |_| Problem::new(StatusCode::NOT_FOUND, "not_found", "the id in the path is not one of this kind");
+        Path::from_request_parts(parts, state).await.map(|Path(named)| Self(named)).map_err(unknown)
+    }
+}
+
+/// Tells a `null`, which clears a setting, from a field that is left out.
+pub fn nullable<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Option<T>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
+/// Reads a field's text, for a type whose errors continue a sentence about that text.
+pub fn field<T: FromStr<Err: fmt::Display>>(name: &str, text: &str) -> Result<T, Problem> {
+    text.parse().map_err(|problem| Problem::invalid(format!("`{name}` has {}, which {problem}", quoted(text))))
+}
+
+/// A moment. It is written in UTC and whole seconds, and read in any form of RFC 3339.
+#[derive(Debug, Clone, Copy, serde::Serialize, utoipa::ToSchema)]
+#[schema(value_type = String, format = DateTime)]
+pub struct Time(#[serde(with = "synapsea_core::event::whole_seconds")] pub Timestamp);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let wrong = |_| serde::de::Error::custom("is not an RFC 3339 time with its zone, such as 2026-04-24T10:15:32Z");
+        String::deserialize(deserializer)?.parse().map(Self).map_err(wrong)
+    }
+}

@@ -1,0 +1,84 @@
+//! Errors in the flat shape, and with the names, that Resend's SDKs understand.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::message::Invalid;
+use crate::store;
+
+/// What a handler gives.
+pub type Reply<T> = Result<axum::Json<T>, Problem>;
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct Problem {
+    #[serde(rename = "statusCode")]
+    status_code: u16,
+    /// A stable word, such as `validation_error`.
+    pub name: &'static str,
+    /// Names the field and the remedy.
+    pub message: String,
+    #[serde(skip)]
+    retry_after: Option<Duration>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, name: &'static str, message: impl Into<String>) -> Self {
+        Self { status_code: status.as_u16(), name, message: message.into(), retry_after: None }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "validation_error", message)
+    }
+
+    pub fn too_large(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", message).retry_after(Duration::from_secs(1))
+    }
+
+    pub fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        match error {
+            Error::Invalid(Invalid { too_large: true, .. }) => Self::too_large(message),
+            Error::Invalid(_) => Self::invalid(message),
+            Error::NotFound(_) => Self::new(StatusCode::NOT_FOUND, "not_found", message),
+            Error::Conflict(_) => Self::new(StatusCode::CONFLICT, "conflict", message),
+            Error::KeyReused => Self::new(StatusCode::CONFLICT, "invalid_idempotent_request", message),
+            Error::Unavailable => Self::unavailable(message),
+        }
+    }
+}
+
+macro_rules! by_way_of_error {
+    ($($cause:ty),*) => {$(
+        impl From<$cause> for Problem {
+            fn from(cause: $cause) -> Self {
+                Error::from(cause).into()
+            }
+        }
+    )*};
+}
+
+by_way_of_error!(Invalid, store::Error, tokio::task::JoinError);
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status_code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let retry_after = self.retry_after.map(|wait| [(RETRY_AFTER, wait.as_millis().div_ceil(1000).to_string())]);
+        let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        (status, retry_after, challenge, axum::Json(self)).into_response()
+    }
+}

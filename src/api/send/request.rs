@@ -1,0 +1,134 @@
+//! The body of a send: Resend's fields, and `metadata`, `list` and `track`.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use synapsea_core::address::Mailbox;
+use utoipa::ToSchema;
+
+use super::shapes::{Addresses, AtMost, Content, Headers, Tag};
+use crate::api::input::Time;
+use crate::error::quoted;
+use crate::message::{Attachment, Body, Draft, Invalid};
+use crate::sending::{Order, Tracking};
+use crate::store::emails::Addressing;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SendRequest {
+    #[schema(example = "Shop <orders@example.com>")]
+    from: String,
+    #[schema(example = "delivered@simulator.test")]
+    to: Addresses,
+    #[schema(value_type = String, required, example = "Your order")]
+    subject: Option<String>,
+    html: Option<String>,
+    /// Made from the HTML if it is left out.
+    #[schema(example = "Thank you.")]
+    text: Option<String>,
+    cc: Option<Addresses>,
+    bcc: Option<Addresses>,
+    reply_to: Option<Addresses>,
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    headers: Option<Headers>,
+    #[schema(value_type = Option<Vec<File>>)]
+    attachments: Option<AtMost<File, 500>>,
+    #[schema(value_type = Option<Vec<Tag>>)]
+    tags: Option<AtMost<Tag, 2048>>,
+    /// Comes back unchanged in every event.
+    #[schema(value_type = Option<Object>)]
+    metadata: Option<Box<RawValue>>,
+    /// Marks subscription mail, which gets unsubscribe headers and yields to other mail.
+    list: Option<String>,
+    track: Option<Tracking>,
+    scheduled_at: Option<Time>,
+    #[schema(ignore, value_type = Option<Object>)]
+    template: Option<IgnoredAny>,
+    #[schema(ignore, value_type = Option<Object>)]
+    topic_id: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct File {
+    filename: Option<String>,
+    #[schema(value_type = Content, required)]
+    content: Option<Content>,
+    /// Guessed from the name if it is left out.
+    content_type: Option<String>,
+    /// Makes it an inline image, which the HTML shows as `cid:<content_id>`.
+    #[serde(alias = "inline_content_id")]
+    content_id: Option<String>,
+    #[schema(ignore, value_type = Option<Object>)]
+    path: Option<IgnoredAny>,
+}
+
+impl File {
+    fn into_attachment(self, index: usize) -> Result<Attachment, Invalid> {
+        let Self { filename, content, content_type, content_id, path } = self;
+        let refuse = |name, problem| Invalid::new(format!("attachments[{index}].{name}"), problem);
+        match (content, path) {
+            (_, Some(_)) => {
+                Err(refuse("path", "is not supported: files are never fetched; send the bytes in `content`"))
+            }
+            (None, None) => Err(refuse("content", "is missing; give the file in base64")),
+            (Some(Content(content)), None) => Ok(Attachment { filename, content, content_type, content_id }),
+        }
+    }
+}
+
+fn mailbox(field: &str, text: &str) -> Result<Mailbox, Invalid> {
+    Mailbox::parse(text).map_err(|problem| Invalid::new(field, format!("has {}, which {problem}", quoted(text))))
+}
+
+fn mailboxes(field: &str, texts: &[String]) -> Result<Vec<Mailbox>, Invalid> {
+    texts.iter().map(|text| mailbox(field, text)).collect()
+}
+
+impl SendRequest {
+    pub fn into_order(self) -> Result<Order, Invalid> {
+        if self.template.is_some() {
+            return Err(Invalid::new("template", "is not supported; render it in your application and send `html`"));
+        }
+        if self.topic_id.is_some() {
+            return Err(Invalid::new("topic_id", "is not supported; name the subscription in `list`"));
+        }
+        // Required here and not by serde, so that an email that leaves it to a template hears of the template.
+        let subject = self.subject.ok_or_else(|| Invalid::new("subject", "is missing; give the email a subject"))?;
+        let given = |addresses: Option<Addresses>| addresses.map(|addresses| addresses.0).unwrap_or_default();
+        let addressing =
+            Addressing { to: self.to.0, cc: given(self.cc), bcc: given(self.bcc), reply_to: given(self.reply_to) };
+        if addressing.to.is_empty() {
+            return Err(Invalid::new("to", "must name at least one address"));
+        }
+        let files = self.attachments.into_iter().flat_map(|files| files.0).enumerate();
+        let draft = Draft {
+            from: mailbox("from", &self.from)?,
+            to: mailboxes("to", &addressing.to)?,
+            cc: mailboxes("cc", &addressing.cc)?,
+            reply_to: mailboxes("reply_to", &addressing.reply_to)?,
+            subject: subject.clone(),
+            html: self.html,
+            text: self.text,
+            headers: self.headers.map(|headers| headers.0).unwrap_or_default(),
+            attachments: files.map(|(index, file)| file.into_attachment(index)).collect::<Result<_, _>>()?,
+        };
+        let hidden = mailboxes("bcc", &addressing.bcc)?;
+        crate::sending::labels::check_subject(&subject)?;
+        Ok(Order {
+            from: self.from,
+            sender: draft.from.address.clone(),
+            recipients: draft.to.iter().chain(&draft.cc).chain(&hidden).map(|one| one.address.clone()).collect(),
+            addressing,
+            subject,
+            body: Body::compose(draft)?,
+            message_id: None,
+            tags: self.tags.into_iter().flat_map(|tags| tags.0).map(|tag| tag.0).collect(),
+            metadata: self.metadata.map(|json| json.get().to_owned()),
+            list: self.list,
+            track: self.track.unwrap_or_default(),
+            scheduled_at: self.scheduled_at.map(|time| time.0),
+            internal: false,
+        })
+    }
+}

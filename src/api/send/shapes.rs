@@ -1,0 +1,161 @@
+//! Fields that SDKs spell in several ways. Each is read as it streams by, so a huge list is refused before it is built.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use utoipa::openapi::{ArrayBuilder, ObjectBuilder, OneOfBuilder, RefOr, Schema, Type};
+
+use crate::sending::MAX_RECIPIENTS;
+
+const MAX_HEADERS: usize = 500;
+
+/// Implements `Deserialize` with these methods of a visitor.
+macro_rules! read_as {
+    ($type:ident, $expected:literal, $($methods:tt)*) => {
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                struct Reader;
+
+                impl<'de> Visitor<'de> for Reader {
+                    type Value = $type;
+
+                    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                        f.write_str($expected)
+                    }
+
+                    $($methods)*
+                }
+
+                deserializer.deserialize_any(Reader)
+            }
+        }
+    };
+}
+
+/// Describes a type to OpenAPI as one of these schemas.
+macro_rules! one_of {
+    ($type:ident: $($schema:expr),+) => {
+        impl utoipa::PartialSchema for $type {
+            fn schema() -> RefOr<Schema> {
+                OneOfBuilder::new()$(.item($schema))+.into()
+            }
+        }
+
+        impl utoipa::ToSchema for $type {}
+    };
+}
+
+fn of_type(kind: Type) -> ObjectBuilder {
+    ObjectBuilder::new().schema_type(kind)
+}
+
+pub struct AtMost<T, const N: usize>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>, const N: usize> Deserialize<'de> for AtMost<T, N> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Reader<T, const N: usize>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>, const N: usize> Visitor<'de> for Reader<T, N> {
+            type Value = AtMost<T, N>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an array")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Self::Value, A::Error> {
+                let mut items = Vec::new();
+                while let Some(item) = array.next_element()? {
+                    if items.len() == N {
+                        return Err(A::Error::custom(format_args!("has too many items; the limit is {N}")));
+                    }
+                    items.push(item);
+                }
+                Ok(AtMost(items))
+            }
+        }
+
+        deserializer.deserialize_seq(Reader(PhantomData))
+    }
+}
+
+pub struct Addresses(pub Vec<String>);
+
+one_of!(Addresses: of_type(Type::String), ArrayBuilder::new().items(of_type(Type::String)).max_items(Some(MAX_RECIPIENTS)));
+read_as! { Addresses, "an address or an array of addresses",
+    fn visit_str<E>(self, address: &str) -> Result<Addresses, E> {
+        Ok(Addresses(vec![address.to_owned()]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, array: A) -> Result<Addresses, A::Error> {
+        AtMost::<String, MAX_RECIPIENTS>::deserialize(SeqAccessDeserializer::new(array)).map(|all| Addresses(all.0))
+    }
+}
+
+/// A string, or Resend's `{name, value}`, which becomes `name:value`.
+pub struct Tag(pub String);
+
+#[derive(Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Pair {
+    name: String,
+    value: String,
+}
+
+one_of!(Tag: of_type(Type::String), <Pair as utoipa::PartialSchema>::schema());
+read_as! { Tag, "a string, or an object with `name` and `value`",
+    fn visit_str<E>(self, tag: &str) -> Result<Tag, E> {
+        Ok(Tag(tag.to_owned()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Tag, A::Error> {
+        Pair::deserialize(MapAccessDeserializer::new(object)).map(|Pair { name, value }| Tag(format!("{name}:{value}")))
+    }
+}
+
+/// In the order that they were given.
+pub struct Headers(pub Vec<(String, String)>);
+
+read_as! { Headers, "an object of header names and their values",
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Headers, A::Error> {
+        let headers = std::iter::from_fn(|| object.next_entry().transpose()).take(MAX_HEADERS + 1);
+        match headers.collect::<Result<Vec<_>, _>>()? {
+            headers if headers.len() <= MAX_HEADERS => Ok(Headers(headers)),
+            _ => Err(A::Error::custom(format_args!("has too many headers; the limit is {MAX_HEADERS}"))),
+        }
+    }
+}
+
+/// A file: base64, Python's list of bytes, Node's `{"type": "Buffer", "data": […]}`, or its `{"0": 104, "1": 105}`.
+pub struct Content(pub Vec<u8>);
+
+one_of!(Content: of_type(Type::String), ArrayBuilder::new().items(of_type(Type::Integer)), of_type(Type::Object));
+read_as! { Content, "the file in base64",
+    fn visit_str<E: Error>(self, text: &str) -> Result<Content, E> {
+        // Encoders wrap their lines, and some use the alphabet of URLs.
+        let digits: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+        let bytes = STANDARD_PAD_INDIFFERENT.decode(&digits).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(&digits));
+        bytes.map(Content).map_err(|_| E::custom("is not base64; encode the file's bytes"))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, array: A) -> Result<Content, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(array)).map(Content)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Content, A::Error> {
+        let mut bytes = Vec::new();
+        while let Some(key) = object.next_key::<String>()? {
+            match key.as_str() {
+                "type" if object.next_value::<String>()? == "Buffer" => {}
+                "data" => bytes = object.next_value()?,
+                index if index.parse() == Ok(bytes.len()) => bytes.push(object.next_value()?),
+                _ => return Err(A::Error::custom("is not a file's bytes; give them in base64")),
+            }
+        }
+        Ok(Content(bytes))
+    }
+}

@@ -1,0 +1,205 @@
+//! Wiring: what a serving node starts, and the order in which it stops.
+
+use std::fs::File;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::clock::Clock;
+use crate::config::{Config, Storage};
+use crate::keyring::{KEY_FILE, Keyring, SecretKey};
+use crate::net::{http_server, tls};
+use crate::queue::Queue;
+use crate::service::{Network, Service, machine_name};
+use crate::store::{Backend, Database, Store};
+use crate::{api, sending, webhooks};
+
+/// Together these stay under the 20 s that a shutdown may take. The first outlasts a webhook's timeout.
+const FINISH_WORK: Duration = Duration::from_millis(15_500);
+const FINISH_WRITING: Duration = Duration::from_secs(3);
+
+/// Where the listeners are, with the ports that the system chose.
+#[derive(Debug, Clone, Copy)]
+pub struct Addresses {
+    pub http: SocketAddr,
+    pub https: Option<SocketAddr>,
+}
+
+pub struct App {
+    pub service: Arc<Service>,
+    pub addresses: Addresses,
+    parts: Parts,
+    writer: JoinHandle<()>,
+    /// Cancelled when nothing more will be written.
+    work_is_over: CancellationToken,
+    _only_server: Option<File>,
+}
+
+impl App {
+    /// Returns once every listener is up.
+    pub async fn start(mut config: Config, clock: Clock) -> anyhow::Result<Self> {
+        let certificate = config.tls_cert.as_ref().zip(config.tls_key.as_ref());
+        let tls = certificate.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
+        let network = Network::new(&config)?;
+        let database = Database::open(&config.storage.location(), clock.clone()).await?;
+        let only_server = (database.backend == Backend::Sqlite).then(|| lock(&config.storage.folder())).transpose()?;
+        let secret_key = secret_key(&config.storage, &database).await?;
+
+        let http = listen(config.http_listen, "HTTP_LISTEN")?;
+        let https = config.https_listen.map(|address| listen(address, "HTTPS_LISTEN")).transpose()?;
+        let addresses = Addresses { http: http.local_addr()?, https: address_of(https.as_ref()) };
+        if config.storage.dev {
+            config.public_url.get_or_insert_with(|| local_url(addresses.http));
+        }
+
+        database.bind_to(config.storage.mode(), &secret_key.fingerprint()).await?;
+        let mail = Queue::new(sending::tuning(&config), clock.clone());
+        let deliveries = Queue::new(webhooks::TUNING, clock.clone());
+        let place = format!("{} {}", machine_name(), addresses.http);
+        let (store, writer) = Store::open(database, Keyring::new(secret_key)?, place, mail, deliveries).await?;
+        let (stop, work_is_over) = (CancellationToken::new(), CancellationToken::new());
+        // Everything waits for the writer, so it has a thread to itself and never queues behind a signature.
+        let (runtime, writing) = (tokio::runtime::Handle::current(), writer.run(work_is_over.clone()));
+        let writer = tokio::task::spawn_blocking(move || runtime.block_on(writing));
+        tokio::spawn(store.clone().keep_up(work_is_over.clone()));
+        let service = Arc::new(Service { config, clock, store: store.clone(), network, stopping: stop.clone() });
+
+        let parts = Parts::default();
+        parts.start("mail", store.mail.clone().run(sending::Courier::new(service.clone()), stop.clone()));
+        parts.start("webhooks", store.deliveries.clone().run(webhooks::Poster::new(service.clone()), stop.clone()));
+        parts.start_chore("domain checks", &stop, sending::domains::keep_checking(service.clone()));
+
+        let site = api::router(service.clone());
+        if let Some(https) = https {
+            parts.start("HTTPS requests", http_server::serve(https, site.clone(), tls.clone(), stop.clone()));
+        }
+        parts.start("HTTP requests", http_server::serve(http, site, None, stop.clone()));
+        Ok(Self { service, addresses, parts, writer, work_is_over, _only_server: only_server })
+    }
+
+    /// Finishes what is in flight. What takes too long stays in the queue for the next start.
+    pub async fn stop(mut self) {
+        self.service.stopping.cancel();
+        self.parts.finish().await;
+        self.work_is_over.cancel();
+        let store = &self.service.store;
+        let close = async {
+            let _ = (&mut self.writer).await;
+            if let Err(error) = store.leave().await {
+                tracing::warn!(%error, "could not free this node's work; it will be taken over");
+            }
+            store.database.close().await;
+        };
+        if timeout(FINISH_WRITING, close).await.is_err() {
+            tracing::warn!("the database did not take the last results; their work will be done again");
+        }
+    }
+}
+
+/// A runtime cannot end while the writer's thread runs.
+impl Drop for App {
+    fn drop(&mut self) {
+        self.service.stopping.cancel();
+        self.work_is_over.cancel();
+    }
+}
+
+/// The tasks of a node, by name, so that a slow shutdown can say what it waits for.
+#[derive(Default)]
+struct Parts(Mutex<Vec<(&'static str, JoinHandle<()>)>>);
+
+impl Parts {
+    fn start(&self, name: &'static str, part: impl Future<Output = ()> + Send + 'static) {
+        self.0.lock().push((name, tokio::spawn(part)));
+    }
+
+    /// A chore may be cut off at any point.
+    fn start_chore(
+        &self,
+        name: &'static str,
+        stop: &CancellationToken,
+        chore: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let chore = stop.clone().run_until_cancelled_owned(chore);
+        self.start(name, async { chore.await.unwrap_or_default() });
+    }
+
+    async fn finish(&self) {
+        let deadline = tokio::time::Instant::now() + FINISH_WORK;
+        let parts = std::mem::take(&mut *self.0.lock());
+        for (name, mut part) in parts {
+            if timeout(Duration::from_millis(100), &mut part).await.is_ok() {
+                continue;
+            }
+            tracing::info!("waiting for {name} in flight");
+            if tokio::time::timeout_at(deadline, &mut part).await.is_err() {
+                tracing::warn!("gave up waiting for {name}");
+            }
+        }
+    }
+}
+
+fn listen(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(1024)
+    };
+    bind().with_context(|| format!("cannot listen on {address} (SYNAPSEA_{setting})"))
+}
+
+fn address_of(listener: Option<&TcpListener>) -> Option<SocketAddr> {
+    listener?.local_addr().ok()
+}
+
+/// How this machine reaches one of its own HTTP listeners.
+pub fn local_url(address: SocketAddr) -> String {
+    match address.ip().is_unspecified() {
+        true => format!("http://localhost:{}", address.port()),
+        false => format!("http://{address}"),
+    }
+}
+
+/// On SQLite a node takes all leased work back at its start, so there must be no other.
+pub fn lock(folder: &Path) -> anyhow::Result<File> {
+    let file =
+        File::create(folder.join("serve.lock")).with_context(|| format!("cannot write to {}", folder.display()))?;
+    match file.try_lock() {
+        Err(std::fs::TryLockError::WouldBlock) => bail!("another `synapsea serve` is using {}", folder.display()),
+        locked => Ok(locked.map(|()| file)?),
+    }
+}
+
+/// The key that was given, or the one in the data directory. Only a database that has never been served gets a new one.
+pub async fn secret_key(storage: &Storage, database: &Database) -> anyhow::Result<SecretKey> {
+    if let Some(given) = &storage.secret_key {
+        return Ok(given.clone());
+    }
+    if database.backend == Backend::Postgres {
+        bail!(
+            "SYNAPSEA_SECRET_KEY is required with PostgreSQL, the same on every node; `openssl rand -hex 32` makes one"
+        );
+    }
+    let folder = storage.folder();
+    if let Some(saved) = SecretKey::read(&folder)? {
+        return Ok(saved);
+    }
+    if database.identity().await?.is_some() {
+        bail!(
+            "{} is missing; restore it, or set SYNAPSEA_SECRET_KEY to this database's key",
+            folder.join(KEY_FILE).display()
+        );
+    }
+    let key = SecretKey::generate();
+    key.save(&folder).with_context(|| format!("cannot write {}", folder.join(KEY_FILE).display()))?;
+    Ok(key)
+}

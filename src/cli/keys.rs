@@ -1,0 +1,38 @@
+//! `synapsea keys`. It writes to the database directly, so it works whether or not a server is running.
+
+use crate::clock::Clock;
+use crate::config::Storage;
+use crate::store::Database;
+use crate::store::projects::{DEFAULT_PROJECT, Permission, generate_key};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a new key. It is not stored, and cannot be shown again
+    Create {
+        /// The project that the key opens; it is made if it is new
+        #[arg(long, default_value = DEFAULT_PROJECT, value_parser = name)]
+        project: String,
+        /// What the dashboard calls the key
+        #[arg(long, default_value = "command line", value_parser = name)]
+        name: String,
+        /// Let it send, and nothing else
+        #[arg(long)]
+        send_only: bool,
+        #[command(flatten)]
+        storage: Storage,
+    },
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let is_fit = |name: &&str| (1..=100).contains(&name.chars().count()) && !name.contains(char::is_control);
+    Some(text.trim()).filter(is_fit).map(str::to_owned).ok_or("a name is one line of at most 100 characters")
+}
+
+pub async fn run(Command::Create { project, name, send_only, storage }: Command) -> anyhow::Result<()> {
+    let database = Database::open(&storage.location(), Clock::default()).await?;
+    let (key, permission) = (generate_key(), if send_only { Permission::SendOnly } else { Permission::Full });
+    database.add_key(database.ensure_project(&project).await?.id, &name, permission, &key).await?;
+    database.close().await;
+    println!("{key}");
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! `synapsea serve`: starts a node, says what to do next, and stops it on a signal.
+
+use std::io::{IsTerminal, Write};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::app::{App, local_url};
+use crate::clock::Clock;
+use crate::config::{Config, LogFormat};
+use crate::store::projects::{DEFAULT_PROJECT, Permission};
+
+pub async fn run(config: Config) -> anyhow::Result<()> {
+    start_logs(&config);
+    // The usual soft limit of 1,024 files is less than the connections that a busy node keeps.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+
+    let app = App::start(config, Clock::default()).await?;
+    let welcome = if app.service.config.storage.dev { dev_welcome(&app).await? } else { String::new() };
+    // Nobody may be reading, and that is no reason to stop.
+    let _ = std::io::stdout().write_all(welcome.as_bytes());
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), addresses = ?app.addresses, "serving");
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    tokio::select! {
+        () = app.stop() => {}
+        _ = interrupt.recv() => tracing::warn!("stopped at once; work in flight will be done again"),
+    }
+    Ok(())
+}
+
+/// Libraries log their queries and peers, so only their errors are let through.
+fn start_logs(config: &Config) {
+    let filter = Targets::new().with_default(Level::ERROR).with_target("synapsea", config.log_level);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false).with_target(false);
+    let lines = match config.log_format {
+        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+async fn dev_welcome(app: &App) -> anyhow::Result<String> {
+    let store = &app.service.store;
+    // Derived from the secret key, so it is the same at every start although only its hash is stored.
+    let key = format!(
+        "syn_{}",
+        data_encoding::BASE32_DNSSEC.encode(&store.keyring.secret_key.derive("development key")[..20])
+    );
+    let project = store.database.ensure_project(DEFAULT_PROJECT).await?;
+    store.database.add_key(project.id, "development", Permission::Full, &key).await?;
+    let url = local_url(app.addresses.http);
+    Ok(format!(
+        r#"Synapsea is running in development mode: no mail leaves this machine.
+
+1. In another terminal, send an email:
+
+   export SYNAPSEA_URL={url} SYNAPSEA_API_KEY={key}
+   curl {url}/v1/emails -H "Authorization: Bearer {key}" -H "Content-Type: application/json" \
+     -d '{{"from": "shop@example.com", "to": "anna@example.com", "subject": "Hello", "html": "<p>It works</p>"}}'
+
+2. See what became of it:
+
+   curl {url}/v1/events -H "Authorization: Bearer {key}"
+
+   For other events, send to bounced@, rejected@, complained@, opened@, clicked@ or failed@simulator.test.
+
+"#
+    ))
+}

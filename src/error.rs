@@ -1,0 +1,52 @@
+//! Why an operation was refused. The API, the dashboard and SMTP submission each say it in their own way.
+
+use crate::message::Invalid;
+use crate::store;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// The kind of thing that the project does not have.
+    #[error("there is no such {0} in this project")]
+    NotFound(&'static str),
+    /// The request is sound, but not in the present state.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("this idempotency key was used for another request in the last 24 hours; use a new key")]
+    KeyReused,
+    /// Our own fault. It is logged where it is made, and the caller is told only to try again.
+    #[error("the server cannot store anything right now; try again shortly")]
+    Unavailable,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn invalid(field: impl Into<String>, problem: impl Into<String>) -> Self {
+        Invalid::new(field, problem).into()
+    }
+
+    pub fn ours(cause: impl std::fmt::Display) -> Self {
+        tracing::error!(error = %cause, "an operation failed");
+        Self::Unavailable
+    }
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        Self::ours(error)
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::ours(error)
+    }
+}
+
+/// The start of a user's text, for quoting in a message.
+pub fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(80)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}

@@ -1,0 +1,156 @@
+//! The one door for new mail, whether it comes by the API, by SMTP or from Synapsea itself.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use synapsea_core::address::Address;
+use synapsea_core::id::{EmailId, ProjectId};
+
+use super::{RELAY_LANE, labels, simulator};
+use crate::error::{Error, Result};
+use crate::keyring::sha256;
+use crate::message::{Body, Invalid};
+use crate::service::Service;
+use crate::store::emails::{Addressing, Email};
+use crate::store::{Acceptance, Idempotency, NewEmail, NewRecipient, Receipt, Submission};
+
+pub const MAX_RECIPIENTS: usize = 50;
+/// An event may list every address, with each non-ASCII letter escaped.
+const MAX_ADDRESSES_ESCAPED: usize = 24 * 1024;
+const MAX_FROM: usize = 1024;
+const MAX_IDEMPOTENCY_KEY: usize = 256;
+const FURTHEST_SCHEDULE: Duration = Duration::from_hours(366 * 24);
+
+/// What a caller asks to have sent.
+pub struct Order {
+    /// The sender as the caller gave it, name and all.
+    pub from: String,
+    pub sender: Address,
+    pub recipients: Vec<Address>,
+    pub addressing: Addressing,
+    pub subject: String,
+    pub body: Body,
+    /// The caller's own, with its angle brackets.
+    pub message_id: Option<String>,
+    pub tags: Vec<String>,
+    /// The text of a JSON object.
+    pub metadata: Option<String>,
+    pub list: Option<String>,
+    pub track: Tracking,
+    pub scheduled_at: Option<Timestamp>,
+    /// One of our own alerts, which causes no events.
+    pub internal: bool,
+}
+
+/// What is not said here follows the domain's setting.
+#[derive(Debug, Clone, Copy, Default, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Tracking {
+    pub opens: Option<bool>,
+    pub clicks: Option<bool>,
+}
+
+/// Checks an order and makes it ready to be stored. This compresses the body, so keep a large one off async threads.
+pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<NewEmail> {
+    labels::within("from", order.from.len(), MAX_FROM)?;
+    labels::check_subject(&order.subject)?;
+    labels::check_tags(&order.tags)?;
+    let can_link = service.config.public_url.is_some();
+    if let Some(list) = &order.list {
+        labels::check_list(list)?;
+        if !can_link {
+            return Err(Error::invalid(
+                "list",
+                "needs a link to unsubscribe by; set SYNAPSEA_PUBLIC_URL on the server",
+            ));
+        }
+    }
+    let recipients = distinct(order.recipients)?;
+
+    let id = EmailId(service.store.database.new_id());
+    let (directory, sender_domain) = (service.store.directory(), order.sender.domain().as_str());
+    let domain = directory.domain_named(project, sender_domain);
+    let message_id = || format!("<{}@{sender_domain}>", service.store.keyring.tokens.message_token(id));
+    let email = Email {
+        id,
+        project,
+        message_id: order.message_id.unwrap_or_else(message_id),
+        from: order.from,
+        sender_domain: sender_domain.to_owned(),
+        subject: order.subject,
+        addressing: order.addressing,
+        tags: order.tags,
+        metadata: labels::metadata(order.metadata.as_deref())?,
+        list: order.list,
+        track_opens: can_link && order.track.opens.unwrap_or(domain.is_none_or(|domain| domain.open_tracking)),
+        track_clicks: can_link && order.track.clicks.unwrap_or(domain.is_none_or(|domain| domain.click_tracking)),
+        internal: order.internal,
+        scheduled_at: order.scheduled_at.map(|time| schedule(service, time)).transpose()?.flatten(),
+        size: order.body.size(),
+    };
+    Ok(NewEmail {
+        email,
+        body: order.body.to_stored(),
+        needs_verified_domain: !recipients.iter().all(|address| simulator::takes(service, address)),
+        recipients: recipients.into_iter().map(|address| route(service, address)).collect(),
+    })
+}
+
+/// Stores and queues prepared emails, all or none. The answer comes after the commit.
+pub async fn accept(
+    service: &Service,
+    project: ProjectId,
+    emails: Vec<NewEmail>,
+    idempotency: Option<Idempotency>,
+) -> Result<Vec<Receipt>> {
+    match service.store.accept(Submission { project, emails, idempotency }).await? {
+        Acceptance::Receipts(receipts) => Ok(receipts),
+        Acceptance::KeyWasUsedForAnotherRequest => Err(Error::KeyReused),
+    }
+}
+
+/// `request` is what must be the same in a repeat.
+pub fn idempotency(key: &str, request: &[u8]) -> Result<Idempotency> {
+    if !(1..=MAX_IDEMPOTENCY_KEY).contains(&key.chars().count()) {
+        return Err(Error::invalid("Idempotency-Key", format!("must have from 1 to {MAX_IDEMPOTENCY_KEY} characters")));
+    }
+    Ok(Idempotency { key: key.to_owned(), fingerprint: sha256(request) })
+}
+
+/// `None` for a time that has come already.
+pub fn schedule(service: &Service, time: Timestamp) -> Result<Option<Timestamp>> {
+    let now = service.clock.now();
+    if time > now + FURTHEST_SCHEDULE {
+        return Err(Error::invalid("scheduled_at", "must be within a year from now"));
+    }
+    Ok(Some(time).filter(|&time| time > now))
+}
+
+/// Someone who is named twice gets one copy.
+fn distinct(mut recipients: Vec<Address>) -> std::result::Result<Vec<Address>, Invalid> {
+    let mut seen = HashSet::new();
+    recipients.retain(|address| seen.insert(address.key()));
+    let escaped = |address: &Address| address.as_str().len() * if address.as_str().is_ascii() { 1 } else { 3 };
+    match recipients.len() {
+        0 => Err(Invalid::new("to", "must name at least one address")),
+        count if count > MAX_RECIPIENTS => Err(Invalid::new(
+            "to",
+            format!("with `cc` and `bcc` names {count} addresses; the limit is {MAX_RECIPIENTS}"),
+        )),
+        _ if recipients.iter().map(escaped).sum::<usize>() > MAX_ADDRESSES_ESCAPED => {
+            Err(Invalid::new("to", "has addresses that are too long together; send to fewer at once"))
+        }
+        _ => Ok(recipients),
+    }
+}
+
+/// Accepting never waits for DNS. A provider that is not known yet is looked up before the first attempt.
+fn route(service: &Service, address: Address) -> NewRecipient {
+    let provider = service.network.transport.known_provider(address.domain());
+    let provider: Arc<str> = provider.unwrap_or_else(|| address.domain().as_str().into());
+    let is_relayed = service.config.relay_url.is_some() && !simulator::takes(service, &address);
+    NewRecipient { address, lane: if is_relayed { RELAY_LANE.into() } else { provider.clone() }, provider }
+}

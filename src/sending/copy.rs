@@ -1,0 +1,61 @@
+//! A recipient's own copy: the addresses and links that lead back to them. Making it again gives the same message.
+
+use bytes::Bytes;
+use synapsea_core::id::RecipientId;
+use synapsea_core::token::{Click, Open, Unsubscribe};
+
+use crate::message::{Body, Stamp};
+use crate::service::Service;
+use crate::store::emails::Email;
+
+/// The paths under `PUBLIC_URL`, each followed by a token. Sent mail holds them, so they never change.
+pub const OPEN_PATH: &str = "/t/o/";
+pub const CLICK_PATH: &str = "/t/c/";
+pub const UNSUBSCRIBE_PATH: &str = "/t/u/";
+/// Put before a sending domain, this makes the domain of its return paths and complaint addresses.
+pub const BOUNCES: &str = "bounces.";
+
+pub struct Copy {
+    pub return_path: String,
+    /// Names the recipient to whoever reports on this copy.
+    pub token: String,
+    pub message: Vec<Bytes>,
+}
+
+/// It is signed if the project has the sender's domain. `address` is the recipient's.
+pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &str, body: &Body) -> Copy {
+    let (store, project) = (&service.store, email.project);
+    let (tokens, base) = (&store.keyring.tokens, service.config.public_url.as_deref());
+    let token = tokens.mail_token(recipient);
+    let own_address = |kind| format!("{kind}-{token}@{BOUNCES}{}", email.sender_domain);
+
+    let pixel_url = base.filter(|_| email.track_opens && body.html().is_some());
+    let pixel_url = pixel_url.map(|base| format!("{base}{OPEN_PATH}{}", tokens.seal_open(Open { project, recipient })));
+    let link = base.filter(|_| email.track_clicks).map(|base| {
+        move |url: &str, links| {
+            format!(
+                "{base}{CLICK_PATH}{}",
+                tokens.seal_click(&Click { project, recipient, links, url: url.to_owned() })
+            )
+        }
+    });
+    let unsubscribe_url = base.zip(email.list.clone()).map(|(base, list)| {
+        let unsubscribe = Unsubscribe { project, recipient, list, address: address.to_owned() };
+        format!("{base}{UNSUBSCRIBE_PATH}{}", tokens.seal_unsubscribe(&unsubscribe))
+    });
+    let stamp = Stamp {
+        message_id: &email.message_id,
+        date: email.scheduled_at.unwrap_or(email.id.created_at()),
+        complaint_address: &own_address("c"),
+        complaint_id: &token,
+        unsubscribe_url: unsubscribe_url.as_deref(),
+        list: email.list.as_deref(),
+        kind: email.tags.first().or(email.list.as_ref()).map(String::as_str),
+        sender_id: &format!("{:016x}", project.0)[..12],
+        pixel_url: pixel_url.as_deref(),
+        link: link.as_ref().map(|link| link as _),
+    };
+    let directory = store.directory();
+    let signer = directory.domain_named(project, &email.sender_domain).and_then(|domain| store.signer_of(domain));
+    Copy { return_path: own_address("b"), message: body.copy(&stamp, signer), token: token.clone() }
+}

@@ -1,0 +1,261 @@
+//! One attempt for one recipient. However it ends, it ends in one outcome that also gives up the lease.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use synapsea_core::address::Address;
+use synapsea_core::event::{Details, EventType};
+use synapsea_core::schedule::spread;
+use synapsea_core::verdict::{Reason, Verdict};
+use tokio::sync::oneshot;
+
+use super::bodies::LargeBodies;
+use super::copy::{self, Copy};
+use super::policies::Policies;
+use super::simulator;
+use crate::config::{Config, RelayDelivered};
+use crate::message::{Body, Unreadable};
+use crate::queue::{Claim, Feedback, Limits, Tuning, Worker};
+use crate::service::Service;
+use crate::store::emails::Email;
+use crate::store::mail_queue::{AttemptEnd, MailJob, Outgoing};
+use crate::store::suppressions::SIMULATOR_DOMAIN;
+use crate::store::{self, Fact, Outcome};
+use crate::transport::{Handover, Parcel};
+
+/// The lane of all mail that goes through the relay. No domain has this name.
+pub const RELAY_LANE: &str = "relay";
+/// `email.sent` shares the commit of the server's answer, unless that takes longer than this.
+const SENT_WAITS: Duration = Duration::from_secs(1);
+const PAUSE_WITHOUT_DATABASE: Duration = Duration::from_secs(2);
+
+pub fn tuning(config: &Config) -> Tuning {
+    Tuning {
+        budget: 512,
+        window: 8192,
+        initial_concurrency: 4,
+        min_concurrency: 1,
+        max_concurrency: 20,
+        max_backoff: config.mail_retries.repeating_wait_after(1),
+    }
+}
+
+pub struct Courier {
+    service: Arc<Service>,
+    large_bodies: LargeBodies,
+    policies: Policies,
+}
+
+/// What comes of an attempt. By default: nothing to tell, and nothing more to do.
+#[derive(Default)]
+struct Ending {
+    facts: Vec<Fact>,
+    again_at: Option<Timestamp>,
+    provider: Option<Arc<str>>,
+    feedback: Feedback,
+}
+
+/// A fault of our own.
+pub(super) enum Setback {
+    Database(store::Error),
+    /// Trying again would not help.
+    Broken(String),
+}
+
+impl From<store::Error> for Setback {
+    fn from(error: store::Error) -> Self {
+        if error.is_about_the_data() { Self::Broken(error.to_string()) } else { Self::Database(error) }
+    }
+}
+
+impl From<Unreadable> for Setback {
+    fn from(error: Unreadable) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+impl From<tokio::task::JoinError> for Setback {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+impl Worker for Courier {
+    type Job = MailJob;
+
+    fn limits(&self, lane: &Arc<str>) -> Limits {
+        let config = &self.service.config;
+        let limit_of = |name: Option<&str>| {
+            config.provider_limits.iter().find(|limit| limit.provider.as_ref().map(|name| name.as_str()) == name)
+        };
+        let limit = limit_of(Some(lane)).or_else(|| limit_of(None).filter(|_| &**lane != SIMULATOR_DOMAIN));
+        Limits { interval: limit.map(|limit| limit.rate.interval()), ..Limits::NONE }
+    }
+
+    async fn claim(&self, claim: Claim<Arc<str>>) {
+        self.service.store.claim_mail(claim).await;
+    }
+
+    async fn perform(&self, mut job: MailJob, struggling: bool) -> Feedback {
+        if !self.service.store.still_holds(job.owner).await {
+            return Feedback::None;
+        }
+        let Ending { facts, again_at, provider, feedback } = match self.attempt(&mut job, struggling).await {
+            Ok(ending) => ending,
+            Err(Setback::Database(error)) => {
+                tracing::warn!(email = %job.recipient.email, %error, "cannot read an email; it stays in the queue");
+                Ending { again_at: Some(self.service.clock.now() + PAUSE_WITHOUT_DATABASE), ..Ending::default() }
+            }
+            Err(Setback::Broken(problem)) => {
+                tracing::error!(email = %job.recipient.email, problem, "an email cannot be sent");
+                self.failure(Reason::Internal, Some(problem))
+            }
+        };
+        let outcome = Outcome::new(job.recipient, facts);
+        self.service
+            .store
+            .record_in_time(Outcome { attempt: Some(AttemptEnd { job, again_at }), provider, ..outcome })
+            .await;
+        feedback
+    }
+}
+
+impl Courier {
+    pub fn new(service: Arc<Service>) -> Self {
+        Self { service, large_bodies: LargeBodies::new(), policies: Policies::new() }
+    }
+
+    fn failure(&self, reason: Reason, detail: Option<String>) -> Ending {
+        let fact = Fact::new(EventType::Failed, self.service.clock.now(), Details::answer(Some(reason), None, detail));
+        Ending { facts: vec![fact], ..Ending::default() }
+    }
+
+    fn expiry(&self, email: &Email) -> Timestamp {
+        email.scheduled_at.unwrap_or(email.id.created_at()) + self.service.config.mail_lifetime
+    }
+
+    async fn attempt(&self, job: &mut MailJob, struggling: bool) -> Result<Ending, Setback> {
+        let service = &*self.service;
+        let outgoing = service.store.outgoing(job.recipient).await?.filter(|outgoing| !outgoing.progress.is_settled());
+        let Some(Outgoing { email, address, is_suppressed, body, .. }) = outgoing else { return Ok(Ending::default()) };
+        let address = Address::parse(&address).map_err(|problem| Setback::Broken(format!("the address {problem}")))?;
+        if is_suppressed {
+            return Ok(self.failure(Reason::Suppressed, None));
+        }
+        if simulator::takes(service, &address) {
+            let facts = simulator::facts(&address, job.attempts, service.clock.now());
+            return Ok(self.conclude(job, &email, facts, Feedback::Fine));
+        }
+        let domain = service.store.directory().domain_named(email.project, &email.sender_domain).cloned();
+        let Some(domain) = domain.filter(|domain| domain.verified) else {
+            return Ok(self.failure(Reason::DomainNotVerified, None));
+        };
+        if service.store.signer_of(&domain).is_none() {
+            return Err(Setback::Broken(format!("the DKIM key of {} is damaged", domain.name)));
+        }
+        if let Some(moved) = self.change_lane(job, &address).await {
+            return Ok(moved);
+        }
+        // A last try each would take a dead provider's whole backlog days to expire.
+        if struggling && service.clock.now() >= self.expiry(&email) {
+            return Ok(self.failure(Reason::Expired, Some(format!("{} took no mail in time", job.lane))));
+        }
+
+        let policy = self.policies.of(service, address.domain(), job.attempts > 0).await?;
+        let (email, recipient) = (Arc::new(email), job.recipient);
+        let (Copy { return_path, token, message }, _loan) = match body {
+            Some(stored) => {
+                (copy::make(service, &email, recipient, address.as_str(), &Body::from_stored(&stored)?), None)
+            }
+            None => {
+                let loan = self.large_bodies.borrow(&service.store, &email).await?;
+                let (service, email, to, body) =
+                    (self.service.clone(), email.clone(), address.clone(), loan.body.clone());
+                let make = move || copy::make(&service, &email, recipient, to.as_str(), &body);
+                (tokio::task::spawn_blocking(make).await?, Some(loan))
+            }
+        };
+        let parcel = Parcel {
+            return_path: &return_path,
+            recipient: &address,
+            envelope_id: &token,
+            message: &message,
+            control_name: &format!("{}._domainkey.{}", domain.selector, domain.name),
+            policy: policy.as_deref(),
+        };
+        let handover = self.hand_over(job, parcel).await;
+        let Handover { judgement, congested, .. } = &handover;
+        tracing::debug!(email = %email.id, lane = %job.lane, verdict = ?judgement.verdict, rule = judgement.rule, "attempt");
+        let feedback = if *congested { Feedback::Congested } else { Feedback::Fine };
+        Ok(self.conclude(job, &email, self.facts_of(handover), feedback))
+    }
+
+    /// Mail waits under its domain's name until the provider is known, and then joins the provider's other mail.
+    async fn change_lane(&self, job: &mut MailJob, address: &Address) -> Option<Ending> {
+        let is_unplaced = *job.lane == *address.domain().as_str() || &*job.lane == RELAY_LANE;
+        if !is_unplaced || self.service.config.relay_url.is_some() {
+            return None;
+        }
+        let provider = self.service.network.transport.provider(address.domain()).await;
+        (std::mem::replace(&mut job.lane, provider.clone()) != provider).then(|| Ending {
+            // Long overdue, so that it keeps its place before the mail that came after it.
+            again_at: Some(job.recipient.email.created_at()),
+            provider: Some(provider),
+            ..Ending::default()
+        })
+    }
+
+    async fn hand_over(&self, job: &MailJob, parcel: Parcel<'_>) -> Handover {
+        let (tell, transmitted) = oneshot::channel();
+        let mut delivery = pin!(self.service.network.transport.deliver(parcel, || tell.send(()).unwrap_or_default()));
+        let answer_is_slow = async {
+            transmitted.await.ok().filter(|()| self.service.config.relay_url.is_none())?;
+            let sent = Fact::new(EventType::Sent, self.service.clock.now(), Details::default());
+            tokio::time::sleep(SENT_WAITS).await;
+            Some(sent)
+        };
+        tokio::select! {
+            biased;
+            handover = &mut delivery => handover,
+            Some(sent) = answer_is_slow => {
+                self.service.store.record_in_time(Outcome::new(job.recipient, vec![sent])).await;
+                delivery.await
+            }
+        }
+    }
+
+    fn facts_of(&self, Handover { judgement, smtp, detail, transmitted, .. }: Handover) -> Vec<Fact> {
+        let (config, now) = (&self.service.config, self.service.clock.now());
+        let kind = match judgement.verdict {
+            Verdict::Delivered => EventType::Delivered,
+            Verdict::Bounced => EventType::Bounced,
+            Verdict::Rejected => EventType::Rejected,
+            _ => EventType::Deferred,
+        };
+        let answer = Fact::new(kind, now, Details::answer(judgement.reason, smtp, detail));
+        let sent = |details| Fact::new(EventType::Sent, now, details);
+        match (config.relay_url.as_ref().map(|_| config.relay_delivered), kind) {
+            (None, _) if transmitted => vec![sent(Details::default()), answer],
+            (Some(RelayDelivered::OnReport), EventType::Delivered) => vec![sent(answer.details)],
+            (Some(RelayDelivered::OnAccept), EventType::Delivered) => vec![sent(answer.details.clone()), answer],
+            _ => vec![answer],
+        }
+    }
+
+    /// A temporary failure is tried again, for the last time at the end of the email's life.
+    fn conclude(&self, job: &mut MailJob, email: &Email, mut facts: Vec<Fact>, feedback: Feedback) -> Ending {
+        job.attempts += 1;
+        let mut again_at = None;
+        if let Some(deferral) = facts.last_mut().filter(|fact| fact.kind == EventType::Deferred) {
+            if deferral.at < self.expiry(email) {
+                let wait = spread(self.service.config.mail_retries.repeating_wait_after(job.attempts), fastrand::f64());
+                again_at = Some(self.expiry(email).min(deferral.at + wait));
+            } else {
+                (deferral.kind, deferral.details.reason) = (EventType::Failed, Some(Reason::Expired.to_string()));
+            }
+        }
+        Ending { facts, again_at, provider: None, feedback }
+    }
+}

@@ -1,0 +1,13 @@
+//! An email's way out: it is accepted into the queue, and then each recipient's copy is made, signed and handed over.
+
+mod accept;
+mod bodies;
+pub mod copy;
+mod courier;
+pub mod domains;
+pub mod labels;
+mod policies;
+pub mod simulator;
+
+pub use self::accept::{MAX_RECIPIENTS, Order, Tracking, accept, idempotency, prepare, schedule};
+pub use self::courier::{Courier, RELAY_LANE, tuning};

@@ -1,0 +1,59 @@
+//! What every part of a serving node shares.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::net::dns::Dns;
+use crate::net::guard::Guard;
+use crate::net::http_client::HttpClient;
+use crate::net::tls::Trust;
+use crate::store::Store;
+use crate::transport::{self, Transport};
+
+pub struct Service {
+    pub config: Config,
+    pub clock: Clock,
+    pub store: Arc<Store>,
+    pub network: Network,
+    /// Cancelled when the shutdown begins: nothing new is started, and long polls end.
+    pub stopping: CancellationToken,
+}
+
+/// The ways out, as the settings shape them.
+pub struct Network {
+    /// Our own name in SMTP.
+    pub hostname: String,
+    pub dns: Dns,
+    pub guard: Guard,
+    pub http: HttpClient,
+    pub transport: Transport,
+}
+
+impl Network {
+    pub fn new(config: &Config) -> anyhow::Result<Self> {
+        let hostname = config.hostname.clone().unwrap_or_else(machine_name);
+        let (dns, trust) = (Dns::new(&config.dns_servers)?, Trust::load(config.extra_ca.as_deref())?);
+        let mut allowed = config.allow_networks.clone();
+        if config.storage.dev {
+            allowed.extend(["127.0.0.0/8".parse::<ipnet::IpNet>()?, "::1/128".parse()?]);
+        }
+        let guard = Guard::new(allowed);
+        let settings = transport::Settings {
+            hostname: hostname.clone(),
+            mx_port: config.mx_port,
+            mta_sts_port: config.mta_sts_port,
+            source_ip: config.source_ip,
+            use_ipv6: config.public_ips.iter().any(|ip| ip.is_ipv6()),
+            relay: config.relay_url.clone(),
+        };
+        let (http, transport) = (HttpClient::new(&dns, &guard, &trust), Transport::new(settings, &dns, &guard, &trust));
+        Ok(Self { hostname, dns, guard, http, transport })
+    }
+}
+
+pub fn machine_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().to_lowercase()
+}

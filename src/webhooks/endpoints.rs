@@ -1,0 +1,171 @@
+//! Making and changing endpoints. A secret is given out once, by the operation that makes it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::header::{HeaderName, HeaderValue};
+use synapsea_core::event::{EventType, EventTypes};
+use synapsea_core::id::{DeliveryId, EmailId, EndpointId, ProjectId};
+use synapsea_core::signature::Secret;
+
+use super::{TUNING, request, sample};
+use crate::error::{Error, Result, quoted};
+use crate::keyring::random;
+use crate::service::Service;
+use crate::store::endpoints::{Endpoint, Previous, Secrets};
+
+const MAX_PER_PROJECT: usize = 200;
+const MAX_URL: usize = 2048;
+const MAX_HEADERS: usize = 20;
+const MAX_HEADER_BYTES: usize = 8192;
+const MAX_RATE: u32 = 100_000;
+const OVERLAP: Duration = Duration::from_hours(24);
+const MAX_PREVIOUS_SECRETS: usize = 3;
+
+/// What is `None` stays as it is.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub url: Option<String>,
+    pub types: Option<Vec<EventType>>,
+    pub paused: Option<bool>,
+    /// Replaces them all.
+    pub headers: Option<BTreeMap<String, String>>,
+    pub max_concurrency: Option<Option<u32>>,
+    pub rate_limit: Option<Option<u32>>,
+}
+
+impl Changes {
+    /// Checks the changes, and gives what applies them.
+    fn checked(self, service: &Service) -> Result<impl FnOnce(&mut Endpoint) + use<>> {
+        let url = self.url.map(|url| parse_url(service, &url)).transpose()?;
+        let headers = self.headers.map(check_headers).transpose()?;
+        if self.types.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::invalid("events", "must name at least one type; leave it out for the usual eight"));
+        }
+        let most_at_once = TUNING.max_concurrency as u32;
+        for (field, limit, most) in
+            [("max_concurrency", self.max_concurrency, most_at_once), ("rate_limit", self.rate_limit, MAX_RATE)]
+        {
+            if limit.flatten().is_some_and(|limit| !(1..=most).contains(&limit)) {
+                return Err(Error::invalid(field, format!("must be from 1 to {most}, or null for no limit")));
+            }
+        }
+        fn set<T>(place: &mut T, value: Option<T>) {
+            value.into_iter().for_each(|value| *place = value);
+        }
+        Ok(move |endpoint: &mut Endpoint| {
+            set(&mut endpoint.url, url);
+            set(&mut endpoint.types, self.types.map(EventTypes::from_iter));
+            set(&mut endpoint.paused, self.paused);
+            set(&mut endpoint.secrets.headers, headers);
+            set(&mut endpoint.max_concurrency, self.max_concurrency);
+            set(&mut endpoint.rate_limit, self.rate_limit);
+        })
+    }
+}
+
+fn parse_url(service: &Service, text: &str) -> Result<hyper::Uri> {
+    let refuse = |problem: &str| Error::invalid("endpoint", problem);
+    let not_a_url =
+        || refuse("must be an http(s) URL of at most 2048 characters, such as https://example.com/webhooks/mail");
+    let url = text.parse::<url::Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.filter(|url| url.as_str().len() <= MAX_URL).ok_or_else(not_a_url)?;
+    if url.authority().contains('@') {
+        return Err(refuse("must not hold a password, since it is shown; put an Authorization header in `headers`"));
+    }
+    service.network.guard.check_url(&url).map_err(|forbidden| refuse(&format!("is refused: {forbidden}")))?;
+    url.set_fragment(None);
+    url.as_str().parse().map_err(|_| not_a_url())
+}
+
+fn check_headers(headers: BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+    let refuse = |problem: String| Err(Error::invalid("headers", problem));
+    let size: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+    if headers.len() > MAX_HEADERS || size > MAX_HEADER_BYTES {
+        return refuse(format!("may have {MAX_HEADERS} headers and {MAX_HEADER_BYTES} bytes in all"));
+    }
+    for (name, value) in &headers {
+        match HeaderName::try_from(name) {
+            Err(_) => return refuse(format!("has {}, which is not a header name", quoted(name))),
+            Ok(name) if request::is_reserved(name.as_str()) => {
+                return refuse(format!("has {name}, which Synapsea sets itself"));
+            }
+            Ok(_) if !value.is_ascii() || HeaderValue::try_from(value).is_err() => {
+                return refuse(format!("has a value for {name} that is not one line of ASCII"));
+            }
+            Ok(_) => {}
+        }
+    }
+    Ok(headers)
+}
+
+fn new_secret() -> Secret {
+    Secret::from_bytes(&random::<32>())
+}
+
+pub async fn find(service: &Service, project: ProjectId, id: EndpointId) -> Result<Arc<Endpoint>> {
+    let directory = service.store.refresh_directory().await?;
+    directory.endpoint(id).filter(|endpoint| endpoint.project == project).cloned().ok_or(Error::NotFound("webhook"))
+}
+
+pub async fn create(service: &Service, project: ProjectId, url: String, changes: Changes) -> Result<Endpoint> {
+    let apply = Changes { url: Some(url), ..changes }.checked(service)?;
+    if service.store.directory().endpoints_of(project).len() >= MAX_PER_PROJECT {
+        return Err(Error::Conflict(format!("a project can have {MAX_PER_PROJECT} webhooks; remove one first")));
+    }
+    let mut endpoint = Endpoint {
+        id: EndpointId(service.store.database.new_id()),
+        project,
+        url: hyper::Uri::default(),
+        types: EventTypes::DEFAULT,
+        paused: false,
+        max_concurrency: None,
+        rate_limit: None,
+        secrets: Secrets { current: new_secret(), previous: Vec::new(), headers: BTreeMap::new() },
+    };
+    apply(&mut endpoint);
+    service.store.add_endpoint(&endpoint).await?;
+    Ok(endpoint)
+}
+
+pub async fn change(service: &Service, endpoint: &Endpoint, changes: Changes) -> Result<Endpoint> {
+    service.store.change_endpoint(endpoint.id, changes.checked(service)?).await?.ok_or(Error::NotFound("webhook"))
+}
+
+/// Makes a new secret. The old one goes on working for 24 hours, unless it has leaked and `overlap` is off.
+pub async fn rotate(service: &Service, endpoint: &Endpoint, overlap: bool) -> Result<Endpoint> {
+    let now = service.clock.now();
+    let rotate = |Endpoint { secrets: Secrets { current, previous, .. }, .. }: &mut Endpoint| {
+        previous.retain(|old| old.expires_at > now);
+        if previous.len() >= MAX_PREVIOUS_SECRETS {
+            previous.remove(usize::from(previous[0].preferred));
+        }
+        let preferred = !previous.iter().any(|old| old.preferred);
+        previous.push(Previous {
+            secret: std::mem::replace(current, new_secret()),
+            expires_at: now + OVERLAP,
+            preferred,
+        });
+        previous.retain(|_| overlap);
+    };
+    service.store.change_endpoint(endpoint.id, rotate).await?.ok_or(Error::NotFound("webhook"))
+}
+
+/// Notes the secret that has just worked. If the note is lost, the next attempt finds out again.
+pub(super) async fn prefer(service: &Service, id: EndpointId, working: &Secret) {
+    let is_working = |secret: &Secret| secret.reveal() == working.reveal();
+    let is_noted = |endpoint: &Arc<Endpoint>| is_working(endpoint.secrets.live(service.clock.now())[0]);
+    if !service.store.directory().endpoint(id).is_some_and(is_noted) {
+        let note = |endpoint: &mut Endpoint| {
+            endpoint.secrets.previous.iter_mut().for_each(|old| old.preferred = is_working(&old.secret));
+        };
+        let _ = service.store.change_endpoint(id, note).await;
+    }
+}
+
+/// Sends a made-up event, whether or not the endpoint has asked for its type.
+pub async fn send_test(service: &Service, endpoint: &Endpoint, kind: EventType) -> Result<DeliveryId> {
+    let data = sample::data(kind, EmailId(service.store.database.new_id()), service.clock.now());
+    Ok(DeliveryId { event: service.store.send_test_event(endpoint.id, kind, data).await?, endpoint: endpoint.id })
+}

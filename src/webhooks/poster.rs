@@ -1,0 +1,138 @@
+//! One attempt at one delivery: sign, POST, and record the answer with what is to happen next.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hyper::StatusCode;
+use hyper::header::LOCATION;
+use synapsea_core::id::EndpointId;
+use synapsea_core::schedule::spread;
+use synapsea_core::signature::Secret;
+
+use super::{endpoints, request};
+use crate::error::quoted;
+use crate::net::http_client::{Answer, HttpError};
+use crate::queue::{Claim, Feedback, Limits, Tuning, Worker};
+use crate::service::Service;
+use crate::store::deliveries::{Attempt, AttemptResult, DeliveryJob, DeliveryStatus};
+use crate::store::endpoints::Endpoint;
+
+/// The retry schedule is a promise, so a struggling endpoint gets fewer requests at once but never a rest.
+pub const TUNING: Tuning = Tuning {
+    budget: 1024,
+    window: 8192,
+    initial_concurrency: 16,
+    min_concurrency: 4,
+    max_concurrency: 128,
+    max_backoff: Duration::ZERO,
+};
+const RESPONSE_KEPT: usize = 4096;
+
+pub struct Poster {
+    service: Arc<Service>,
+}
+
+impl Worker for Poster {
+    type Job = DeliveryJob;
+
+    fn limits(&self, lane: &EndpointId) -> Limits {
+        let directory = self.service.store.directory();
+        let Some(endpoint) = directory.endpoint(*lane) else { return Limits::NONE };
+        let concurrency = endpoint.max_concurrency.map_or(usize::MAX, |most| most as usize);
+        Limits {
+            concurrency: if endpoint.paused { 0 } else { concurrency },
+            interval: endpoint.rate_limit.and_then(|rate| Duration::from_secs(1).checked_div(rate)),
+        }
+    }
+
+    async fn claim(&self, claim: Claim<EndpointId>) {
+        self.service.store.claim_deliveries(claim).await;
+    }
+
+    async fn perform(&self, job: DeliveryJob, _: bool) -> Feedback {
+        let Service { store, config, clock, .. } = &*self.service;
+        if !store.still_holds(job.owner).await {
+            return Feedback::None;
+        }
+        let Some(endpoint) = store.directory().endpoint(job.id.endpoint).cloned() else { return Feedback::None };
+        let (attempt, feedback) = self.attempt(&endpoint, &job).await;
+
+        let now = clock.now();
+        let (status, due) = match (&attempt.error, config.webhook_retries.wait_after(job.failures + 1)) {
+            (None, _) => (DeliveryStatus::Delivered, now),
+            // The database keeps whole milliseconds, and a retry is never early.
+            (_, Some(wait)) => {
+                (DeliveryStatus::Pending, now + spread(wait, fastrand::f64()) + Duration::from_millis(1))
+            }
+            (_, None) => (DeliveryStatus::Failed, now),
+        };
+        tracing::debug!(delivery = %job.id, %status, error = attempt.error, "attempt");
+        store.record_attempt(AttemptResult::new(&job, attempt, status, due)).await;
+        feedback
+    }
+}
+
+impl Poster {
+    pub fn new(service: Arc<Service>) -> Self {
+        Self { service }
+    }
+
+    /// During a rotation, a receiver that refuses one secret is offered the other at once.
+    async fn attempt(&self, endpoint: &Endpoint, job: &DeliveryJob) -> (Attempt, Feedback) {
+        let (began, live) = (Instant::now(), endpoint.secrets.live(self.service.clock.now()));
+        let (mut attempt, mut feedback) = Default::default();
+        for (index, secret) in live.iter().enumerate() {
+            (attempt, feedback) = self.post(endpoint, job, secret, &live).await;
+            if index > 0 && attempt.error.is_none() {
+                endpoints::prefer(&self.service, endpoint.id, secret).await;
+            }
+            if !matches!(attempt.status_code, Some(400 | 401 | 403)) {
+                break;
+            }
+        }
+        (Attempt { duration_ms: began.elapsed().as_millis().try_into().unwrap_or(u32::MAX), ..attempt }, feedback)
+    }
+
+    async fn post(
+        &self,
+        endpoint: &Endpoint,
+        job: &DeliveryJob,
+        secret: &Secret,
+        live: &[&Secret],
+    ) -> (Attempt, Feedback) {
+        let Service { network, config, clock, .. } = &*self.service;
+        let signed = request::sign(job.id.event, &job.body, clock.now().as_second(), secret, live);
+        let answer =
+            match request::build(&endpoint.url, &endpoint.secrets.headers, job.id.event, &signed, job.body.clone()) {
+                Ok(request) => network.http.send(request, config.webhook_timeout, RESPONSE_KEPT).await,
+                Err(error) => Err(HttpError::Other(error.to_string())),
+            };
+        match answer {
+            Ok(answer) => {
+                let is_overloaded = matches!(answer.status.as_u16(), 429 | 502..=504);
+                let (status_code, response) =
+                    (Some(answer.status.as_u16()), String::from_utf8_lossy(&answer.body).into());
+                let attempt = Attempt { status_code, response, error: complaint(&answer), ..signed };
+                (attempt, if is_overloaded { Feedback::Congested } else { Feedback::Fine })
+            }
+            Err(error) => {
+                let feedback = if error.is_timeout() { Feedback::Congested } else { Feedback::None };
+                (Attempt { error: Some(error.to_string()), ..signed }, feedback)
+            }
+        }
+    }
+}
+
+/// What is wrong with an answer, in plain words.
+fn complaint(Answer { status, headers, .. }: &Answer) -> Option<String> {
+    let location = headers.get(LOCATION).filter(|_| status.is_redirection());
+    match (location, StatusCode::canonical_reason(status)) {
+        _ if status.is_success() => None,
+        (Some(target), _) => {
+            let target = quoted(&String::from_utf8_lossy(target.as_bytes()));
+            Some(format!("redirected to {target}; redirects are not followed, so use the final URL"))
+        }
+        (None, Some(_)) => Some(format!("answered {status}")),
+        (None, None) => Some(format!("answered {}", status.as_u16())),
+    }
+}

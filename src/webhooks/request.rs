@@ -1,0 +1,71 @@
+//! The request of one attempt. It satisfies the `X-Synapsea-Signature` scheme and Standard Webhooks at once.
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::{Request, Uri};
+use synapsea_core::id::EventId;
+use synapsea_core::signature::{SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER};
+
+use crate::store::deliveries::Attempt;
+use crate::store::endpoints::Endpoint;
+
+const USER_AGENT: &str = concat!("Synapsea/", env!("CARGO_PKG_VERSION"));
+/// What stands for the value of a custom header, which is as secret as the signing secret.
+pub const HIDDEN: &str = "(hidden)";
+
+/// Signs with `secret`; `webhook-signature` gets a signature from each of `live`.
+pub fn sign(event: EventId, body: &[u8], timestamp: i64, secret: &Secret, live: &[&Secret]) -> Attempt {
+    let id = event.to_string();
+    let standard: Vec<String> = live.iter().map(|secret| secret.sign_standard(&id, timestamp, body)).collect();
+    Attempt {
+        timestamp,
+        signature: secret.sign(timestamp, body),
+        standard_signature: standard.join(" "),
+        ..Attempt::default()
+    }
+}
+
+/// The headers that every endpoint gets, apart from `Host` and `Content-Length`.
+fn own_headers(event: EventId, attempt: &Attempt) -> [(&'static str, String); 10] {
+    let (id, timestamp) = (event.to_string(), attempt.timestamp.to_string());
+    [
+        ("content-type", "application/json".to_owned()),
+        ("user-agent", USER_AGENT.to_owned()),
+        (TIMESTAMP_HEADER, timestamp.clone()),
+        (SIGNATURE_HEADER, attempt.signature.clone()),
+        ("webhook-id", id.clone()),
+        ("webhook-timestamp", timestamp.clone()),
+        ("webhook-signature", attempt.standard_signature.clone()),
+        // The same three under the names that handlers written for Resend and Svix read.
+        ("svix-id", id),
+        ("svix-timestamp", timestamp),
+        ("svix-signature", attempt.standard_signature.clone()),
+    ]
+}
+
+pub fn build<'a>(
+    url: &Uri,
+    custom_headers: impl IntoIterator<Item = (&'a String, &'a String)>,
+    event: EventId,
+    attempt: &Attempt,
+    body: Bytes,
+) -> Result<Request<Full<Bytes>>, hyper::http::Error> {
+    let request = Request::post(url.clone());
+    let request =
+        own_headers(event, attempt).into_iter().fold(request, |request, (name, value)| request.header(name, value));
+    custom_headers.into_iter().fold(request, |request, (name, value)| request.header(name, value)).body(Full::new(body))
+}
+
+/// An attempt's headers for people to read.
+pub fn shown_headers(endpoint: &Endpoint, event: EventId, attempt: &Attempt) -> Vec<(String, String)> {
+    let own = own_headers(event, attempt).map(|(name, value)| (name.to_owned(), value));
+    own.into_iter().chain(endpoint.secrets.headers.keys().map(|name| (name.clone(), HIDDEN.to_owned()))).collect()
+}
+
+/// Whether a custom header of this lower-case name would clash with ours, or with HTTP itself.
+pub fn is_reserved(name: &str) -> bool {
+    const NAMES: [&str; 9] =
+        ["host", "user-agent", "connection", "transfer-encoding", "te", "trailer", "upgrade", "expect", "keep-alive"];
+    NAMES.contains(&name)
+        || ["content-", "x-synapsea-", "webhook-", "svix-"].iter().any(|start| name.starts_with(start))
+}
