@@ -4,5 +4,6 @@
 
 pub mod lab;
 mod net;
+mod sending;
 mod smtp_server;
 mod transport;

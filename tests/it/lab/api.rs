@@ -1,0 +1,188 @@
+//! A node as its users see it: a URL and a key.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::{HeaderMap, Request};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use serde_json::{Value, json};
+
+use super::dns::DnsServer;
+use super::endpoint::Receiver;
+use super::{PUBLIC_URL, eventually};
+
+#[derive(Clone)]
+pub struct Api {
+    pub url: String,
+    pub key: String,
+    client: Client<HttpConnector, Full<Bytes>>,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Response {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into()
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+}
+
+/// A receiver that has been added as a webhook.
+pub struct Hook {
+    pub receiver: Receiver,
+    /// `/webhooks/wh_…`
+    pub path: String,
+    pub secret: String,
+}
+
+impl Deref for Hook {
+    type Target = Receiver;
+
+    fn deref(&self) -> &Receiver {
+        &self.receiver
+    }
+}
+
+/// A sound email from `shop.test`, with `fields` on top.
+pub fn email(to: impl Into<Value>, fields: Value) -> Value {
+    merged(
+        json!({"from": "Shop <orders@shop.test>", "to": to.into(), "subject": "Your order", "text": "Thank you."}),
+        fields,
+    )
+}
+
+fn merged(mut object: Value, fields: Value) -> Value {
+    object.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    object
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+impl Api {
+    pub fn new(url: String, key: String) -> Self {
+        Self { url, key, client: Client::builder(TokioExecutor::new()).build_http() }
+    }
+
+    pub fn with_key(&self, key: &str) -> Self {
+        Self { key: key.to_owned(), ..self.clone() }
+    }
+
+    /// Any path, with only these headers. `None` if no whole answer came.
+    pub async fn try_fetch(&self, method: &str, path: &str, headers: &[(&str, &str)], body: Bytes) -> Option<Response> {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        let exchange = async {
+            let (head, body) = self.client.request(request.body(Full::new(body)).unwrap()).await.ok()?.into_parts();
+            Some(Response {
+                status: head.status.as_u16(),
+                headers: head.headers,
+                body: body.collect().await.ok()?.to_bytes(),
+            })
+        };
+        tokio::time::timeout(Duration::from_mins(1), exchange).await.ok()?
+    }
+
+    pub async fn fetch(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Response {
+        self.try_fetch(method, path, headers, body.into())
+            .await
+            .unwrap_or_else(|| panic!("no answer to {method} {path}"))
+    }
+
+    /// Follows a link from an email.
+    pub async fn visit(&self, method: &str, link: &str, headers: &[(&str, &str)]) -> Response {
+        self.fetch(method, link.strip_prefix(PUBLIC_URL).unwrap(), headers, "").await
+    }
+
+    /// A path under `/v1`, with the key.
+    pub async fn call(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Response {
+        let bearer = format!("Bearer {}", self.key);
+        self.fetch(method, &format!("/v1{path}"), &[&[("authorization", &*bearer)], headers].concat(), body).await
+    }
+
+    pub async fn request(&self, method: &str, path: &str, body: Value) -> Response {
+        self.call(method, path, &[], body.to_string()).await
+    }
+
+    /// The JSON of a request that must succeed.
+    pub async fn ok(&self, method: &str, path: &str, body: Value) -> Value {
+        let response = self.request(method, path, body).await;
+        assert_eq!(response.status, 200, "{method} {path}: {}", response.text());
+        response.json()
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        self.ok("GET", path, json!({})).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Value {
+        self.ok("POST", path, body).await
+    }
+
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        self.get(path).await["data"].as_array().unwrap().clone()
+    }
+
+    pub async fn send(&self, to: impl Into<Value>, fields: Value) -> Value {
+        self.post("/emails", email(to, fields)).await
+    }
+
+    /// Adds a domain, publishes its records and has it verified.
+    pub async fn add_domain(&self, dns: &DnsServer, name: &str) -> Value {
+        let domain = self.post("/domains", json!({"name": name})).await;
+        dns.publish(&domain);
+        let domain = self.post(&format!("/domains/{}/verify", text(&domain["id"])), json!({})).await;
+        assert_eq!(domain["status"], "verified", "{domain}");
+        domain
+    }
+
+    /// A new receiver as a webhook with these settings.
+    pub async fn hook(&self, fields: Value) -> Hook {
+        let receiver = Receiver::start().await;
+        let made = self.post("/webhooks", merged(json!({"endpoint": receiver.url()}), fields)).await;
+        Hook {
+            receiver,
+            path: format!("/webhooks/{}", text(&made["id"])),
+            secret: text(&made["signing_secret"]).into(),
+        }
+    }
+
+    /// Waits until the hook has exactly `count` deliveries of this status, at most 100, and gives them.
+    pub async fn deliveries(&self, hook: &Hook, status: &str, count: usize) -> Vec<Value> {
+        let path = format!("{}/deliveries?status={status}&limit=100", hook.path);
+        eventually(&format!("{count} {status} deliveries"), async || {
+            Some(self.list(&path).await).filter(|all| all.len() == count)
+        })
+        .await
+    }
+
+    pub async fn is_suppressed(&self, address: &str) -> bool {
+        let address = percent_encoding::utf8_percent_encode(address, percent_encoding::NON_ALPHANUMERIC);
+        let status = self.request("GET", &format!("/suppressions/{address}"), json!({})).await.status;
+        assert!([200, 404].contains(&status));
+        status == 200
+    }
+}
+
+impl DnsServer {
+    /// Adds the records of a domain as the API gave it.
+    pub fn publish(&self, domain: &Value) {
+        for record in domain["records"].as_array().unwrap() {
+            let priority = record["priority"].as_u64().map(|priority| format!("{priority} ")).unwrap_or_default();
+            self.add(text(&record["name"]), text(&record["type"]), &format!("{priority}{}", text(&record["value"])));
+        }
+    }
+}
