@@ -13,6 +13,7 @@ pub mod queue;
 pub mod sending;
 pub mod service;
 pub mod smtp;
+pub mod stop_list;
 pub mod store;
 pub mod transport;
 pub mod webhooks;

@@ -11,6 +11,7 @@ mod output;
 mod problem;
 mod send;
 mod suppressions;
+mod unsubscribes;
 mod webhooks;
 
 use std::sync::Arc;
@@ -39,7 +40,8 @@ fn routes() -> Routes {
         .merge(webhooks::routes())
         .merge(deliveries::routes())
         .merge(events::routes())
-        .merge(suppressions::routes());
+        .merge(suppressions::routes())
+        .merge(unsubscribes::routes());
     Routes::with_openapi(<Document as utoipa::OpenApi>::openapi()).nest("/v1", v1)
 }
 

@@ -1,10 +1,14 @@
 //! The stop-list.
 
 use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use synapsea_core::address::Address;
 use synapsea_core::id::SuppressionId;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -13,12 +17,15 @@ use super::input::{Input, Named, Params, Time, field};
 use super::output::{List, Reference, Window};
 use super::problem::{Problem, Reply};
 use crate::error::Error;
+use crate::stop_list::{self, Imported, MAX_UPLOAD, Search, Upload};
 use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, SIMULATOR_DOMAIN, Scope};
 
 pub fn routes() -> Routes {
     Routes::new()
-        .routes(routes!(add_suppression, list_suppressions))
+        .routes(routes!(add_suppression, list_suppressions, remove_suppressions))
+        .routes(routes!(import_suppressions))
+        .routes(routes!(export_suppressions))
         .routes(routes!(get_suppression, delete_suppression))
 }
 
@@ -77,13 +84,104 @@ async fn add_suppression(caller: Caller, Input(new): Input<NewSuppression>) -> R
     get_suppression(caller, Named(new.email)).await
 }
 
-/// List the stop-list
-#[utoipa::path(get, path = "/suppressions", tag = "stop-list", params(Window),
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Filters {
+    /// The start of an address, or `@` and a domain.
+    search: Option<String>,
+    domain: Option<String>,
+    origin: Option<Origin>,
+    /// Only entries made at or after this time.
+    since: Option<Time>,
+    /// Only entries made before this time.
+    until: Option<Time>,
+}
+
+impl From<Filters> for Search {
+    fn from(Filters { search, domain, origin, since, until }: Filters) -> Self {
+        Self { text: search, domain, origin, since: since.map(|time| time.0), until: until.map(|time| time.0) }
+    }
+}
+
+/// Search the stop-list
+///
+/// Unsubscribes are left out unless `origin` asks for them.
+#[utoipa::path(get, path = "/suppressions", tag = "stop-list", params(Window, Filters),
     responses((status = OK, description = "Newest first", body = List<Suppression>)))]
-async fn list_suppressions(caller: Caller, Params(window): Params<Window>) -> Reply<List<Suppression>> {
+async fn list_suppressions(
+    Caller { service, project }: Caller,
+    Params(window): Params<Window>,
+    Params(filters): Params<Filters>,
+) -> Reply<List<Suppression>> {
     let paging = window.paging(|id: SuppressionId| id.0)?;
-    let page = caller.service.store.suppressions(caller.project, &EntryFilter::default(), paging).await?;
+    let page = stop_list::find(&service, project, &filters.into(), paging).await?;
     Ok(Json(page.map(Suppression::from).into()))
+}
+
+/// A misspelled condition must not widen a removal, so unknown ones are refused.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Removal {
+    domain: Option<String>,
+    /// `bounce` if left out, so that complaints are removed only on purpose.
+    origin: Option<Origin>,
+    since: Option<Time>,
+    until: Option<Time>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Removed {
+    removed: u64,
+}
+
+/// Remove entries in bulk
+///
+/// For the day a provider wrongly says that everyone is unknown. It needs `domain`, `since` or `until`.
+#[utoipa::path(delete, path = "/suppressions", tag = "stop-list", params(Removal),
+    responses((status = OK, description = "How many were removed", body = Removed)))]
+async fn remove_suppressions(Caller { service, project }: Caller, Params(removal): Params<Removal>) -> Reply<Removed> {
+    let Removal { domain, origin, since, until } = removal;
+    let filters = Filters { search: None, domain, origin: origin.or(Some(Origin::Bounce)), since, until };
+    Ok(Json(Removed { removed: stop_list::remove(&service, project, &filters.into()).await? }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Choice {
+    /// The heading of the address column, or its number from 1, where the file leaves a doubt.
+    column: Option<String>,
+}
+
+/// Import addresses
+///
+/// The body is a plain list, another provider's CSV or an export, of up to 256 MB.
+#[utoipa::path(post, path = "/suppressions/import", tag = "stop-list", params(Choice),
+    request_body(content = String, content_type = "text/csv"),
+    responses((status = OK, description = "What became of the rows", body = Imported)))]
+async fn import_suppressions(
+    Caller { service, project }: Caller,
+    Params(Choice { column }): Params<Choice>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply<Imported> {
+    if headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
+        return Err(Problem::invalid("send the file itself as the body, not a form: curl --data-binary @list.csv"));
+    }
+    if body.size_hint().lower() > MAX_UPLOAD as u64 {
+        return Err(Upload::too_large().into());
+    }
+    let upload = Upload::receive(&service, body.into_data_stream()).await?;
+    Ok(Json(stop_list::import(service, project, upload, column).await?))
+}
+
+/// Export the stop-list
+///
+/// Unsubscribes are included. The file is safe to open in a spreadsheet, and can be imported again.
+#[utoipa::path(get, path = "/suppressions/export", tag = "stop-list", params(Filters),
+    responses((status = OK, description = "Oldest first", body = String, content_type = "text/csv")))]
+async fn export_suppressions(caller: Caller, Params(filters): Params<Filters>) -> Result<Response, Problem> {
+    Ok(stop_list::export(caller.service, caller.project, &filters.into()).await?)
 }
 
 /// Find out why an address is stop-listed

@@ -6,4 +6,5 @@ pub mod lab;
 mod net;
 mod sending;
 mod smtp_server;
+mod stop_list;
 mod transport;

@@ -25,7 +25,7 @@ pub(super) struct Layout {
     /// Rows above this line are titles and the header.
     pub first_line: u64,
     /// Present in our own export only.
-    pub list_column: Option<usize>,
+    pub export_headings: Option<Vec<String>>,
     /// Nothing tells what a second address in a row would mean.
     pub is_plain_list: bool,
 }
@@ -55,8 +55,8 @@ impl Layout {
             separator: sample.separator,
             column,
             first_line,
-            list_column: headings.iter().position(|heading| is_export && heading == "list"),
             is_plain_list: wanted.is_none() && headings.len() < 2,
+            export_headings: is_export.then_some(headings),
         })
     }
 }

@@ -3,6 +3,7 @@
 //! Below the header, every row that is not empty comes out, as an address or with the reason why it is none. Where the
 //! file can be read in two ways, nothing is guessed.
 
+pub mod export;
 mod layout;
 mod records;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 
 use std::io::{self, Read, Seek};
 
+use self::export::{Exported, unguarded};
 use self::layout::Layout;
 use self::records::{Record, Records};
 use crate::address::{Address, AddressError, Mailbox};
@@ -32,11 +34,11 @@ pub enum ImportError {
 /// A row, with the line of the file that it starts on, counted from 1.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Row {
-    /// `list` is filled only from Synapsea's own export.
+    /// `exported` is filled only from Synapsea's own export.
     Address {
         line: u64,
         address: Address,
-        list: Option<String>,
+        exported: Option<Box<Exported>>,
     },
     Skipped {
         line: u64,
@@ -69,14 +71,11 @@ impl<R: Read> Iterator for Rows<R> {
 fn row(record: &Record, layout: &Layout) -> Option<Row> {
     let line = record.line;
     let skipped = |reason: String| Some(Row::Skipped { line, reason });
-    let cell = |column| {
-        let text = record.cell(column);
-        // The export guards cells against spreadsheets with an apostrophe.
-        layout.list_column.and_then(|_| text.strip_prefix('\'')).unwrap_or(text)
-    };
-    let text = cell(layout.column);
+    let text = record.cell(layout.column);
+    let plain = layout.export_headings.as_ref().map(|_| unguarded(text));
+    let text = plain.as_deref().unwrap_or(text);
 
-    if layout.list_column.is_none() && hides_rows(record, layout) {
+    if layout.export_headings.is_none() && hides_rows(record, layout) {
         return skipped(format!("a quote opened here takes in the rows up to line {}", record.last_line()));
     }
     if line < layout.first_line {
@@ -87,8 +86,8 @@ fn row(record: &Record, layout: &Layout) -> Option<Row> {
     }
     match address(text) {
         Ok(address) => {
-            let list = layout.list_column.map(cell).filter(|list| !list.is_empty()).map(str::to_owned);
-            Some(Row::Address { line, address, list })
+            let exported = layout.export_headings.as_ref().map(|headings| Box::new(exported(record, headings)));
+            Some(Row::Address { line, address, exported })
         }
         Err(_) if text.is_empty() => skipped(format!("column {} is empty", layout.column + 1)),
         Err(_) if text.contains('@') && text.contains(char::REPLACEMENT_CHARACTER) => {
@@ -96,6 +95,21 @@ fn row(record: &Record, layout: &Layout) -> Option<Row> {
         }
         Err(AddressError::Several) => skipped("the cell holds several addresses; give each its own line".to_owned()),
         Err(error) => skipped(format!("{:?} {error}", shortened(text))),
+    }
+}
+
+fn exported(record: &Record, headings: &[String]) -> Exported {
+    let cell = |name: &str| {
+        let column = headings.iter().position(|heading| heading == name)?;
+        Some(unguarded(record.cell(column))).filter(|text| !text.is_empty())
+    };
+    Exported {
+        origin: cell("origin"),
+        list: cell("list"),
+        expires_at: cell("expiresat"),
+        email_id: cell("emailid"),
+        reason: cell("reason"),
+        reply: cell("reply"),
     }
 }
 

@@ -7,8 +7,10 @@ use super::*;
 /// Each row as `line address`, `line address list` or `line: reason`.
 fn rows(file: impl AsRef<[u8]>, column: Option<&str>) -> Result<Vec<String>, ImportError> {
     let show = |row| match row {
-        Row::Address { line, address, list: None } => format!("{line} {}", address.key()),
-        Row::Address { line, address, list: Some(list) } => format!("{line} {} {list}", address.key()),
+        Row::Address { line, address, exported } => match exported.and_then(|exported| exported.list) {
+            Some(list) => format!("{line} {} {list}", address.key()),
+            None => format!("{line} {}", address.key()),
+        },
         Row::Skipped { line, reason } => format!("{line}: {reason}"),
     };
     read(Cursor::new(file), column)?.map(|row| row.map(show)).collect()
@@ -83,6 +85,22 @@ fn our_export_comes_back_with_its_lists() {
     assert_eq!(rows(file, None).unwrap(), ["2 +a@a.test -news", "3 'b@a.test"]);
     assert_eq!(rows(header, None).unwrap(), [""; 0]);
     assert_eq!(rows("email,list\n'b@a.test,news\n", None).unwrap(), ["2 'b@a.test"]);
+}
+
+#[test]
+fn no_exported_text_starts_a_formula_and_all_of_it_reads_back() {
+    let pieces = ["=", "+", "-", "@", "'", "\"", ",", ";", "\t", "\n", " ", "я", "b@b.test"];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..500 {
+        let reply: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).chain(["."]).collect();
+        let mut file = export::HEADER.to_owned();
+        export::write_row(&mut file, ["a@a.test", "bounce", "", "", "", "", "", reply.trim_start()]);
+        let mut cells = file.split([';', '\t', '\n']).map(|cell| cell.trim_start_matches('"'));
+        assert!(!cells.any(|cell| cell.starts_with(['=', '+', '-', '@'])), "{file}");
+        let row = read(Cursor::new(&file), None).unwrap().next();
+        let Some(Ok(Row::Address { exported: Some(exported), .. })) = row else { panic!("{file}") };
+        assert_eq!(exported.reply.unwrap(), reply.trim_start());
+    }
 }
 
 #[test]

@@ -1,0 +1,65 @@
+//! The stop-list as a CSV download, read a page at a time. If the database fails midway the transfer breaks off, so
+//! a part of the list never passes for the whole.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
+use synapsea_core::id::ProjectId;
+use synapsea_core::import::export::{HEADER, write_row};
+
+use super::Search;
+use crate::error::Result;
+use crate::service::Service;
+use crate::store::Paging;
+use crate::store::suppressions::{Entry, EntryFilter};
+
+const PAGE: usize = 1000;
+
+/// Oldest first, and with the unsubscribes unless `search` names another origin.
+pub async fn export(service: Arc<Service>, project: ProjectId, search: &Search) -> Result<Response> {
+    let filter = EntryFilter { with_unsubscribes: true, ..search.filter()? };
+    let start = search.within(Paging { before: Some(0), ..Paging::newest(PAGE) });
+    // Read before the status is sent, so that a database that is down gives a proper error.
+    let (rows, next) = page(&service, project, &filter, start).await?;
+    let rest = stream::try_unfold((service, filter, next), move |(service, filter, next)| async move {
+        let Some(paging) = next else { return Result::Ok(None) };
+        let (rows, next) = page(&service, project, &filter, paging).await?;
+        Ok(Some((rows, (service, filter, next))))
+    });
+    let headers =
+        [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment; filename=\"stop-list.csv\"")];
+    Ok((headers, Body::from_stream(stream::iter([Ok(format!("{HEADER}{rows}"))]).chain(rest))).into_response())
+}
+
+/// Its rows, and the page after it.
+async fn page(
+    service: &Service,
+    project: ProjectId,
+    filter: &EntryFilter,
+    paging: Paging,
+) -> Result<(String, Option<Paging>)> {
+    let page = service.store.suppressions(project, filter, paging).await?;
+    let mut csv = String::new();
+    page.items.iter().rev().for_each(|entry| write_entry(&mut csv, entry));
+    let newest = page.items.first().filter(|_| page.has_more);
+    Ok((csv, newest.map(|entry| Paging { before: Some(entry.id.0), ..paging })))
+}
+
+fn write_entry(csv: &mut String, entry: &Entry) {
+    let time = |time: Timestamp| format!("{time:.0}");
+    let cells: [&str; 8] = [
+        &entry.address,
+        entry.origin.into(),
+        entry.scope.as_str(),
+        &time(entry.id.created_at()),
+        &entry.expires_at.map(time).unwrap_or_default(),
+        &entry.email.map(|id| id.to_string()).unwrap_or_default(),
+        entry.reason.as_deref().unwrap_or_default(),
+        entry.reply.as_deref().unwrap_or_default(),
+    ];
+    write_row(csv, cells);
+}
