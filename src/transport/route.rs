@@ -34,6 +34,11 @@ impl Transport {
         provider
     }
 
+    /// Whether DNS proves that the domain is gone or has a null MX. `control` is a name that must have a TXT record.
+    pub async fn takes_no_mail(&self, domain: &DomainName, control: &str) -> bool {
+        self.mail_hosts(domain, Some(control)).await.is_err_and(|end| end.judgement.verdict == Verdict::Bounced)
+    }
+
     /// The hosts to try, in order; at least one.
     pub(super) async fn mail_hosts(&self, domain: &DomainName, control: Option<&str>) -> Result<Vec<String>, Handover> {
         let mut records = match self.0.dns.mx(domain.as_str()).await {

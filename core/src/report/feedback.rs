@@ -17,7 +17,9 @@ pub(super) fn read(parts: &Parts) -> Vec<Finding> {
         None if is_microsoft => Judgement::plain(Verdict::Complained, "microsoft-feedback"),
         None => return Vec::new(),
     };
-    let named = [fields::first(report, "original-rcpt-to"), microsoft_recipient, fields::first(&parts.original, "to")];
-    let recipient = named.iter().flatten().find_map(|value| fields::address(value)).map(str::to_owned);
-    vec![Finding { recipient, ..Finding::bare(judgement) }]
+    let address = |value: String| fields::address(&value).map(str::to_owned);
+    let stated =
+        [fields::first(report, "original-rcpt-to"), microsoft_recipient].into_iter().flatten().find_map(address);
+    let recipient = stated.clone().or_else(|| fields::first(&parts.original, "to").and_then(address));
+    vec![Finding { recipient, original_recipient: stated, ..Finding::bare(judgement) }]
 }

@@ -26,6 +26,7 @@ const MAX_REFERENCES: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Report {
+    pub subject: String,
     /// One for each recipient that the report speaks of.
     pub findings: Vec<Finding>,
     /// Raw header values that may hold our token.
@@ -71,7 +72,7 @@ pub fn parse(message: &[u8]) -> Report {
     let Some(parts) = Parts::of(message) else { return Report::default() };
     let readers = [feedback::read, status::read, amazon::read, notice::read];
     let findings = readers.iter().map(|read| read(&parts)).find(|findings| !findings.is_empty());
-    Report { findings: findings.unwrap_or_default(), references: references(&parts) }
+    Report { findings: findings.unwrap_or_default(), references: references(&parts), subject: parts.subject }
 }
 
 fn references(parts: &Parts) -> Vec<String> {
@@ -92,6 +93,15 @@ impl Report {
     /// The finding that matters most: the first failure, else the first of any kind.
     pub fn summary(&self) -> Finding {
         weightiest(self.findings.iter()).unwrap_or(Finding::bare(Judgement::plain(Verdict::None, "not-a-report")))
+    }
+
+    /// Whether the report says that this address got the message. A quoted `To` does not: all copies share it.
+    pub fn names(&self, address: &Address) -> bool {
+        let named = self.findings.iter().filter_map(|finding| match finding.judgement.verdict {
+            Verdict::Complained => finding.original_recipient.as_ref(),
+            _ => finding.original_recipient.as_ref().or(finding.recipient.as_ref()),
+        });
+        named.filter_map(|text| Address::parse(text).ok()).any(|named| named.key() == address.key())
     }
 
     /// What the report means for the address that we sent to, if anything.
