@@ -15,12 +15,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::config::{Config, Storage};
+use crate::inbound::reports::Reports;
 use crate::keyring::{KEY_FILE, Keyring, SecretKey};
 use crate::net::{http_server, tls};
 use crate::queue::Queue;
 use crate::service::{Network, Service, machine_name};
+use crate::smtp::server::Server;
 use crate::store::{Backend, Database, Store};
-use crate::{api, sending, webhooks};
+use crate::{api, sending, tracking, webhooks};
 
 /// Together these stay under the 20 s that a shutdown may take. The first outlasts a webhook's timeout.
 const FINISH_WORK: Duration = Duration::from_millis(15_500);
@@ -31,6 +33,8 @@ const FINISH_WRITING: Duration = Duration::from_secs(3);
 pub struct Addresses {
     pub http: SocketAddr,
     pub https: Option<SocketAddr>,
+    pub tracking: Option<SocketAddr>,
+    pub inbound: SocketAddr,
 }
 
 pub struct App {
@@ -55,7 +59,14 @@ impl App {
 
         let http = listen(config.http_listen, "HTTP_LISTEN")?;
         let https = config.https_listen.map(|address| listen(address, "HTTPS_LISTEN")).transpose()?;
-        let addresses = Addresses { http: http.local_addr()?, https: address_of(https.as_ref()) };
+        let public = config.tracking_listen.map(|address| listen(address, "TRACKING_LISTEN")).transpose()?;
+        let inbound = listen(config.inbound_listen, "INBOUND_LISTEN")?;
+        let addresses = Addresses {
+            http: http.local_addr()?,
+            https: address_of(https.as_ref()),
+            tracking: address_of(public.as_ref()),
+            inbound: inbound.local_addr()?,
+        };
         if config.storage.dev {
             config.public_url.get_or_insert_with(|| local_url(addresses.http));
         }
@@ -77,11 +88,20 @@ impl App {
         parts.start("webhooks", store.deliveries.clone().run(webhooks::Poster::new(service.clone()), stop.clone()));
         parts.start_chore("domain checks", &stop, sending::domains::keep_checking(service.clone()));
 
-        let site = api::router(service.clone());
+        let (hostname, handler) = (service.network.hostname.clone(), Reports::new(service.clone()));
+        let server = Server { hostname, tls: tls.clone(), implicit_tls: false, handler };
+        parts.start("reports", server.serve(inbound, stop.clone()));
+
+        let (links, visits) = tracking::start(service.clone());
+        if let Some(public) = public {
+            parts.start("tracking requests", http_server::serve(public, links.clone(), None, stop.clone()));
+        }
+        let site = api::router(service.clone()).merge(links);
         if let Some(https) = https {
             parts.start("HTTPS requests", http_server::serve(https, site.clone(), tls.clone(), stop.clone()));
         }
         parts.start("HTTP requests", http_server::serve(http, site, None, stop.clone()));
+        parts.start("opens and clicks", visits);
         Ok(Self { service, addresses, parts, writer, work_is_over, _only_server: only_server })
     }
 

@@ -93,6 +93,10 @@ impl EventTypes {
         self.0 |= 1 << kind as u8;
     }
 
+    pub fn remove(&mut self, kind: EventType) {
+        self.0 &= !(1 << kind as u8);
+    }
+
     pub fn iter(self) -> impl Iterator<Item = EventType> {
         EventType::iter().filter(move |&kind| self.contains(kind))
     }

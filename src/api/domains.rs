@@ -12,6 +12,7 @@ use super::caller::Caller;
 use super::input::{Input, Named, Params, Time};
 use super::output::{List, Reference, Window};
 use super::problem::{Problem, Reply};
+use crate::inbound::reports::feedback_address;
 use crate::net::records::{Checked, Status};
 use crate::sending::domains;
 use crate::service::Service;
@@ -36,6 +37,8 @@ struct Domain {
     checked_at: Option<Time>,
     open_tracking: bool,
     click_tracking: bool,
+    /// What to give a mailbox provider when enrolling in its feedback loop.
+    feedback_address: String,
     records: Vec<Record>,
 }
 
@@ -84,6 +87,7 @@ async fn present(service: &Service, domain: &store::domains::Domain) -> Result<D
         checked_at: checked_at.map(Time),
         open_tracking: domain.open_tracking,
         click_tracking: domain.click_tracking,
+        feedback_address: feedback_address(&domain.name),
         records: records.into_iter().map(record).collect(),
     })
 }

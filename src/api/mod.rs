@@ -9,6 +9,7 @@ mod health;
 mod input;
 mod output;
 mod problem;
+mod reports;
 mod send;
 mod suppressions;
 mod unsubscribes;
@@ -41,7 +42,8 @@ fn routes() -> Routes {
         .merge(deliveries::routes())
         .merge(events::routes())
         .merge(suppressions::routes())
-        .merge(unsubscribes::routes());
+        .merge(unsubscribes::routes())
+        .merge(reports::routes());
     Routes::with_openapi(<Document as utoipa::OpenApi>::openapi()).nest("/v1", v1)
 }
 

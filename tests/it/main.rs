@@ -4,7 +4,9 @@
 
 pub mod lab;
 mod net;
+mod reports;
 mod sending;
 mod smtp_server;
 mod stop_list;
+mod tracking;
 mod transport;

@@ -44,7 +44,7 @@ pub struct Outcome {
     pub attempt: Option<AttemptEnd>,
     /// Who runs the recipient's mail, when that has just been learned.
     pub provider: Option<Arc<str>>,
-    /// An entry that is made even if the email has been purged.
+    /// An unsubscribe's entry, which is made even if the email has been purged.
     pub stop: Option<NewEntry>,
     /// All the email's addresses, when the facts are about the whole of it.
     pub everyone: Option<Vec<String>>,
@@ -97,10 +97,15 @@ impl Batch<'_> {
         let (mut entries, mut tally) = (Vec::new(), Tally::default());
 
         for &(index, outcome) in outcomes {
-            entries.extend(outcome.stop.clone());
+            let has_left = outcome.stop.is_some()
+                && suppressions::insert(&self.store.database, &mut self.tx, outcome.stop.as_slice()).await? > 0;
             let Some(recipient) = recipients.get_mut(&outcome.recipient) else { continue };
             if let Some(index) = index {
                 answers[index] = Answer::Found;
+            }
+            // An unsubscribe that had been undone is news again.
+            if has_left {
+                recipient.progress.seen.remove(EventType::Unsubscribed);
             }
             if let Some(provider) = &outcome.provider {
                 (recipient.provider, recipient.has_changed) = (provider.clone(), true);

@@ -10,6 +10,7 @@ pub mod mx;
 pub mod node;
 mod patience;
 pub mod process;
+pub mod reporter;
 
 use std::collections::BTreeMap;
 
@@ -71,6 +72,14 @@ impl Lab {
         let node = self.node(settings).await;
         node.add_domain(&self.dns, "shop.test").await;
         node
+    }
+
+    /// Changes the database behind the nodes' backs.
+    pub async fn execute(&self, statements: &'static str) {
+        let file = self.folder.path().join("data").join(synapsea::store::DATABASE_FILE);
+        let url = self.database_url.clone().unwrap_or_else(|| format!("sqlite://{}", file.display()));
+        let mut database = sqlx::AnyConnection::connect(&url).await.unwrap();
+        sqlx::raw_sql(statements).execute(&mut database).await.unwrap();
     }
 
     /// What keeps a node inside this lab, with `changes` on top.

@@ -1,0 +1,73 @@
+//! Mail to the inbound port that matched no email.
+
+use axum::Json;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use synapsea_core::id::ReportId;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::Routes;
+use super::caller::Caller;
+use super::input::{Named, Params, Time};
+use super::output::{List, Window};
+use super::problem::{Problem, Reply};
+use crate::error::Error;
+use crate::store::{Paging, reports};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_unmatched_reports)).routes(routes!(download_unmatched_report))
+}
+
+#[derive(Serialize, ToSchema)]
+struct UnmatchedReport {
+    object: &'static str,
+    id: String,
+    created_at: Time,
+    /// The address of ours that it came to.
+    to: String,
+    subject: String,
+    /// What it would have meant, in the words of `synapsea classify`.
+    verdict: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct UnmatchedReports {
+    #[serde(flatten)]
+    list: List<UnmatchedReport>,
+    /// How many there have ever been; only the latest are kept.
+    total: i64,
+}
+
+/// List reports that matched no email
+#[utoipa::path(get, path = "/reports/unmatched", tag = "stop-list", params(Window),
+    responses((status = OK, description = "Newest first", body = UnmatchedReports)))]
+async fn list_unmatched_reports(
+    Caller { service, project }: Caller,
+    Params(window): Params<Window>,
+) -> Reply<UnmatchedReports> {
+    let page = service.store.unmatched_reports(project, window.paging(|id: ReportId| id.0)?).await?;
+    let total = service.store.database.project(project).await?.map_or(0, |project| project.unmatched_reports);
+    let present = |reports::UnmatchedReport { id, recipient, subject, verdict, .. }| UnmatchedReport {
+        object: "unmatched_report",
+        id: id.to_string(),
+        created_at: Time(id.created_at()),
+        to: recipient,
+        subject,
+        verdict,
+    };
+    Ok(Json(UnmatchedReports { list: page.map(present).into(), total }))
+}
+
+/// Download a report that matched no email
+#[utoipa::path(get, path = "/reports/unmatched/{id}", tag = "stop-list", params(("id" = String, Path)),
+    responses((status = OK, description = "Its first 64 KB", body = String, content_type = "message/rfc822")))]
+async fn download_unmatched_report(caller: Caller, Named(id): Named<ReportId>) -> Result<Response, Problem> {
+    let from_it_on = Paging { before: Some(id.0 - 1), ..Paging::newest(1) };
+    let mut found = caller.service.store.unmatched_reports(caller.project, from_it_on).await?.items;
+    let report = found.pop().filter(|report| report.id == id).ok_or(Error::NotFound("report"))?;
+    let file = format!("attachment; filename=\"{id}.eml\"");
+    let headers = [(CONTENT_TYPE, "message/rfc822"), (CONTENT_DISPOSITION, &file), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, report.content).into_response())
+}

@@ -1,0 +1,3 @@
+//! Mail that comes to us over SMTP.
+
+pub mod reports;

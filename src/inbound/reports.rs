@@ -1,0 +1,174 @@
+//! The port for bounces and complaints. A report counts only if it carries one of our tokens, never for the address
+//! that it names, and its sender hears 250 only once its consequences are committed.
+
+use std::sync::Arc;
+
+use synapsea_core::address::{Address, DomainName};
+use synapsea_core::event::{Details, EventType};
+use synapsea_core::id::{ProjectId, RecipientId};
+use synapsea_core::progress::Status;
+use synapsea_core::report::{self, Finding, Report};
+use synapsea_core::verdict::{Reason, Verdict};
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::error::{Result, quoted};
+use crate::sending::copy::BOUNCES;
+use crate::service::Service;
+use crate::smtp::server::{Envelope, Handler, Refusal};
+use crate::store::emails::{Email, EmailWithRecipients, Recipient};
+use crate::store::{Fact, Outcome};
+
+const FEEDBACK: &str = "fbl";
+/// The names without a token at each bounce domain. Providers write to the last two (RFC 2142) to confirm an enrolment.
+const ROLES: [&str; 3] = [FEEDBACK, "abuse", "postmaster"];
+const PARSERS: usize = 2;
+
+/// The address that never changes, for enrolling a domain in feedback loops.
+pub fn feedback_address(domain: &DomainName) -> String {
+    format!("{FEEDBACK}@{BOUNCES}{domain}")
+}
+
+pub struct Reports {
+    service: Arc<Service>,
+    parsers: Semaphore,
+    /// Anyone can write to a role address, so that mail takes turns and cannot crowd the database.
+    strangers: Mutex<()>,
+}
+
+/// An address of ours.
+struct Destination<'a> {
+    address: &'a str,
+    /// Whose copy the address was made for.
+    token: Option<RecipientId>,
+    /// Those that have proved to own its domain.
+    projects: Vec<ProjectId>,
+}
+
+impl Handler for Reports {
+    type Login = ();
+    /// A bounce may return the largest email whole.
+    const MAX_SIZE: usize = 40 * 1024 * 1024;
+    const MAX_RECIPIENTS: usize = 10;
+    const NEEDS_LOGIN: bool = false;
+
+    async fn login(&self, _: &str) -> std::result::Result<(), Refusal> {
+        Err(Refusal::new(503, "5.5.1", "This port takes no logins"))
+    }
+
+    async fn recipient(&self, address: &str) -> std::result::Result<(), Refusal> {
+        let refusal = || Refusal::new(550, "5.7.1", "Only reports about our own mail are taken here");
+        self.destination(address).map(drop).ok_or_else(refusal)
+    }
+
+    async fn message(&self, _: Option<()>, envelope: Envelope, data: Vec<u8>) -> std::result::Result<String, Refusal> {
+        match self.receive(&envelope, data).await {
+            Ok(()) => Ok("Received".into()),
+            Err(error) => Err(Refusal::new(451, "4.3.0", error.to_string())),
+        }
+    }
+}
+
+impl Reports {
+    pub fn new(service: Arc<Service>) -> Self {
+        Self { service, parsers: Semaphore::new(PARSERS), strangers: Mutex::default() }
+    }
+
+    fn destination<'a>(&self, address: &'a str) -> Option<Destination<'a>> {
+        let (store, parsed) = (&self.service.store, Address::parse(address).ok()?);
+        let name = parsed.domain().as_str().strip_prefix(BOUNCES)?;
+        let directory = store.directory();
+        let owners = directory.all_domains().filter(|domain| domain.verified && domain.name.as_str() == name);
+        let projects: Vec<_> = owners.map(|domain| domain.project).collect();
+        // A token is proof enough: mail sent before its domain was removed may still bounce.
+        let token = store.keyring.tokens.find_mail_token(parsed.local_part());
+        let is_role = !projects.is_empty() && ROLES.iter().any(|role| role.eq_ignore_ascii_case(parsed.local_part()));
+        (token.is_some() || is_role).then_some(Destination { address, token, projects })
+    }
+
+    async fn receive(&self, envelope: &Envelope, data: Vec<u8>) -> Result<()> {
+        let (report, data) = {
+            let _turn = self.parsers.acquire().await;
+            tokio::task::spawn_blocking(move || (report::parse(&data), data)).await?
+        };
+        let mut unmatched = Vec::new();
+        for destination in envelope.recipients.iter().filter_map(|address| self.destination(address)) {
+            if !self.apply(&destination, &report).await? {
+                unmatched.extend(destination.projects.iter().map(|&project| (project, destination.address)));
+            }
+        }
+        unmatched.sort_by_key(|&(project, _)| project);
+        unmatched.dedup_by_key(|&mut (project, _)| project);
+        let verdict = report.summary().judgement.verdict.into();
+        for (project, address) in unmatched {
+            let _turn = self.strangers.lock().await;
+            self.service.store.keep_unmatched_report(project, address, &report.subject, verdict, &data).await?;
+        }
+        Ok(())
+    }
+
+    /// `false` if the message is one for a person to look at.
+    async fn apply(&self, destination: &Destination<'_>, report: &Report) -> Result<bool> {
+        let Some((email, recipient)) = self.subject_of(destination, report).await? else { return Ok(false) };
+        let Ok(address) = Address::parse(&recipient.address) else { return Ok(false) };
+        // At a return path this is an auto-reply. At a role address it may be a letter that quotes our mail.
+        let Some(finding) = report.about(&address) else { return Ok(destination.token.is_some()) };
+        tracing::debug!(email = %email.id, verdict = ?finding.judgement.verdict, rule = finding.judgement.rule, "report");
+        let Some(fact) = self.fact_of(finding, &email, &address).await else { return Ok(true) };
+        // A quick report can overtake our own record of the handover, and it proves that there was one.
+        let sent = Fact::new(EventType::Sent, fact.at, Details::default());
+        Ok(self.service.store.record(Outcome::new(recipient.id, vec![sent, fact])).await?)
+    }
+
+    /// The copy that a report is about, if a token names one and its email is still kept.
+    async fn subject_of(&self, destination: &Destination<'_>, report: &Report) -> Result<Option<(Email, Recipient)>> {
+        let (store, references) = (&self.service.store, report.references.join("\n"));
+        let tokens = &store.keyring.tokens;
+        let copy = destination.token.or_else(|| tokens.find_mail_token(&references));
+        let Some(id) = copy.map(|copy| copy.email).or_else(|| tokens.find_message_token(&references)) else {
+            return Ok(None);
+        };
+        let Some(EmailWithRecipients { email, mut recipients }) = store.email(id).await? else { return Ok(None) };
+        recipients.retain(|recipient| recipient.progress.status != Status::Suppressed);
+        match copy {
+            Some(copy) => recipients.retain(|recipient| recipient.id == copy),
+            // All the copies share the Message-ID, so the report must also say whose it was.
+            None if recipients.len() > 1 => recipients
+                .retain(|recipient| Address::parse(&recipient.address).is_ok_and(|address| report.names(&address))),
+            None => {}
+        }
+        Ok(<[_; 1]>::try_from(recipients).ok().map(|[recipient]| (email, recipient)))
+    }
+
+    async fn fact_of(&self, finding: Finding, email: &Email, address: &Address) -> Option<Fact> {
+        let Finding { judgement, smtp, recipient: named, .. } = finding;
+        let mut reason = judgement.reason;
+        let mut detail = match (reason, named) {
+            (Some(Reason::ForwardFailed), Some(named)) => Some(format!("the report is about {}", quoted(&named))),
+            _ => smtp.is_none().then(|| format!("a report that was judged by the rule {}", judgement.rule)),
+        };
+        let blames_the_domain = matches!(reason, Some(Reason::NoSuchDomain | Reason::NullMx));
+        let kind = match judgement.verdict {
+            // The reporter's resolver may be broken, and then it would say this of every address.
+            Verdict::Bounced if blames_the_domain && !self.is_gone(address.domain(), email).await => {
+                let doubt =
+                    format!("a report says that {} takes no mail, which DNS does not confirm", address.domain());
+                (reason, detail) = (Some(Reason::Dns), Some(doubt));
+                EventType::Rejected
+            }
+            Verdict::Bounced => EventType::Bounced,
+            Verdict::Rejected => EventType::Rejected,
+            Verdict::Expired => EventType::Failed,
+            Verdict::Complained => EventType::Complained,
+            Verdict::Delivered => EventType::Delivered,
+            Verdict::Deferred | Verdict::None => return None,
+        };
+        Some(Fact::new(kind, self.service.clock.now(), Details::answer(reason, smtp, detail)))
+    }
+
+    async fn is_gone(&self, domain: &DomainName, email: &Email) -> bool {
+        let directory = self.service.store.directory();
+        let Some(sender) = directory.domain_named(email.project, &email.sender_domain) else { return false };
+        let control = format!("{}._domainkey.{}", sender.selector, sender.name);
+        self.service.network.transport.takes_no_mail(domain, &control).await
+    }
+}
