@@ -17,11 +17,13 @@ use crate::clock::Clock;
 use crate::config::{Config, Storage};
 use crate::inbound::reports::Reports;
 use crate::keyring::{KEY_FILE, Keyring, SecretKey};
+use crate::metrics::Metrics;
 use crate::net::{http_server, tls};
 use crate::queue::Queue;
 use crate::service::{Network, Service, machine_name};
 use crate::smtp::server::Server;
 use crate::store::{Backend, Database, Store};
+use crate::throttle::Throttle;
 use crate::{api, sending, tracking, webhooks};
 
 /// Together these stay under the 20 s that a shutdown may take. The first outlasts a webhook's timeout.
@@ -81,7 +83,16 @@ impl App {
         let (runtime, writing) = (tokio::runtime::Handle::current(), writer.run(work_is_over.clone()));
         let writer = tokio::task::spawn_blocking(move || runtime.block_on(writing));
         tokio::spawn(store.clone().keep_up(work_is_over.clone()));
-        let service = Arc::new(Service { config, clock, store: store.clone(), network, stopping: stop.clone() });
+        let (metrics, key_rates) = (Metrics::default(), config.api_rate_limit.map(Throttle::new));
+        let service = Arc::new(Service {
+            config,
+            clock,
+            store: store.clone(),
+            network,
+            metrics,
+            key_rates,
+            stopping: stop.clone(),
+        });
 
         let parts = Parts::default();
         parts.start("mail", store.mail.clone().run(sending::Courier::new(service.clone()), stop.clone()));

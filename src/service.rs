@@ -1,16 +1,20 @@
 //! What every part of a serving node shares.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use synapsea_core::id::KeyId;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::metrics::Metrics;
 use crate::net::dns::Dns;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
 use crate::net::tls::Trust;
 use crate::store::Store;
+use crate::throttle::Throttle;
 use crate::transport::{self, Transport};
 
 pub struct Service {
@@ -18,8 +22,19 @@ pub struct Service {
     pub clock: Clock,
     pub store: Arc<Store>,
     pub network: Network,
+    pub metrics: Metrics,
+    /// `API_RATE_LIMIT`, if it is set.
+    pub key_rates: Option<Throttle<KeyId>>,
     /// Cancelled when the shutdown begins: nothing new is started, and long polls end.
     pub stopping: CancellationToken,
+}
+
+impl Service {
+    /// Counts one request of a key. If it is one too many, says how long to wait.
+    pub fn admit(&self, key: KeyId) -> Result<(), Duration> {
+        let Some(rates) = &self.key_rates else { return Ok(()) };
+        rates.admit(key, self.clock.now()).inspect_err(|_| self.metrics.rate_limited.add(1))
+    }
 }
 
 /// The ways out, as the settings shape them.

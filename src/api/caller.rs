@@ -52,5 +52,9 @@ async fn identify(parts: &Parts, service: &Arc<Service>) -> Result<(Caller, Perm
         .ok_or_else(|| refuse("missing_api_key", "send the header `Authorization: Bearer <key>`"))?;
     let key = (service.store.authenticate(key.trim()).await?)
         .ok_or_else(|| refuse("invalid_api_key", "this API key is not known; `synapsea keys create` makes one"))?;
+    service.admit(key.id).map_err(|wait| {
+        let message = "this key has made more requests than SYNAPSEA_API_RATE_LIMIT allows; wait as Retry-After says";
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message).retry_after(wait)
+    })?;
     Ok((Caller { service: service.clone(), project: key.project }, key.permission))
 }

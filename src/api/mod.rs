@@ -7,6 +7,7 @@ mod emails;
 mod events;
 mod health;
 mod input;
+mod metrics;
 mod output;
 mod problem;
 mod reports;
@@ -50,6 +51,7 @@ fn routes() -> Routes {
 pub fn router(service: Arc<Service>) -> Router {
     Router::from(routes())
         .merge(health::routes())
+        .merge(metrics::routes())
         .route("/openapi.json", get(async || axum::Json(openapi())))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; see /openapi.json")

@@ -2,6 +2,7 @@
 
 mod classify;
 mod keys;
+mod logs;
 mod serve;
 
 use std::error::Error;

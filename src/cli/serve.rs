@@ -1,23 +1,22 @@
 //! `synapsea serve`: starts a node, says what to do next, and stops it on a signal.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::app::{App, local_url};
 use crate::clock::Clock;
-use crate::config::{Config, LogFormat};
+use crate::config::Config;
 use crate::store::projects::{DEFAULT_PROJECT, Permission};
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
-    start_logs(&config);
+    super::logs::start(&config)?;
     // The usual soft limit of 1,024 files is less than the connections that a busy node keeps.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    // Caught, a limit on the size of files is a full disk like any other, and not the end of the process.
+    drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let app = App::start(config, Clock::default()).await?;
@@ -36,18 +35,6 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         _ = interrupt.recv() => tracing::warn!("stopped at once; work in flight will be done again"),
     }
     Ok(())
-}
-
-/// Libraries log their queries and peers, so only their errors are let through.
-fn start_logs(config: &Config) {
-    let filter = Targets::new().with_default(Level::ERROR).with_target("synapsea", config.log_level);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false).with_target(false);
-    let lines = match config.log_format {
-        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-    };
-    tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
 async fn dev_welcome(app: &App) -> anyhow::Result<String> {

@@ -108,6 +108,15 @@ impl<J: Job> Lane<J> {
         }
     }
 
+    /// Drops the jobs that have not started, and counts them.
+    pub fn forget_held(&mut self) -> usize {
+        for key in self.ready.iter_mut().flat_map(|jobs| jobs.drain(..)).filter_map(|job| job.order()) {
+            self.chains.remove(&key);
+        }
+        self.chains.values_mut().for_each(VecDeque::clear);
+        std::mem::take(&mut self.held).iter().sum()
+    }
+
     pub fn note_due(&mut self, class: Class, due: Timestamp) {
         let known = &mut self.due[class as usize];
         *known = Some(known.map_or(due, |known| known.min(due)));

@@ -77,6 +77,11 @@ impl<J: Job> Lanes<J> {
         self.touch(&job.lane().clone()).hold(job);
     }
 
+    pub fn forget_held(&mut self) {
+        self.held -= self.lanes.values_mut().map(Lane::forget_held).sum::<usize>();
+        self.touch_all();
+    }
+
     pub fn note_due(&mut self, name: &J::Lane, class: Class, due: Timestamp) {
         self.touch(name).note_due(class, due);
     }
@@ -251,6 +256,16 @@ mod tests {
         assert_eq!(started(&mut lanes, 1, Limits::NONE).len(), 1);
         lanes.finish(&0, None, Feedback::Fine, NOW);
         assert_eq!(started(&mut lanes, 1, Limits::NONE).len(), 2);
+    }
+
+    #[test]
+    fn forgotten_jobs_take_no_turn_and_hold_no_other_back() {
+        let mut lanes = Lanes::new(TUNING);
+        let first = Note { email: Some(1), ..note(0, 1) };
+        [first, Note { number: 2, ..first }].into_iter().for_each(|job| lanes.hold(job));
+        lanes.forget_held();
+        lanes.hold(Note { number: 3, ..first });
+        assert_eq!((started(&mut lanes, 0, Limits::NONE), lanes.held), (vec![3], 0));
     }
 
     #[test]

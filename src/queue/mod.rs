@@ -131,6 +131,11 @@ impl<J: Job> Queue<J> {
         self.change(|lanes| lanes.claimed(claim, claimed, self.clock.now()));
     }
 
+    /// For when the lease on them has ended. Left in a lane with a rate, each would waste a turn.
+    pub fn forget_held(&self) {
+        self.change(Lanes::forget_held);
+    }
+
     pub fn limits_changed(&self) {
         self.change(Lanes::touch_all);
     }

@@ -106,8 +106,13 @@ pub async fn accept(
     emails: Vec<NewEmail>,
     idempotency: Option<Idempotency>,
 ) -> Result<Vec<Receipt>> {
+    let first = emails.first().map(|new| new.email.id);
     match service.store.accept(Submission { project, emails, idempotency }).await? {
-        Acceptance::Receipts(receipts) => Ok(receipts),
+        Acceptance::Receipts(receipts) => {
+            let is_new = receipts.first().map(|receipt| receipt.id) == first;
+            service.metrics.accepted_emails.add(if is_new { receipts.len() as u64 } else { 0 });
+            Ok(receipts)
+        }
         Acceptance::KeyWasUsedForAnotherRequest => Err(Error::KeyReused),
     }
 }

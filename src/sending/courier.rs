@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use synapsea_core::address::Address;
@@ -185,7 +185,9 @@ impl Courier {
             control_name: &format!("{}._domainkey.{}", domain.selector, domain.name),
             policy: policy.as_deref(),
         };
+        let began = Instant::now();
         let handover = self.hand_over(job, parcel).await;
+        service.metrics.mail_attempts.record(began.elapsed());
         let Handover { judgement, congested, .. } = &handover;
         tracing::debug!(email = %email.id, lane = %job.lane, verdict = ?judgement.verdict, rule = judgement.rule, "attempt");
         let feedback = if *congested { Feedback::Congested } else { Feedback::Fine };

@@ -1,4 +1,4 @@
-//! Connections and transactions.
+//! Statements and transactions.
 //!
 //! Writing transactions run one at a time, on PostgreSQL as on SQLite, across all nodes. So there are no deadlocks,
 //! no races between a check and its write, and ids given out inside a transaction are in commit order. Throughput
@@ -6,31 +6,26 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyPool, Transaction};
+use sqlx::pool::PoolConnection;
+use sqlx::{Any, AnyConnection, Executor};
 use synapsea_core::id;
 
 use super::Result;
+use super::link::{Link, Pools};
 use super::sql::{Row, Sql, Values, sql};
 use crate::clock::Clock;
+use crate::metrics::{Counter, Histogram};
 
 /// The SQLite database in a data directory.
 pub const DATABASE_FILE: &str = "synapsea.db";
 /// Many-row statements come in powers of two up to this, so that all their shapes fit the statement cache.
 const MOST_ROWS: usize = 64;
-
-/// Checkpoints are made in the background. The automatic one finds little left to copy, but lets the log start over.
-const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;";
-/// Every statement is written for an index. Left alone, the planner keeps plans that it made for empty tables.
-/// The timeout ends the transaction of a frozen node, which would otherwise stop all the others.
-const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET enable_bitmapscan = off; SET jit = off; SET idle_in_transaction_session_timeout = '5s';
-    SET client_min_messages = warning;";
+/// For this long after a write has failed, the next is expected to fail too.
+const DISTRUST: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub enum Location {
@@ -48,49 +43,57 @@ pub enum Backend {
 pub struct Database {
     pub backend: Backend,
     pub clock: Clock,
-    pub(super) readers: AnyPool,
-    pub(super) writer: AnyPool,
+    pub writes: Arc<Writes>,
+    pub(super) link: Arc<Link>,
     /// This node's number, and the last id that it made.
     pub(super) ids: Arc<Mutex<(u8, i64)>>,
+}
+
+/// How this node's writing transactions have fared.
+#[derive(Default)]
+pub struct Writes {
+    pub commits: Histogram,
+    pub failures: Counter,
+    failed_at: Mutex<Option<Instant>>,
+}
+
+impl Writes {
+    fn note<T>(&self, result: Result<T>) -> Result<T> {
+        if result.as_ref().is_err_and(|error| !error.is_about_the_data()) {
+            self.failures.add(1);
+            *self.failed_at.lock() = Some(Instant::now());
+        }
+        result
+    }
 }
 
 impl Database {
     /// Connects, making the database if it is new, and brings its tables up to date.
     pub async fn open(location: &Location, clock: Clock) -> anyhow::Result<Self> {
-        sqlx::any::install_default_drivers();
-        let (backend, url, settings, readers) = match location {
-            Location::Folder(folder) => (Backend::Sqlite, sqlite_url(folder)?, SQLITE_SETTINGS, 4),
-            Location::Postgres(url) => (Backend::Postgres, url.clone(), POSTGRES_SETTINGS, 8),
+        let (backend, url) = match location {
+            Location::Folder(folder) => (Backend::Sqlite, make_folder(folder).and_then(|()| sqlite_url(folder))?),
+            Location::Postgres(url) => (Backend::Postgres, url.clone()),
         };
         // SQLite's migrations take no lock of their own, and two commands may find the same empty folder.
         let _only_opener = match location {
             Location::Folder(folder) => Some(std::fs::File::open(folder).and_then(|file| file.lock().map(|()| file))?),
             Location::Postgres(_) => None,
         };
-        let pool = |size| {
-            AnyPoolOptions::new()
-                .max_connections(size)
-                .acquire_timeout(Duration::from_secs(10))
-                .idle_timeout(Duration::from_mins(1))
-                .test_before_acquire(false)
-                .after_connect(move |connection, _| {
-                    Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
-                })
-                .connect_lazy(&url)
-        };
-        let database = Self { backend, clock, readers: pool(readers)?, writer: pool(1)?, ids: Arc::default() };
-        // A pool keeps trying until it times out, and then hides the cause.
-        let first =
-            tokio::time::timeout(Duration::from_secs(10), <sqlx::AnyConnection as sqlx::Connection>::connect(&url));
-        let first = first.await.context("the database does not answer")?.map_err(super::Error::from);
-        sqlx::Connection::close(first.context("cannot open the database")?).await?;
+        let link = Arc::new(Link::open(backend, url).await?);
+        let database = Self { backend, clock, writes: Arc::default(), link, ids: Arc::default() };
         database.migrate().await?;
         Ok(database)
     }
 
     pub async fn close(&self) {
-        self.readers.close().await;
-        self.writer.close().await;
+        let pools = self.link.pools();
+        pools.readers.close().await;
+        pools.writer.close().await;
+    }
+
+    /// Whether it answers, and has refused no write just now.
+    pub fn is_writable(&self) -> bool {
+        self.link.uptime().is_some() && self.writes.failed_at.lock().is_none_or(|time| time.elapsed() > DISTRUST)
     }
 
     pub fn new_id(&self) -> i64 {
@@ -100,7 +103,8 @@ impl Database {
     }
 
     pub(super) async fn all<T>(&self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        Row::map_all(&sql.query(self.backend).fetch_all(&self.readers).await?, map)
+        let pools = self.link.pools();
+        Row::map_all(&pools.unless_lost(sql.query(self.backend).fetch_all(&pools.readers)).await?, map)
     }
 
     pub(super) async fn first<T>(&self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Option<T>> {
@@ -110,9 +114,12 @@ impl Database {
     pub(super) async fn begin(&self) -> Result<Tx> {
         let begin = match self.backend {
             Backend::Sqlite => "BEGIN IMMEDIATE",
-            Backend::Postgres => "BEGIN; SELECT pg_advisory_xact_lock(1937337953)",
+            Backend::Postgres => "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(1937337953)",
         };
-        Ok(Tx { inner: self.writer.begin_with(begin).await?, backend: self.backend })
+        let (pools, began) = (self.link.pools(), Instant::now());
+        let connection = Some(self.writes.note(pools.unless_lost(pools.writer.acquire()).await)?);
+        let mut tx = Tx { connection, pools, writes: self.writes.clone(), began, backend: self.backend };
+        tx.command(begin).await.map(|()| tx)
     }
 
     /// Runs one writing statement by itself, and counts the rows that it changed.
@@ -129,28 +136,65 @@ impl Database {
     }
 }
 
-fn sqlite_url(folder: &Path) -> anyhow::Result<String> {
+pub(super) fn make_folder(folder: &Path) -> anyhow::Result<()> {
     use std::os::unix::fs::DirBuilderExt;
     let problem = || format!("cannot write to the data directory {}", folder.display());
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(problem)?;
-    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).with_context(problem)?;
-    let url = url::Url::from_file_path(folder.canonicalize()?.join(DATABASE_FILE)).ok().with_context(problem)?;
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).with_context(problem)
+}
+
+pub(super) fn sqlite_url(folder: &Path) -> anyhow::Result<String> {
+    let url = url::Url::from_file_path(folder.canonicalize()?.join(DATABASE_FILE)).ok().context("not a file's path")?;
     Ok(format!("sqlite://{}?mode=rwc", url.path()))
 }
 
 /// The one writing transaction. Dropping it rolls it back.
+///
+/// Not sqlx's own: that counts how deep a connection is in transactions, and loses count when SQLite rolls back by
+/// itself on a full disk, or when a caller goes away during `BEGIN`.
 pub(super) struct Tx {
-    inner: Transaction<'static, Any>,
+    /// Until the commit.
+    connection: Option<PoolConnection<Any>>,
+    pools: Arc<Pools>,
+    writes: Arc<Writes>,
+    began: Instant,
     backend: Backend,
 }
 
+impl Drop for Tx {
+    fn drop(&mut self) {
+        let Some(mut connection) = self.connection.take() else { return };
+        let pools = self.pools.clone();
+        tokio::spawn(async move {
+            if pools.unless_lost(connection.execute("ROLLBACK")).await.is_err() {
+                connection.close_on_drop();
+            }
+        });
+    }
+}
+
 impl Tx {
+    async fn step<'a, T, F>(&'a mut self, work: impl FnOnce(&'a mut AnyConnection) -> F) -> Result<T>
+    where
+        F: Future<Output = sqlx::Result<T>>,
+    {
+        let connection = self.connection.as_deref_mut().ok_or(sqlx::Error::PoolClosed)?;
+        self.writes.note(self.pools.unless_lost(work(connection)).await)
+    }
+
+    /// Statements that take no values.
+    pub async fn command(&mut self, text: &'static str) -> Result<()> {
+        self.step(|connection| connection.execute(text)).await.map(drop)
+    }
+
     pub async fn run(&mut self, sql: Sql) -> Result<u64> {
-        Ok(sql.query(self.backend).execute(&mut *self.inner).await?.rows_affected())
+        let query = sql.query(self.backend);
+        Ok(self.step(|connection| connection.execute(query)).await?.rows_affected())
     }
 
     pub async fn all<T>(&mut self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        Row::map_all(&sql.query(self.backend).fetch_all(&mut *self.inner).await?, map)
+        let query = sql.query(self.backend);
+        Row::map_all(&self.step(|connection| connection.fetch_all(query)).await?, map)
     }
 
     pub async fn first<T>(&mut self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Option<T>> {
@@ -185,8 +229,11 @@ impl Tx {
         self.run(sql!("UPDATE installation SET directory_version = directory_version + 1")).await.map(drop)
     }
 
-    pub async fn commit(self) -> Result<()> {
-        Ok(self.inner.commit().await?)
+    pub async fn commit(mut self) -> Result<()> {
+        self.command("COMMIT").await?;
+        self.connection = None;
+        self.writes.commits.record(self.began.elapsed());
+        Ok(())
     }
 }
 

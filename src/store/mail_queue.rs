@@ -87,9 +87,21 @@ impl Store {
     }
 
     pub(super) async fn survey_mail(&self) -> Result<()> {
-        let query = sql!("SELECT lane, class, MIN(due_at) FROM mail_queue WHERE owner = 0 GROUP BY lane, class");
-        for (lane, class, due) in self.database.all(query, |row| Ok((row.read()?, row.read()?, row.read()?))).await? {
-            self.mail.note_due(&lane, class, due);
+        // It hops through the index from lane to lane, so its cost does not grow with the backlog.
+        let query = sql!(
+            "WITH RECURSIVE lanes (name) AS (
+                SELECT (SELECT lane FROM mail_queue WHERE owner = 0 ORDER BY lane LIMIT 1)
+                UNION ALL SELECT (SELECT lane FROM mail_queue WHERE owner = 0 AND lane > name ORDER BY lane LIMIT 1)
+                FROM lanes WHERE name IS NOT NULL
+            )
+            SELECT name, c.column1,
+                (SELECT MIN(due_at) FROM mail_queue WHERE owner = 0 AND lane = name AND class = c.column1)
+            FROM lanes CROSS JOIN (VALUES (0), (1)) AS c WHERE name IS NOT NULL"
+        );
+        for (lane, class, due) in
+            self.database.all(query, |row| Ok((row.read()?, row.read()?, row.optional()?))).await?
+        {
+            due.into_iter().for_each(|due| self.mail.note_due(&lane, class, due));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::database::{Backend, Database};
 use super::sql::{sql, words};
 
 /// A released migration is never edited, and neither is the way it is respelled for PostgreSQL.
-const MIGRATIONS: &[(&str, &str)] = &[("start", include_str!("../../migrations/0001_start.sql"))];
+pub(super) const MIGRATIONS: &[(&str, &str)] = &[("start", include_str!("../../migrations/0001_start.sql"))];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -36,7 +36,7 @@ impl Database {
             let text = AssertSqlSafe(spelled_for(self.backend, text)).into_sql_str();
             Migration::new(version, name.into(), MigrationType::Simple, text, false)
         });
-        match Migrator::with_migrations(migrations.collect()).run(&self.writer).await {
+        match Migrator::with_migrations(migrations.collect()).run(&self.link.pools().writer).await {
             Err(MigrateError::VersionMissing(version)) => bail!(
                 "the database is newer than this binary (its format is {version}, ours {}); run the newer Synapsea",
                 MIGRATIONS.len()

@@ -9,6 +9,8 @@ pub mod domains;
 pub mod emails;
 pub mod endpoints;
 pub mod events;
+pub mod gauges;
+mod link;
 pub mod mail_queue;
 mod migrate;
 mod node;

@@ -17,6 +17,8 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const LEASE: Duration = Duration::from_secs(15);
 /// A node that cannot renew its lease starts nothing new after this long.
 const DOUBT: Duration = Duration::from_secs(10);
+/// A heartbeat may wait for a frozen node's transaction to be ended, but not for this long.
+const STUCK: Duration = Duration::from_secs(9);
 /// The database's clock, so that the nodes' clocks need not agree.
 const POSTGRES_NOW: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
 
@@ -27,6 +29,8 @@ pub struct Owner(pub(super) i64);
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Lease {
     held: Option<(Owner, Instant)>,
+    /// This node's latest life, even if that has ended.
+    latest: Option<Owner>,
 }
 
 impl Store {
@@ -37,7 +41,8 @@ impl Store {
     /// Whether this node may take work: it has a lease, and has renewed it lately.
     pub fn is_in_touch(&self) -> bool {
         let is_alone = self.database.backend == Backend::Sqlite;
-        self.lease.borrow().held.is_some_and(|(_, renewed)| is_alone || renewed.elapsed() < DOUBT)
+        let is_renewed = self.lease.borrow().held.is_some_and(|(_, renewed)| is_alone || renewed.elapsed() < DOUBT);
+        is_renewed && self.database.link.uptime().is_some()
     }
 
     /// Whether a job leased by `owner` is still ours to do. While that is in doubt, this waits.
@@ -53,18 +58,20 @@ impl Store {
 
     /// Gives up everything that is leased, when we no longer know what that is.
     pub(super) fn abandon_lease(&self) {
-        self.lease.send_replace(Lease::default());
+        self.lease.send_modify(|lease| lease.held = None);
     }
 
     pub(super) async fn join(&self) -> Result<()> {
         let began = Instant::now();
         let mut tx = self.database.begin().await?;
-        let now = match self.database.backend {
-            Backend::Sqlite => tx.run(sql!("DELETE FROM nodes")).await.map(|_| "0")?,
-            Backend::Postgres => {
-                tx.run(sql!("DELETE FROM nodes WHERE place = ?", &self.place)).await.map(|_| POSTGRES_NOW)?
-            }
+        let latest = self.lease.borrow().latest;
+        // Only the first join goes by the place: two containers may share one, and must not evict each other for ever.
+        let (ended, now) = match (self.database.backend, latest) {
+            (Backend::Sqlite, _) => (sql!("DELETE FROM nodes"), "0"),
+            (Backend::Postgres, None) => (sql!("DELETE FROM nodes WHERE place = ?", &self.place), POSTGRES_NOW),
+            (Backend::Postgres, Some(owner)) => (sql!("DELETE FROM nodes WHERE id = ?", owner.0), POSTGRES_NOW),
         };
+        tx.run(ended).await?;
         free_orphans(&mut tx).await?;
         // The number is part of every id that the node makes; 0 belongs to the command line.
         let taken: Vec<u8> = tx.all(sql!("SELECT number FROM nodes"), |row| row.read()).await?;
@@ -80,15 +87,18 @@ impl Store {
         let insert = format!("INSERT INTO nodes (id, number, place, seen_at) VALUES (?, ?, ?, {now})");
         tx.run(sql!(insert, owner.0, number, &self.place)).await?;
         tx.commit().await?;
-        self.lease.send_replace(Lease { held: Some((owner, began)) });
+        self.mail.forget_held();
+        self.deliveries.forget_held();
+        self.lease.send_replace(Lease { held: Some((owner, began)), latest: Some(owner) });
         Ok(())
     }
 
     /// Frees this node's work at once, for the others or for the next start.
     pub async fn leave(&self) -> Result<()> {
         self.abandon_lease();
+        let latest = self.lease.borrow().latest;
         let mut tx = self.database.begin().await?;
-        tx.run(sql!("DELETE FROM nodes WHERE place = ?", &self.place)).await?;
+        tx.run(sql!("DELETE FROM nodes WHERE id = ?", latest.map(|owner| owner.0))).await?;
         free_orphans(&mut tx).await?;
         tx.commit().await
     }
@@ -106,7 +116,9 @@ impl Store {
         }
         let expire =
             format!("DELETE FROM nodes WHERE seen_at < {POSTGRES_NOW} - {} RETURNING place", LEASE.as_millis());
-        let dead: Vec<String> = tx.all(sql!(expire), |row| row.read()).await?;
+        // After an outage of the database everyone looks silent, and gets a few heartbeats to show otherwise.
+        let is_fair = self.database.link.uptime().is_some_and(|uptime| uptime > 3 * HEARTBEAT);
+        let dead: Vec<String> = if is_fair { tx.all(sql!(expire), |row| row.read()).await? } else { Vec::new() };
         if !dead.is_empty() {
             tracing::warn!(nodes = ?dead, "taking over the work of silent nodes");
             free_orphans(&mut tx).await?;
@@ -122,21 +134,35 @@ impl Store {
         self.survey_deliveries().await
     }
 
-    /// Looks after the lease, the directory and SQLite's log until `stop`.
+    /// Looks after the connections, the lease, the directory and SQLite's log until `stop`.
     pub async fn keep_up(self: Arc<Self>, stop: CancellationToken) {
+        tokio::select! {
+            biased;
+            () = stop.cancelled() => {}
+            () = self.database.link.watch(), if self.database.backend == Backend::Postgres => {}
+            () = self.tick() => {}
+        }
+    }
+
+    async fn tick(&self) {
         let mut ticks = tokio::time::interval(HEARTBEAT / 8);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         for tick in 1_u64.. {
-            if stop.run_until_cancelled(ticks.tick()).await.is_none() {
-                return;
+            ticks.tick().await;
+            if self.database.link.uptime().is_none() {
+                continue;
             }
             let upkeep = async {
                 match self.database.backend {
                     Backend::Sqlite if tick % 128 == 0 => self.survey_queues().await,
                     Backend::Sqlite if tick % 8 == 4 => self.refresh_directory().await.map(drop),
                     Backend::Sqlite => self.database.checkpoint().await,
-                    Backend::Postgres if tick % 8 == 0 || self.owner().is_none() => {
-                        self.heartbeat().await?;
+                    Backend::Postgres if tick % 8 == 0 || !self.is_in_touch() => {
+                        // One connection can go dead while the server answers on others.
+                        match tokio::time::timeout(STUCK, self.heartbeat()).await {
+                            Ok(outcome) => outcome?,
+                            Err(_) => self.database.link.give_up("the lease could not be renewed in time"),
+                        }
                         self.refresh_directory().await?;
                         self.survey_queues().await
                     }

@@ -50,7 +50,7 @@ impl Worker for Poster {
     }
 
     async fn perform(&self, job: DeliveryJob, _: bool) -> Feedback {
-        let Service { store, config, clock, .. } = &*self.service;
+        let Service { store, config, clock, metrics, .. } = &*self.service;
         if !store.still_holds(job.owner).await {
             return Feedback::None;
         }
@@ -66,6 +66,10 @@ impl Worker for Poster {
             }
             (_, None) => (DeliveryStatus::Failed, now),
         };
+        metrics.webhook_attempts.record(Duration::from_millis(attempt.duration_ms.into()));
+        if status == DeliveryStatus::Delivered {
+            metrics.webhook_delays.record(now.duration_since(job.id.event.created_at()).unsigned_abs());
+        }
         tracing::debug!(delivery = %job.id, %status, error = attempt.error, "attempt");
         store.record_attempt(AttemptResult::new(&job, attempt, status, due)).await;
         feedback

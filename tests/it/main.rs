@@ -2,8 +2,12 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod faults;
 pub mod lab;
+mod limits;
+mod metrics;
 mod net;
+mod nodes;
 mod reports;
 mod sending;
 mod smtp_server;

@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod certificates;
+pub mod cluster;
 pub mod dns;
 pub mod endpoint;
 pub mod mx;
@@ -11,6 +12,7 @@ pub mod node;
 mod patience;
 pub mod process;
 pub mod reporter;
+mod tables;
 
 use std::collections::BTreeMap;
 

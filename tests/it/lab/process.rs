@@ -38,8 +38,12 @@ impl Running {
         String::from_utf8_lossy(&std::fs::read(self.output.path()).unwrap()).into()
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub async fn exit(&mut self) -> ExitStatus {

@@ -1,0 +1,71 @@
+//! The state of one project's queues, for monitoring.
+
+use jiff::Timestamp;
+use synapsea_core::event::EventType;
+use synapsea_core::id::{EmailId, EndpointId, EventId, ProjectId};
+
+use super::sql::sql;
+use super::{Result, Store};
+
+/// What has to be counted row by row, so that it takes longer as the backlog grows.
+#[derive(Default)]
+pub struct Totals {
+    /// Recipients still to be sent to, scheduled ones included.
+    pub queued: i64,
+    /// Those of them that have failed before.
+    pub retrying: i64,
+    /// The earliest time at which one of them is or was due.
+    pub due: Option<Timestamp>,
+    /// Of the oldest email among those that have failed before.
+    pub retrying_since: Option<Timestamp>,
+    /// Every event there has ever been.
+    pub events: Vec<(EventType, i64)>,
+}
+
+pub struct EndpointGauges {
+    pub id: EndpointId,
+    pub paused: bool,
+    pub backlog: i64,
+    pub waiting_since: Option<Timestamp>,
+    pub failing_since: Option<Timestamp>,
+    pub is_exhausted: bool,
+}
+
+impl Store {
+    pub async fn totals(&self, project: ProjectId) -> Result<Totals> {
+        let query = "SELECT type, CAST(SUM(count) AS BIGINT) FROM hourly_counts WHERE project_id = ? GROUP BY type";
+        let events = self.database.all(sql!(query, project), |row| Ok((row.read()?, row.read()?))).await?;
+        let query = "SELECT COUNT(*), COUNT(NULLIF(attempts, 0)), MIN(due_at),
+            MIN(CASE WHEN attempts > 0 THEN email_id END) FROM mail_queue WHERE project_id = ?";
+        let totals = self.database.first(sql!(query, project), |row| {
+            let (queued, retrying, due) = (row.read()?, row.read()?, row.optional()?);
+            Ok(Totals {
+                queued,
+                retrying,
+                due,
+                retrying_since: row.optional()?.map(EmailId::created_at),
+                events: vec![],
+            })
+        });
+        Ok(Totals { events, ..totals.await?.unwrap_or_default() })
+    }
+
+    pub async fn endpoint_gauges(&self, project: ProjectId) -> Result<Vec<EndpointGauges>> {
+        let query = "SELECT p.id, p.paused, h.backlog,
+                (SELECT event_id FROM deliveries d WHERE d.endpoint_id = p.id AND d.status <> 1 AND d.status = 0
+                    ORDER BY event_id LIMIT 1),
+                h.failing_since, h.exhausted_at
+            FROM endpoints p JOIN endpoint_health h ON h.endpoint_id = p.id WHERE p.project_id = ? ORDER BY p.id";
+        let gauges = self.database.all(sql!(query, project), |row| {
+            Ok(EndpointGauges {
+                id: row.read()?,
+                paused: row.read()?,
+                backlog: row.read()?,
+                waiting_since: row.optional()?.map(EventId::created_at),
+                failing_since: row.optional()?,
+                is_exhausted: row.optional::<Timestamp>()?.is_some(),
+            })
+        });
+        gauges.await
+    }
+}

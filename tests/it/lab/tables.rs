@@ -1,0 +1,42 @@
+//! A look into the lab's database, for what no route shows.
+
+use std::collections::BTreeMap;
+
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
+
+use super::Lab;
+
+impl Lab {
+    async fn connection(&self) -> AnyConnection {
+        sqlx::any::install_default_drivers();
+        let file = format!("sqlite://{}/data/synapsea.db", self.folder.path().display());
+        AnyConnection::connect(self.database_url.as_ref().unwrap_or(&file)).await.unwrap()
+    }
+
+    pub async fn sql(&self, statement: &str) -> Vec<AnyRow> {
+        let mut connection = self.connection().await;
+        let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
+        rows
+    }
+
+    pub async fn number(&self, query: &str) -> i64 {
+        self.sql(query).await[0].get(0)
+    }
+
+    pub async fn tables(&self) -> Vec<String> {
+        let query = match self.database_url {
+            Some(_) => "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = 'public'",
+            None => "SELECT name FROM sqlite_schema WHERE type = 'table'",
+        };
+        let names = self.sql(query).await.into_iter().map(|row| row.get::<String, _>(0));
+        names.filter(|name| !name.starts_with('_')).collect()
+    }
+
+    /// How many rows each table has.
+    pub async fn rows(&self) -> BTreeMap<String, i64> {
+        let counts = self.tables().await.into_iter().map(|name| format!("SELECT '{name}', COUNT(*) FROM {name}"));
+        self.sql(&Vec::from_iter(counts).join(" UNION ALL ")).await.iter().map(|row| (row.get(0), row.get(1))).collect()
+    }
+}
