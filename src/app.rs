@@ -22,6 +22,7 @@ use crate::net::{http_server, tls};
 use crate::queue::Queue;
 use crate::service::{Network, Service, machine_name};
 use crate::smtp::server::Server;
+use crate::store::retention::Retention;
 use crate::store::{Backend, Database, Store};
 use crate::throttle::Throttle;
 use crate::{api, sending, tracking, webhooks};
@@ -98,6 +99,8 @@ impl App {
         parts.start("mail", store.mail.clone().run(sending::Courier::new(service.clone()), stop.clone()));
         parts.start("webhooks", store.deliveries.clone().run(webhooks::Poster::new(service.clone()), stop.clone()));
         parts.start_chore("domain checks", &stop, sending::domains::keep_checking(service.clone()));
+        let retention = Retention { history: service.config.retention, bodies: service.config.body_retention };
+        parts.start_chore("retention", &stop, retention.enforce(store.database.clone()));
 
         let (hostname, handler) = (service.network.hostname.clone(), Reports::new(service.clone()));
         let server = Server { hostname, tls: tls.clone(), implicit_tls: false, handler };

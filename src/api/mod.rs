@@ -4,6 +4,7 @@ mod caller;
 mod deliveries;
 mod domains;
 mod emails;
+mod erasure;
 mod events;
 mod health;
 mod input;
@@ -42,6 +43,7 @@ fn routes() -> Routes {
         .merge(webhooks::routes())
         .merge(deliveries::routes())
         .merge(events::routes())
+        .merge(erasure::routes())
         .merge(suppressions::routes())
         .merge(unsubscribes::routes())
         .merge(reports::routes());

@@ -11,7 +11,7 @@ use super::Transport;
 use crate::net::records::tag;
 
 // §3.2 and §3.3.
-const MAX_AGE: u64 = 31_557_600;
+pub const MAX_AGE: u64 = 31_557_600;
 const MAX_LENGTH: usize = 64 * 1024;
 const REFRESH: Duration = Duration::from_secs(24 * 3600);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5 * 60);

@@ -9,6 +9,7 @@ mod metrics;
 mod net;
 mod nodes;
 mod reports;
+mod retention;
 mod sending;
 mod smtp_server;
 mod stop_list;
