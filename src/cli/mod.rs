@@ -1,8 +1,10 @@
 //! The command line, a file for each command. Whatever goes wrong ends as one line and a non-zero exit.
 
+mod backup;
 mod classify;
 mod keys;
 mod logs;
+mod move_to_postgres;
 mod serve;
 
 use std::error::Error;
@@ -12,7 +14,7 @@ use std::time::Duration;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::config::Config;
+use crate::config::{Config, Storage};
 
 #[derive(clap::Parser)]
 #[command(name = "synapsea", version, about, max_term_width = 120)]
@@ -24,6 +26,10 @@ enum Command {
     Keys(keys::Command),
     /// Tell what a bounce, a complaint or an SMTP reply means
     Classify(classify::Arguments),
+    /// Make a consistent copy of the data, even while serving
+    Backup(backup::Arguments),
+    /// Copy the data directory's database into an empty PostgreSQL database
+    MoveToPostgres(Storage),
 }
 
 impl Command {
@@ -32,6 +38,8 @@ impl Command {
             Self::Serve(config) => serve::run(*config).await,
             Self::Keys(command) => keys::run(command).await,
             Self::Classify(arguments) => classify::run(arguments),
+            Self::Backup(arguments) => backup::run(arguments).await,
+            Self::MoveToPostgres(storage) => move_to_postgres::run(storage).await,
         }
     }
 }

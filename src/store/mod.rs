@@ -1,6 +1,7 @@
 //! All SQL. Hot writes are values sent to one writer, which commits whatever has gathered; see [`writer`].
 
 mod batch;
+pub mod copy;
 pub mod counts;
 mod database;
 pub mod deliveries;

@@ -1,0 +1,33 @@
+//! `synapsea move-to-postgres`. Everything arrives or nothing does, and the data directory stays as it was.
+
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::config::Storage;
+use crate::keyring::KEY_FILE;
+use crate::store::copy;
+
+pub async fn run(storage: Storage) -> anyhow::Result<()> {
+    let url = (storage.database_url.as_ref())
+        .context("name the empty PostgreSQL database in --database-url (SYNAPSEA_DATABASE_URL)")?;
+    let folder = storage.folder();
+    copy::find_database(&folder)?;
+    let _no_server = crate::app::lock(&folder).context("stop the server first, or its new mail would stay behind")?;
+    let tables = copy::move_to_postgres(&folder, url, &progress_bar()?).await?;
+    for table in &tables {
+        println!("{:>12}  {}", table.rows, table.name);
+    }
+    let key = match storage.secret_key {
+        Some(_) => "the same SYNAPSEA_SECRET_KEY".into(),
+        None => format!("SYNAPSEA_SECRET_KEY set to the text of {}", folder.join(KEY_FILE).display()),
+    };
+    println!("Moved, and the row counts agree. Serve with SYNAPSEA_DATABASE_URL and {key}.");
+    println!("Do not serve from {} again: its queued mail would go out twice.", folder.display());
+    Ok(())
+}
+
+/// It is drawn only on a terminal.
+pub fn progress_bar() -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg:20} {wide_bar} {human_pos} of {human_len} rows, {eta} left")?;
+    Ok(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+}

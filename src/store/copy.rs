@@ -1,0 +1,211 @@
+//! Copies of a whole database: backups, and the move to PostgreSQL.
+//!
+//! A copy shows one moment, and appears whole or not at all. Tables and columns are read from the schema, so a new
+//! table needs nothing here.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use futures_util::TryStreamExt;
+use indicatif::ProgressBar;
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Connection, Executor};
+use tempfile::TempDir;
+
+use super::database::{Tx, make_folder, sqlite_url};
+use super::link::connect;
+use super::migrate::MIGRATIONS;
+use super::sql::{Bind, Row, Sql, Values, sql};
+use super::{Backend, DATABASE_FILE, Database, Location, Result};
+use crate::clock::Clock;
+use crate::keyring::KEY_FILE;
+
+/// Rows are written when so many of them, or so many bytes, have gathered.
+const STEP_ROWS: usize = 1024;
+const STEP_BYTES: usize = 8 << 20;
+
+pub struct Table {
+    pub name: String,
+    pub rows: usize,
+    /// Each name with its SQLite type.
+    columns: Vec<(String, String)>,
+}
+
+enum Cell {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Blob(Option<Vec<u8>>),
+}
+
+impl Cell {
+    fn read(row: &mut Row, kind: &str) -> Result<Self> {
+        match kind {
+            "TEXT" => row.optional().map(Self::Text),
+            "BLOB" => row.optional().map(Self::Blob),
+            _ => row.optional().map(Self::Integer),
+        }
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Self::Text(Some(text)) => text.len(),
+            Self::Blob(Some(bytes)) => bytes.len(),
+            _ => 8,
+        }
+    }
+
+    fn bind(&self, values: &mut Values) {
+        match self {
+            Self::Integer(number) => number.bind(values),
+            Self::Text(text) => text.as_ref().bind(values),
+            Self::Blob(bytes) => bytes.as_deref().bind(values),
+        }
+    }
+}
+
+/// A finished copy that does not yet have its name. Dropping it removes it.
+pub struct Backup {
+    draft: TempDir,
+    folder: PathBuf,
+}
+
+impl Backup {
+    pub fn put_in_place(self) -> anyhow::Result<()> {
+        let draft = self.draft.path().join(DATABASE_FILE);
+        File::open(&draft)?.sync_all()?;
+        std::fs::rename(draft, self.folder.join(DATABASE_FILE))?;
+        Ok(File::open(&self.folder)?.sync_all()?)
+    }
+}
+
+pub fn find_database(folder: &Path) -> anyhow::Result<()> {
+    let is_there =
+        folder.join(DATABASE_FILE).try_exists().with_context(|| format!("cannot read {}", folder.display()))?;
+    ensure!(is_there, "there is no database in {}; name the data directory in --data-dir", folder.display());
+    Ok(())
+}
+
+/// The source is only read, never migrated: an older server may be running on it.
+pub async fn back_up(source: &Location, folder: &Path, progress: &ProgressBar) -> anyhow::Result<Backup> {
+    let url = match source {
+        Location::Folder(data) => find_database(data).and_then(|()| sqlite_url(data))?,
+        Location::Postgres(url) => url.clone(),
+    };
+    let mut connection = connect(&url).await?;
+    // A log left from another database would be applied to this one.
+    for name in [DATABASE_FILE, &format!("{DATABASE_FILE}-wal"), KEY_FILE] {
+        ensure!(!folder.join(name).exists(), "{} already holds {name}; choose a new folder", folder.display());
+    }
+    make_folder(folder)?;
+    let draft = tempfile::Builder::new().prefix("unfinished-").tempdir_in(folder)?;
+    if let Location::Folder(_) = source {
+        let file = draft.path().canonicalize()?.join(DATABASE_FILE);
+        let vacuum = sql!("VACUUM INTO ?", file.to_str().context("the folder's name is not UTF-8")?);
+        connection.execute(vacuum.query(Backend::Sqlite)).await.map_err(super::Error::from).context("cannot copy")?;
+    } else {
+        let version = number(&mut connection, Backend::Postgres, sql!("SELECT MAX(version) FROM _sqlx_migrations"));
+        let version = version.await.context("this is not a Synapsea database")?;
+        ensure!(version == MIGRATIONS.len(), "another version of Synapsea serves this database; back it up with that");
+        let target = Database::open(&Location::Folder(draft.path().into()), Clock::default()).await?;
+        copy(&mut connection, Backend::Postgres, &target, tables(&target).await?, progress).await?;
+        // This moves the log into the one file that is kept, and unlike closing it tells of a full disk.
+        let is_busy = target.first(sql!("PRAGMA wal_checkpoint(TRUNCATE)"), |row| row.read()).await?;
+        ensure!(is_busy == Some(false), "something else has opened the copy");
+        target.close().await;
+    }
+    connection.close().await?;
+    Ok(Backup { draft, folder: folder.into() })
+}
+
+pub async fn move_to_postgres(folder: &Path, url: &str, progress: &ProgressBar) -> anyhow::Result<Vec<Table>> {
+    let source = Database::open(&Location::Folder(folder.into()), Clock::default()).await?;
+    let tables = tables(&source).await?;
+    source.close().await;
+    let target = Database::open(&Location::Postgres(url.into()), Clock::default()).await?;
+    let is_new = target.identity().await?.is_none() && target.projects().await?.is_empty();
+    ensure!(is_new, "the PostgreSQL database already holds an installation; make an empty one");
+    let tables = copy(&mut connect(&sqlite_url(folder)?).await?, Backend::Sqlite, &target, tables, progress).await?;
+    target.close().await;
+    Ok(tables)
+}
+
+/// One side of every copy is SQLite, and both sides have the same migrations.
+async fn tables(sqlite: &Database) -> Result<Vec<Table>> {
+    let names = "SELECT name FROM sqlite_schema
+        WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name <> '_sqlx_migrations' ORDER BY rowid";
+    let mut tables = Vec::new();
+    for name in sqlite.all(sql!(names), |row| row.read::<String>()).await? {
+        let columns = sql!("SELECT name, type FROM pragma_table_info(?) ORDER BY cid", &name);
+        tables.push(Table { name, rows: 0, columns: sqlite.all(columns, |row| Ok((row.read()?, row.read()?))).await? });
+    }
+    Ok(tables)
+}
+
+async fn number(connection: &mut AnyConnection, backend: Backend, query: Sql) -> Result<usize> {
+    let rows = connection.fetch_all(query.query(backend)).await?;
+    Ok(Row::map_all(&rows, |row| row.read())?.pop().unwrap_or_default())
+}
+
+async fn copy(
+    source: &mut AnyConnection,
+    backend: Backend,
+    target: &Database,
+    mut tables: Vec<Table>,
+    progress: &ProgressBar,
+) -> anyhow::Result<Vec<Table>> {
+    const PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0";
+    let mut tx = target.begin().await?;
+    if backend == Backend::Postgres {
+        source.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+        source.execute(PATIENT).await?;
+    } else {
+        source.execute("BEGIN").await?;
+        tx.command(PATIENT).await?;
+    }
+    let count = |table: &Table| sql!(format!("SELECT COUNT(*) FROM {}", table.name));
+    for table in &mut tables {
+        table.rows = number(source, backend, count(table)).await?;
+    }
+    progress.set_length(tables.iter().map(|table| table.rows as u64).sum());
+    // The migrations make a few rows of their own.
+    for table in &tables {
+        tx.run(sql!(format!("DELETE FROM {}", table.name))).await?;
+    }
+    for table in &tables {
+        let Table { name, rows, .. } = table;
+        progress.set_message(name.clone());
+        copy_rows(source, backend, &mut tx, table, progress).await.with_context(|| format!("cannot copy {name}"))?;
+        let arrived: usize = tx.first(count(table), |row| row.read()).await?.unwrap_or_default();
+        ensure!(arrived == *rows, "{name} has {rows} rows, but {arrived} arrived; nothing was kept");
+    }
+    tx.commit().await?;
+    Ok(tables)
+}
+
+async fn copy_rows(
+    source: &mut AnyConnection,
+    backend: Backend,
+    tx: &mut Tx,
+    Table { name, columns, .. }: &Table,
+    progress: &ProgressBar,
+) -> Result<()> {
+    let names = Vec::from_iter(columns.iter().map(|(name, _)| name.as_str())).join(", ");
+    let insert = format!("INSERT INTO {name} ({names}) {{rows}}");
+    let read = |row: AnyRow| -> Result<Vec<Vec<Cell>>> {
+        Row::map_all(&[row], |row| columns.iter().map(|(_, kind)| Cell::read(row, kind)).collect())
+    };
+    let mut stream = source.fetch(sql!(format!("SELECT {names} FROM {name}")).query(backend));
+    let mut has_more = true;
+    while has_more {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while has_more && rows.len() < STEP_ROWS && bytes < STEP_BYTES {
+            let next = stream.try_next().await?.map(read).transpose()?.unwrap_or_default();
+            has_more = !next.is_empty();
+            bytes += next.iter().flatten().map(Cell::size).sum::<usize>();
+            rows.extend(next);
+        }
+        progress.inc(tx.run_rows(&insert, &rows, |row, values| row.iter().for_each(|cell| cell.bind(values))).await?);
+    }
+    Ok(())
+}
