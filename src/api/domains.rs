@@ -150,7 +150,8 @@ async fn verify_domain(Caller { service, project }: Caller, Named(id): Named<Dom
 }
 
 /// Turn a domain's tracking on or off
-#[utoipa::path(patch, path = "/domains/{id}", tag = "domains", params(("id" = String, Path)), request_body = DomainChanges,
+#[utoipa::path(patch, path = "/domains/{id}", tag = "domains", params(("id" = String, Path)),
+    request_body = Option<DomainChanges>,
     responses((status = OK, description = "The domain", body = Domain)))]
 async fn update_domain(
     caller: Caller,

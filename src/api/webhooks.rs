@@ -174,7 +174,8 @@ async fn get_webhook(Caller { service, project }: Caller, Named(id): Named<Endpo
 }
 
 /// Change, pause or resume a webhook
-#[utoipa::path(patch, path = "/webhooks/{id}", tag = "webhooks", params(("id" = String, Path)), request_body = WebhookSettings,
+#[utoipa::path(patch, path = "/webhooks/{id}", tag = "webhooks", params(("id" = String, Path)),
+    request_body = Option<WebhookSettings>,
     responses((status = OK, description = "The webhook", body = Webhook)))]
 async fn update_webhook(
     Caller { service, project }: Caller,

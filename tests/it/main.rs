@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod backup;
+mod chaos;
 mod faults;
 pub mod lab;
 mod limits;

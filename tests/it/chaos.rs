@@ -1,0 +1,227 @@
+//! Mail through flaky servers and endpoints while nodes are killed, and then an audit of what became of it.
+//!
+//! `SYNAPSEA_CHAOS_EMAILS`, `SYNAPSEA_CHAOS_KILLS` and `SYNAPSEA_CHAOS_SEED` set the size. The seed fixes every
+//! recipient's fate and the order of the faults; their timing is the machine's.
+
+mod audit;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use fastrand::Rng;
+use parking_lot::Mutex;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use self::audit::{Endpoint, Feed, Order};
+use crate::lab::Lab;
+use crate::lab::api::{Api, email, text};
+use crate::lab::cluster::Cluster;
+use crate::lab::mx::HANG_UP;
+use crate::lab::process::Server;
+
+const SENDERS: usize = 32;
+const PROVIDERS: usize = 8;
+/// Longer than a lease.
+const FREEZE: Duration = Duration::from_secs(20);
+/// The run fails if nothing moves for this long.
+const STALL: Duration = Duration::from_mins(1);
+const NOBODY: usize = usize::MAX;
+
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(format!("SYNAPSEA_CHAOS_{name}")).map_or(default, |number| number.parse().unwrap())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a minute"]
+async fn nothing_is_lost_on_sqlite() {
+    run(Lab::on_sqlite().await, None).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL and a minute"]
+async fn nothing_is_lost_on_three_postgres_nodes() {
+    let (lab, cluster) = Lab::with_own_cluster().await;
+    run(lab, Some(cluster)).await;
+}
+
+/// The application, behind a load balancer that knows only which node is frozen.
+struct Shop {
+    nodes: Vec<Api>,
+    frozen: AtomicUsize,
+    orders: Vec<Order>,
+    /// Holds the senders back, so that every fault meets traffic.
+    allowance: Semaphore,
+    next: AtomicUsize,
+    /// The number of each accepted order, with its email's id.
+    accepted: Mutex<Vec<(usize, String)>>,
+}
+
+impl Shop {
+    /// Asks one node after another until one answers.
+    async fn insist(&self, method: &str, path: &str, idempotency_key: &str, body: Bytes) -> Value {
+        let began = Instant::now();
+        while began.elapsed() < STALL {
+            let index = fastrand::usize(..self.nodes.len());
+            if index == self.frozen.load(Relaxed) {
+                continue;
+            }
+            let bearer = format!("Bearer {}", self.nodes[index].key);
+            let headers = [("authorization", &*bearer), ("idempotency-key", idempotency_key)];
+            let request = self.nodes[index].try_fetch(method, path, &headers, body.clone());
+            match timeout(Duration::from_secs(5), request).await.ok().flatten() {
+                Some(answer) if answer.status == 200 => return answer.json(),
+                Some(answer) => assert_eq!(answer.status, 503, "{path}: {}", answer.text()),
+                None => {}
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        panic!("no node answered {method} {path}");
+    }
+
+    async fn get(&self, path: &str) -> Value {
+        self.insist("GET", &format!("/v1{path}"), "", Bytes::new()).await
+    }
+
+    async fn keep_sending(self: Arc<Self>) {
+        loop {
+            self.allowance.acquire().await.unwrap().forget();
+            let number = self.next.fetch_add(1, Relaxed);
+            let Some(order) = self.orders.get(number) else { return };
+            let to = Vec::from_iter(order.iter().map(|(address, _)| address.as_str()));
+            let (key, body) = (number.to_string(), email(to, json!({})).to_string());
+            let receipt = self.insist("POST", "/v1/emails", &key, body.into()).await;
+            self.accepted.lock().push((number, text(&receipt["id"]).into()));
+        }
+    }
+}
+
+/// Scripts the MX for one address, and gives the event that its story must end in.
+fn fate(lab: &Lab, random: &mut Rng, address: &str) -> &'static str {
+    let roll = random.u8(..100);
+    match roll {
+        0..3 => lab.mx.at_rcpt(address, &["550 5.1.1 No such user"]),
+        3..5 => lab.mx.at_data(address, &["554 5.7.1 Message rejected as spam"]),
+        5..11 => lab.mx.at_rcpt(address, &["451 4.7.1 Greylisted", "250 OK"]),
+        11..13 => lab.mx.at_data(address, &["451 4.3.0 Later", "451 4.3.0 Later", "250 OK"]),
+        13..15 => lab.mx.at_data(address, &[HANG_UP, "250 OK"]),
+        15 => lab.mx.at_rcpt(address, &["421 4.3.2 Going down", "250 OK"]),
+        _ => {}
+    }
+    match roll {
+        0..3 => "email.bounced",
+        3..5 => "email.rejected",
+        _ => "email.delivered",
+    }
+}
+
+fn orders(lab: &Lab, random: &mut Rng, count: usize) -> Vec<Order> {
+    for provider in 0..PROVIDERS {
+        lab.dns.add(&format!("p{provider}.test"), "MX", &format!("10 mx.p{provider}.test"));
+        lab.dns.add(&format!("mx.p{provider}.test"), "A", "127.0.0.1");
+    }
+    let order = |number| {
+        let recipients = if random.u8(..10) == 0 { 3 } else { 1 };
+        let recipient = |position| {
+            let address = format!("u{number}.{position}@p{}.test", random.usize(..PROVIDERS));
+            let ending = fate(lab, random, &address);
+            (address, ending)
+        };
+        (0..recipients).map(recipient).collect()
+    };
+    (0..count).map(order).collect()
+}
+
+/// Kills a node in each stretch of the orders. On PostgreSQL it also restarts the database and freezes a node.
+async fn wreak_havoc(shop: &Shop, servers: &mut [Server], cluster: Option<&Cluster>, random: &mut Rng) -> String {
+    let (kills, mut restarts, mut freezes, mut thaw_at) = (setting("KILLS", 8), 0, 0, Instant::now());
+    let stretch = shop.orders.len() / kills;
+    let thaw = |servers: &[Server]| {
+        servers.get(shop.frozen.swap(NOBODY, Relaxed)).inspect(|server| server.process.signal(Signal::CONT));
+    };
+    for kill in 0..kills {
+        shop.allowance.add_permits(stretch);
+        let (moment, began) = (kill * stretch + random.usize(..=stretch * 3 / 4), Instant::now());
+        while shop.accepted.lock().len() < moment {
+            assert!(began.elapsed() < 2 * STALL, "no more mail is accepted:\n{}", logs(servers));
+            sleep(Duration::from_millis(2)).await;
+        }
+        if Instant::now() > thaw_at {
+            thaw(servers);
+        }
+        let mut victim = random.usize(..servers.len());
+        match cluster {
+            Some(cluster) if kill % 10 == 1 || kill % 10 == 3 => {
+                cluster.stop(["fast", "immediate"][restarts % 2]).await;
+                cluster.start().await;
+                restarts += 1;
+            }
+            Some(_) if kill % 25 == 5 && shop.frozen.load(Relaxed) == NOBODY => {
+                shop.frozen.store(victim, Relaxed);
+                servers[victim].process.signal(Signal::STOP);
+                (freezes, thaw_at) = (freezes + 1, Instant::now() + FREEZE);
+            }
+            _ => {}
+        }
+        if victim == shop.frozen.load(Relaxed) {
+            victim = (victim + 1) % servers.len();
+        }
+        servers[victim].restart().await;
+    }
+    shop.allowance.add_permits(shop.orders.len() + SENDERS);
+    tokio::time::sleep_until(thaw_at.into()).await;
+    thaw(servers);
+    format!("{kills} kills, {restarts} database restarts, {freezes} frozen nodes")
+}
+
+fn logs(servers: &[Server]) -> String {
+    Vec::from_iter(servers.iter().map(|server| server.process.output())).join("\n")
+}
+
+async fn run(lab: Lab, cluster: Option<Cluster>) {
+    let seed = setting("SEED", 1) as u64;
+    let mut random = Rng::with_seed(seed);
+    let orders = orders(&lab, &mut random, setting("EMAILS", 800));
+    let settings = [("MAIL_RETRIES", "200ms,1s"), ("WEBHOOK_RETRIES", "100ms,200ms,400ms"), ("WEBHOOK_TIMEOUT", "3s")];
+    let mut servers = Vec::new();
+    for _ in 0..if cluster.is_some() { 3 } else { 1 } {
+        servers.push(lab.server(&settings).await);
+    }
+    servers[0].add_domain(&lab.dns, "shop.test").await;
+    lab.dns.set_ttl(300);
+    let endpoints = [Endpoint::add(&servers[0], None).await, Endpoint::add(&servers[0], Some(random.fork())).await];
+    let shop = Arc::new(Shop {
+        nodes: servers.iter().map(|server| server.api.clone()).collect(),
+        frozen: AtomicUsize::new(NOBODY),
+        orders,
+        allowance: Semaphore::new(0),
+        next: AtomicUsize::new(0),
+        accepted: Mutex::default(),
+    });
+
+    let began = Instant::now();
+    let senders = JoinSet::from_iter((0..SENDERS).map(|_| shop.clone().keep_sending()));
+    let following = tokio::spawn(Feed::follow(shop.clone()));
+    let faults = wreak_havoc(&shop, &mut servers, cluster.as_ref(), &mut random).await;
+    senders.join_all().await;
+    let feed = following.await.unwrap_or_else(|_| panic!("the feed stalled:\n{}", logs(&servers)));
+    for endpoint in &endpoints {
+        assert!(endpoint.drain(&shop).await, "webhooks stalled:\n{}", logs(&servers));
+    }
+    let seconds = began.elapsed().as_secs();
+
+    let database = if cluster.is_some() { "three PostgreSQL nodes" } else { "SQLite" };
+    let mut report = format!("{database}, seed {seed}: {faults}, {seconds} s\n");
+    report += &feed.audit(&shop, &lab.mx).await;
+    for endpoint in &endpoints {
+        report += &endpoint.audit(&shop, &feed).await;
+    }
+    assert_eq!(lab.number("SELECT COUNT(*) FROM emails").await, shop.orders.len() as i64);
+    assert_eq!(lab.number("SELECT COUNT(*) FROM endpoint_health WHERE backlog <> 0").await, 0);
+    println!("{report}");
+}
