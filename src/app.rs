@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::Clock;
 use crate::config::{Config, Storage};
 use crate::inbound::reports::Reports;
+use crate::inbound::submission::Submission;
 use crate::keyring::{KEY_FILE, Keyring, SecretKey};
 use crate::metrics::Metrics;
 use crate::net::{http_server, tls};
@@ -38,6 +39,8 @@ pub struct Addresses {
     pub https: Option<SocketAddr>,
     pub tracking: Option<SocketAddr>,
     pub inbound: SocketAddr,
+    pub submission: SocketAddr,
+    pub submission_tls: Option<SocketAddr>,
 }
 
 pub struct App {
@@ -64,11 +67,15 @@ impl App {
         let https = config.https_listen.map(|address| listen(address, "HTTPS_LISTEN")).transpose()?;
         let public = config.tracking_listen.map(|address| listen(address, "TRACKING_LISTEN")).transpose()?;
         let inbound = listen(config.inbound_listen, "INBOUND_LISTEN")?;
+        let submission = listen(config.submission_listen, "SUBMISSION_LISTEN")?;
+        let submission_tls = config.submission_tls_listen.map(|at| listen(at, "SUBMISSION_TLS_LISTEN")).transpose()?;
         let addresses = Addresses {
             http: http.local_addr()?,
             https: address_of(https.as_ref()),
             tracking: address_of(public.as_ref()),
             inbound: inbound.local_addr()?,
+            submission: submission.local_addr()?,
+            submission_tls: address_of(submission_tls.as_ref()),
         };
         if config.storage.dev {
             config.public_url.get_or_insert_with(|| local_url(addresses.http));
@@ -105,6 +112,13 @@ impl App {
         let (hostname, handler) = (service.network.hostname.clone(), Reports::new(service.clone()));
         let server = Server { hostname, tls: tls.clone(), implicit_tls: false, handler };
         parts.start("reports", server.serve(inbound, stop.clone()));
+
+        for (listener, implicit_tls) in [(Some(submission), false), (submission_tls, true)] {
+            let Some(listener) = listener else { continue };
+            let (hostname, handler) = (service.network.hostname.clone(), Submission(service.clone()));
+            let server = Server { hostname, tls: tls.clone(), implicit_tls, handler };
+            parts.start("submitted mail", server.serve(listener, stop.clone()));
+        }
 
         let (links, visits) = tracking::start(service.clone());
         if let Some(public) = public {

@@ -1,3 +1,4 @@
 //! Mail that comes to us over SMTP.
 
 pub mod reports;
+pub mod submission;

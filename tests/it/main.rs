@@ -15,5 +15,6 @@ mod retention;
 mod sending;
 mod smtp_server;
 mod stop_list;
+mod submission;
 mod tracking;
 mod transport;

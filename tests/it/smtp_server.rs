@@ -7,15 +7,14 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
-use synapsea::net::tls::{TlsAcceptor, Trust};
-use synapsea::smtp::Stream;
-use synapsea::smtp::client::encrypt;
+use synapsea::net::tls::TlsAcceptor;
 use synapsea::smtp::server::{Envelope, Handler, Refusal, Server};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use crate::lab::certificates::Certificate;
+use crate::lab::mailer::Client;
 
 /// The address that an in-memory client claims; nothing connects to it.
 const REMOTE: [u8; 4] = [192, 0, 2, 1];
@@ -64,37 +63,6 @@ async fn say<const LOGIN: bool>(peer: [u8; 4], input: impl Into<Vec<u8>>) -> (St
     assert!(text.is_ascii() && text.split_inclusive('\n').all(|line| line.len() <= 512 && line.ends_with("\r\n")));
     let codes: Vec<_> = text.lines().skip(1).filter(|line| &line[3..4] == " ").map(|line| &line[..3]).collect();
     (codes.join(" "), keeper.0.lock().clone())
-}
-
-struct Client(BufReader<Box<dyn Stream>>);
-
-impl Client {
-    fn over(stream: impl Stream) -> Self {
-        Self(BufReader::new(Box::new(stream)))
-    }
-
-    /// Sends `text`, and reads one whole reply.
-    async fn ask(&mut self, text: &str) -> String {
-        self.0.write_all(text.as_bytes()).await.unwrap();
-        self.0.flush().await.unwrap();
-        let mut reply = String::new();
-        while reply.lines().last().is_none_or(|line| &line[3..4] == "-") {
-            assert_ne!(self.0.read_line(&mut reply).await.unwrap(), 0, "closed after {reply:?}");
-        }
-        reply
-    }
-
-    async fn expect(&mut self, dialogue: &[(&str, &str)]) {
-        for (text, start) in dialogue {
-            let reply = self.ask(text).await;
-            assert!(reply.starts_with(start), "{text:?}: {reply:?}");
-        }
-    }
-
-    async fn encrypted(self) -> Self {
-        let config = Trust::load(None).unwrap().any_certificate;
-        Self::over(encrypt(self.0.into_inner(), &config, "mail.shop.test").await.unwrap())
-    }
 }
 
 #[tokio::test]

@@ -5,8 +5,10 @@
 pub mod api;
 pub mod certificates;
 pub mod cluster;
+mod dkim;
 pub mod dns;
 pub mod endpoint;
+pub mod mailer;
 pub mod mx;
 pub mod node;
 mod patience;

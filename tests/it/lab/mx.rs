@@ -28,6 +28,12 @@ pub struct Mail {
     pub is_encrypted: bool,
 }
 
+impl Mail {
+    pub fn parsed(&self) -> mail_parser::Message<'_> {
+        mail_parser::MessageParser::new().parse(&self.raw).unwrap()
+    }
+}
+
 #[derive(Clone, Default)]
 pub enum Tls {
     #[default]

@@ -1,0 +1,145 @@
+//! The port that applications send through. The password is an API key, and a message takes the same way as one from
+//! the API: the 250 comes once it is on disk, a 5xx means that nothing was stored, and our own faults are a 451.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use synapsea_core::address::{Address, Mailbox};
+use synapsea_core::id::ProjectId;
+
+use crate::error::Error;
+use crate::keyring::sha256;
+use crate::message::submitted::{self, Submitted};
+use crate::message::{self, Invalid};
+use crate::sending::{self, Order, Tracking};
+use crate::service::Service;
+use crate::smtp::server::{Envelope, Handler, Refusal};
+use crate::store::emails::Addressing;
+use crate::store::{Idempotency, NewEmail, Receipt};
+
+/// A larger message is read off the async threads.
+const SMALL: usize = 64 * 1024;
+
+pub struct Submission(pub Arc<Service>);
+
+impl Handler for Submission {
+    /// The key itself. It is looked up again for each message, so that revoking it ends its open sessions' use too.
+    type Login = Arc<str>;
+    const MAX_SIZE: usize = message::MAX_SIZE;
+    const MAX_RECIPIENTS: usize = sending::MAX_RECIPIENTS;
+    const NEEDS_LOGIN: bool = true;
+
+    async fn login(&self, password: &str) -> Result<Arc<str>, Refusal> {
+        let key = password.trim();
+        match self.0.store.authenticate(key).await {
+            Ok(Some(_)) => Ok(key.into()),
+            Ok(None) => Err(unknown_key()),
+            // RFC 4954 §6 has its own code for this.
+            Err(error) => Err(Refusal::new(454, "4.7.0", Error::from(error).to_string())),
+        }
+    }
+
+    async fn recipient(&self, address: &str) -> Result<(), Refusal> {
+        recipient(address).map(drop)
+    }
+
+    async fn message(&self, key: Option<Arc<str>>, envelope: Envelope, data: Vec<u8>) -> Result<String, Refusal> {
+        let service = &self.0;
+        let key = service.store.authenticate(&key.ok_or_else(unknown_key)?).await.map_err(Error::from)?;
+        let project = key.ok_or_else(unknown_key)?.project;
+        let recipients = envelope.recipients.iter().map(|address| recipient(address)).collect::<Result<_, _>>()?;
+
+        let (is_small, shared) = (data.len() <= SMALL, service.clone());
+        let work = move || prepare(&shared, project, recipients, data);
+        let (new, idempotency) =
+            if is_small { work() } else { tokio::task::spawn_blocking(work).await.map_err(Error::from)? }?;
+        if new.needs_verified_domain {
+            self.check_sender(project, &new.email.sender_domain).await?;
+        }
+        match sending::accept(service, project, vec![new], idempotency).await?.pop().ok_or(Error::KeyReused)? {
+            Receipt { id, reason: None, .. } => Ok(format!("Queued as {id}")),
+            Receipt { id, reason: Some(reason), .. } => Ok(format!("Not sent ({reason}), stored as {id}")),
+        }
+    }
+}
+
+impl Submission {
+    /// A domain that is the project's but not yet verified passes: as in the API, its mail is stored as failed.
+    async fn check_sender(&self, project: ProjectId, domain: &str) -> Result<(), Refusal> {
+        let store = &self.0.store;
+        // Another node may have added it a moment ago.
+        if store.directory().domain_named(project, domain).is_some()
+            || store.refresh_directory().await.map_err(Error::from)?.domain_named(project, domain).is_some()
+        {
+            return Ok(());
+        }
+        let remedy = "add it in the dashboard or with POST /v1/domains, or change the From header";
+        Err(Refusal::new(550, "5.7.1", format!("{domain} is not a domain of this key's project; {remedy}")))
+    }
+}
+
+fn unknown_key() -> Refusal {
+    Refusal::new(535, "5.7.8", "The password is not a live API key; `synapsea keys create` makes one")
+}
+
+fn recipient(address: &str) -> Result<Address, Refusal> {
+    Address::parse(address).map_err(|problem| Refusal::new(553, "5.1.3", format!("The address {problem}")))
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let (code, enhanced) = match error {
+            Error::Invalid(Invalid { too_large: true, .. }) => (552, "5.3.4"),
+            Error::Invalid(_) => (554, "5.6.0"),
+            Error::NotFound(_) | Error::Conflict(_) | Error::KeyReused => (554, "5.5.0"),
+            Error::Unavailable => (451, "4.3.0"),
+        };
+        Self::new(code, enhanced, error.to_string())
+    }
+}
+
+fn prepare(
+    service: &Service,
+    project: ProjectId,
+    recipients: Vec<Address>,
+    data: Vec<u8>,
+) -> Result<(NewEmail, Option<Idempotency>), Error> {
+    let mut submitted = submitted::read(&data)?;
+    drop(data);
+    let key = submitted.idempotency_key.take();
+    let order = order(submitted, recipients);
+    let idempotency = key.map(|key| sending::idempotency(&key, &essence(&order))).transpose()?;
+    Ok((sending::prepare(service, project, order)?, idempotency))
+}
+
+fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
+    let Submitted { from, to, cc, reply_to, subject, message_id, tags, metadata, list, body, .. } = submitted;
+    let address_in = |shown: &String| Address::parse(shown.rsplit('<').next()?.trim_end_matches('>')).ok();
+    let shown: HashSet<String> = to.iter().chain(&cc).filter_map(address_in).map(|address| address.key()).collect();
+    let bcc = recipients.iter().filter(|address| !shown.contains(&address.key())).map(Address::to_string).collect();
+    let Mailbox { name, address: sender } = from;
+    Order {
+        from: name.map_or_else(|| sender.to_string(), |name| format!("{name} <{sender}>")),
+        sender,
+        recipients,
+        addressing: Addressing { to, cc, bcc, reply_to },
+        subject,
+        body,
+        message_id,
+        tags,
+        metadata,
+        list,
+        track: Tracking::default(),
+        scheduled_at: None,
+        internal: false,
+    }
+}
+
+/// What a repeat must keep. A mailer that builds the message again gives it a new date, id and boundaries.
+fn essence(order: &Order) -> Vec<u8> {
+    let Order { from, recipients, subject, body, tags, metadata, list, .. } = order;
+    let recipients: Vec<String> = recipients.iter().map(Address::key).collect();
+    let files: Vec<_> = body.attachments().map(|file| (&file.filename, sha256(&file.content()))).collect();
+    let texts = [body.html(), body.text()].map(|text| text.map(|text| sha256(text.as_bytes())));
+    serde_json::json!([from, recipients, subject, texts, files, tags, metadata, list]).to_string().into_bytes()
+}
