@@ -28,6 +28,8 @@ pub struct Lane<J> {
     /// No claim is made before this: the last one failed, or another node has the lane.
     pub claim_after: Timestamp,
     not_before: Timestamp,
+    /// How far the latest start put `not_before` off.
+    turn: Duration,
     backoff: Duration,
     starts: u32,
 }
@@ -44,6 +46,7 @@ impl<J: Job> Lane<J> {
             claiming: [false; 2],
             claim_after: Timestamp::MIN,
             not_before: Timestamp::MIN,
+            turn: Duration::ZERO,
             backoff: Duration::ZERO,
             starts: 0,
         }
@@ -75,6 +78,7 @@ impl<J: Job> Lane<J> {
         let job = first.pop_front().or_else(|| second.pop_front())?;
         self.held[job.class() as usize] -= 1;
         self.running += 1;
+        self.turn = limits.interval.unwrap_or_default();
         if let Some(interval) = limits.interval {
             self.not_before = self.not_before.max(now - RATE_SLACK) + interval;
         }
@@ -97,7 +101,8 @@ impl<J: Job> Lane<J> {
                     self.not_before = self.not_before.max(now + self.backoff);
                 }
             }
-            Feedback::None => {}
+            Feedback::Skipped if self.backoff.is_zero() => self.not_before -= self.turn,
+            Feedback::None | Feedback::Skipped => {}
         }
         self.running -= 1;
         if let Some(Entry::Occupied(mut chain)) = order.map(|key| self.chains.entry(key)) {

@@ -54,9 +54,11 @@ pub enum Class {
 pub enum Feedback {
     Fine,
     Congested,
-    /// The job did not reach the destination.
+    /// Nothing was learnt of the destination.
     #[default]
     None,
+    /// The job never set out, so its turn under a rate limit goes to the next one.
+    Skipped,
 }
 
 /// What the user has set for a lane.

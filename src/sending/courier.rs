@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use synapsea_core::address::Address;
 use synapsea_core::event::{Details, EventType};
-use synapsea_core::schedule::spread;
+use synapsea_core::schedule::{Rate, spread};
 use synapsea_core::verdict::{Reason, Verdict};
 use tokio::sync::oneshot;
 
 use super::bodies::LargeBodies;
 use super::copy::{self, Copy};
 use super::policies::Policies;
+use super::rates::Rates;
 use super::simulator;
 use crate::config::{Config, RelayDelivered};
 use crate::message::{Body, Unreadable};
@@ -21,7 +22,6 @@ use crate::queue::{Claim, Feedback, Limits, Tuning, Worker};
 use crate::service::Service;
 use crate::store::emails::Email;
 use crate::store::mail_queue::{AttemptEnd, MailJob, Outgoing};
-use crate::store::suppressions::SIMULATOR_DOMAIN;
 use crate::store::{self, Fact, Outcome};
 use crate::transport::{Handover, Parcel};
 
@@ -42,19 +42,28 @@ pub fn tuning(config: &Config) -> Tuning {
     }
 }
 
+fn first_due(email: &Email) -> Timestamp {
+    email.scheduled_at.unwrap_or(email.id.created_at())
+}
+
 pub struct Courier {
     service: Arc<Service>,
+    rates: Rates,
     large_bodies: LargeBodies,
     policies: Policies,
 }
 
-/// What comes of an attempt. By default: nothing to tell, and nothing more to do.
-#[derive(Default)]
+/// What comes of an attempt.
 struct Ending {
     facts: Vec<Fact>,
     again_at: Option<Timestamp>,
     provider: Option<Arc<str>>,
     feedback: Feedback,
+}
+
+impl Ending {
+    /// No server was asked, there is nothing to tell, and nothing more to do.
+    const SKIPPED: Self = Self { facts: Vec::new(), again_at: None, provider: None, feedback: Feedback::Skipped };
 }
 
 /// A fault of our own.
@@ -86,12 +95,7 @@ impl Worker for Courier {
     type Job = MailJob;
 
     fn limits(&self, lane: &Arc<str>) -> Limits {
-        let config = &self.service.config;
-        let limit_of = |name: Option<&str>| {
-            config.provider_limits.iter().find(|limit| limit.provider.as_ref().map(|name| name.as_str()) == name)
-        };
-        let limit = limit_of(Some(lane)).or_else(|| limit_of(None).filter(|_| &**lane != SIMULATOR_DOMAIN));
-        Limits { interval: limit.map(|limit| limit.rate.interval()), ..Limits::NONE }
+        Limits { interval: self.rates.of(lane).map(Rate::interval), ..Limits::NONE }
     }
 
     async fn claim(&self, claim: Claim<Arc<str>>) {
@@ -106,7 +110,7 @@ impl Worker for Courier {
             Ok(ending) => ending,
             Err(Setback::Database(error)) => {
                 tracing::warn!(email = %job.recipient.email, %error, "cannot read an email; it stays in the queue");
-                Ending { again_at: Some(self.service.clock.now() + PAUSE_WITHOUT_DATABASE), ..Ending::default() }
+                Ending { again_at: Some(self.service.clock.now() + PAUSE_WITHOUT_DATABASE), ..Ending::SKIPPED }
             }
             Err(Setback::Broken(problem)) => {
                 tracing::error!(email = %job.recipient.email, problem, "an email cannot be sent");
@@ -123,23 +127,28 @@ impl Worker for Courier {
 }
 
 impl Courier {
-    pub fn new(service: Arc<Service>) -> Self {
-        Self { service, large_bodies: LargeBodies::new(), policies: Policies::new() }
+    pub async fn new(service: Arc<Service>) -> Self {
+        Self {
+            rates: Rates::resolve(&service).await,
+            service,
+            large_bodies: LargeBodies::new(),
+            policies: Policies::new(),
+        }
     }
 
     fn failure(&self, reason: Reason, detail: Option<String>) -> Ending {
         let fact = Fact::new(EventType::Failed, self.service.clock.now(), Details::answer(Some(reason), None, detail));
-        Ending { facts: vec![fact], ..Ending::default() }
+        Ending { facts: vec![fact], ..Ending::SKIPPED }
     }
 
     fn expiry(&self, email: &Email) -> Timestamp {
-        email.scheduled_at.unwrap_or(email.id.created_at()) + self.service.config.mail_lifetime
+        first_due(email) + self.service.config.mail_lifetime
     }
 
     async fn attempt(&self, job: &mut MailJob, struggling: bool) -> Result<Ending, Setback> {
         let service = &*self.service;
         let outgoing = service.store.outgoing(job.recipient).await?.filter(|outgoing| !outgoing.progress.is_settled());
-        let Some(Outgoing { email, address, is_suppressed, body, .. }) = outgoing else { return Ok(Ending::default()) };
+        let Some(Outgoing { email, address, is_suppressed, body, .. }) = outgoing else { return Ok(Ending::SKIPPED) };
         let address = Address::parse(&address).map_err(|problem| Setback::Broken(format!("the address {problem}")))?;
         if is_suppressed {
             return Ok(self.failure(Reason::Suppressed, None));
@@ -155,7 +164,7 @@ impl Courier {
         if service.store.signer_of(&domain).is_none() {
             return Err(Setback::Broken(format!("the DKIM key of {} is damaged", domain.name)));
         }
-        if let Some(moved) = self.change_lane(job, &address).await {
+        if let Some(moved) = self.change_lane(job, &email, &address).await {
             return Ok(moved);
         }
         // A last try each would take a dead provider's whole backlog days to expire.
@@ -195,18 +204,18 @@ impl Courier {
     }
 
     /// Mail waits under its domain's name until the provider is known, and then joins the provider's other mail.
-    async fn change_lane(&self, job: &mut MailJob, address: &Address) -> Option<Ending> {
+    /// It also moves when a relay has been set or removed since it was queued.
+    async fn change_lane(&self, job: &mut MailJob, email: &Email, address: &Address) -> Option<Ending> {
         let is_unplaced = *job.lane == *address.domain().as_str() || &*job.lane == RELAY_LANE;
-        if !is_unplaced || self.service.config.relay_url.is_some() {
-            return None;
-        }
-        let provider = self.service.network.transport.provider(address.domain()).await;
-        (std::mem::replace(&mut job.lane, provider.clone()) != provider).then(|| Ending {
-            // Long overdue, so that it keeps its place before the mail that came after it.
-            again_at: Some(job.recipient.email.created_at()),
-            provider: Some(provider),
-            ..Ending::default()
-        })
+        let provider = match self.service.config.relay_url {
+            Some(_) if &*job.lane != RELAY_LANE => None,
+            None if is_unplaced => Some(self.service.network.transport.provider(address.domain()).await),
+            _ => return None,
+        };
+        let lane = provider.clone().unwrap_or_else(|| RELAY_LANE.into());
+        let has_moved = std::mem::replace(&mut job.lane, lane) != job.lane;
+        // Overdue, so that it keeps its place before the mail that came after it.
+        has_moved.then(|| Ending { again_at: Some(first_due(email)), provider, ..Ending::SKIPPED })
     }
 
     async fn hand_over(&self, job: &MailJob, parcel: Parcel<'_>) -> Handover {

@@ -7,6 +7,7 @@ mod courier;
 pub mod domains;
 pub mod labels;
 mod policies;
+mod rates;
 pub mod simulator;
 
 pub use self::accept::{MAX_RECIPIENTS, Order, Tracking, accept, idempotency, prepare, schedule};

@@ -40,8 +40,11 @@ impl Handover {
 
     pub(super) fn answered(stage: Stage, reply: &Reply, host: &str) -> Self {
         let judgement = judge(stage, &reply.text, Some(host));
-        let congested = reply.code == 421 || judgement.reason == Some(Reason::RateLimited);
-        Self { judgement, smtp: Some(reply.quote(host)), detail: None, transmitted: false, congested }
+        let smtp = reply.quote(host);
+        // X.2.X is about one mailbox (RFC 3463 §3.3), and a flooded one must not hold up its provider's other mail.
+        let is_about_mailbox = smtp.enhanced_code.as_deref().is_some_and(|code| code.split('.').nth(1) == Some("2"));
+        let congested = reply.code == 421 || (judgement.reason == Some(Reason::RateLimited) && !is_about_mailbox);
+        Self { judgement, smtp: Some(smtp), detail: None, transmitted: false, congested }
     }
 
     pub(super) fn broken(error: &io::Error, host: &str) -> Self {

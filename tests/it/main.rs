@@ -10,6 +10,7 @@ mod limits;
 mod metrics;
 mod net;
 mod nodes;
+mod providers;
 mod reports;
 mod retention;
 mod sending;
