@@ -9,6 +9,7 @@ pub mod mta_sts;
 mod pool;
 mod relay;
 mod route;
+mod trouble;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -77,7 +78,7 @@ struct Shared {
     silent: Expiring<IpAddr, ()>,
     /// For each domain, the policy id that could not be fetched, and when.
     failed_policies: Expiring<DomainName, (String, jiff::Timestamp)>,
-    relay_trouble: Mutex<Option<String>>,
+    relay_trouble: Mutex<trouble::Trouble>,
 }
 
 /// A transaction on its way, over however many connections it takes.

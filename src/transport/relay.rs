@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
+use std::time::Instant;
 
 use percent_encoding::percent_decode_str;
 use synapsea_core::reply::Stage;
@@ -10,6 +11,7 @@ use synapsea_core::verdict::{Reason, Verdict};
 use url::{Host, Url};
 
 use super::pool::Destination;
+use super::trouble::News;
 use super::{Handover, Outcome, Transport, Trip};
 use crate::smtp::client::{Connection, encrypt};
 
@@ -118,7 +120,7 @@ impl fmt::Debug for Relay {
 impl Transport {
     /// Why the relay last failed us, until it takes a message again.
     pub fn relay_trouble(&self) -> Option<String> {
-        self.0.relay_trouble.lock().clone()
+        self.0.relay_trouble.lock().current.clone()
     }
 
     pub(super) async fn deliver_to_relay(&self, relay: &Relay, trip: &mut Trip<'_, impl FnOnce()>) -> Handover {
@@ -130,16 +132,25 @@ impl Transport {
                 Err(setback) => (setback, Some(Stage::Connect)),
             },
         };
-        if outcome.0.judgement.verdict == Verdict::Delivered {
-            *self.0.relay_trouble.lock() = None;
-        } else if is_own_trouble(&outcome) {
-            let trouble = outcome.0.explanation();
-            if self.0.relay_trouble.lock().replace(trouble.clone()).is_none() {
-                tracing::warn!(%relay, trouble, "the relay does not take our mail, which stays queued");
+        let trouble = is_own_trouble(&outcome).then(|| outcome.0.explanation());
+        let (handover, stage) = outcome;
+        if trouble.is_some() || handover.judgement.verdict == Verdict::Delivered {
+            match self.0.relay_trouble.lock().note(trouble.clone(), Instant::now()) {
+                Some(News::Began) => {
+                    tracing::warn!(%relay, trouble, "the relay does not take our mail, which stays queued")
+                }
+                Some(News::Ended) => tracing::info!(%relay, "the relay takes our mail again"),
+                None => {}
             }
-            return outcome.0.deferred_for(Reason::Relay);
         }
-        outcome.0
+        match trouble {
+            // Every message would fail the same way, and providers lock an account that keeps failing its login.
+            Some(_) if stage == Some(Stage::Connect) => {
+                Handover { congested: true, ..handover.deferred_for(Reason::Relay) }
+            }
+            Some(_) => handover.deferred_for(Reason::Relay),
+            None => handover,
+        }
     }
 
     /// The operator chose the relay, so the address guard does not apply.
@@ -186,6 +197,9 @@ impl Transport {
 
 /// Whether a failure is between us and the relay, rather than about this recipient or this message.
 fn is_own_trouble((handover, stage): &Outcome) -> bool {
+    if handover.judgement.verdict == Verdict::Delivered {
+        return false;
+    }
     let reason = handover.judgement.reason;
     let (Some(smtp), Some(Stage::Rcpt | Stage::Data)) = (&handover.smtp, stage) else {
         return !matches!(reason, Some(Reason::MessageTooLarge | Reason::Smtputf8Unsupported));

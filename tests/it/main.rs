@@ -11,6 +11,7 @@ mod metrics;
 mod net;
 mod nodes;
 mod providers;
+mod relay;
 mod reports;
 mod retention;
 mod sending;
