@@ -14,6 +14,7 @@ mod providers;
 mod relay;
 mod reports;
 mod retention;
+mod scheduling;
 mod sending;
 mod smtp_server;
 mod stop_list;

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use synapsea_core::address::Mailbox;
 use utoipa::ToSchema;
 
-use super::shapes::{Addresses, AtMost, Content, Headers, Tag};
+use super::shapes::{Addresses, AtMost, Content, FileName, Headers, Tag, Template};
 use crate::api::input::Time;
 use crate::error::quoted;
 use crate::message::{Attachment, Body, Draft, Invalid};
@@ -20,8 +20,8 @@ pub struct SendRequest {
     from: String,
     #[schema(example = "delivered@simulator.test")]
     to: Addresses,
-    #[schema(value_type = String, required, example = "Your order")]
-    subject: Option<String>,
+    #[schema(example = "Your order")]
+    subject: String,
     html: Option<String>,
     /// Made from the HTML if it is left out.
     #[schema(example = "Thank you.")]
@@ -43,7 +43,8 @@ pub struct SendRequest {
     track: Option<Tracking>,
     scheduled_at: Option<Time>,
     #[schema(ignore, value_type = Option<Object>)]
-    template: Option<IgnoredAny>,
+    #[serde(rename = "template")]
+    _template: Option<Template>,
     #[schema(ignore, value_type = Option<Object>)]
     topic_id: Option<IgnoredAny>,
 }
@@ -51,7 +52,8 @@ pub struct SendRequest {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct File {
-    filename: Option<String>,
+    #[schema(value_type = Option<String>)]
+    filename: Option<FileName>,
     #[schema(value_type = Content, required)]
     content: Option<Content>,
     /// Guessed from the name if it is left out.
@@ -66,6 +68,7 @@ struct File {
 impl File {
     fn into_attachment(self, index: usize) -> Result<Attachment, Invalid> {
         let Self { filename, content, content_type, content_id, path } = self;
+        let filename = filename.and_then(|name| name.0);
         let refuse = |name, problem| Invalid::new(format!("attachments[{index}].{name}"), problem);
         match (content, path) {
             (_, Some(_)) => {
@@ -87,14 +90,9 @@ fn mailboxes(field: &str, texts: &[String]) -> Result<Vec<Mailbox>, Invalid> {
 
 impl SendRequest {
     pub fn into_order(self) -> Result<Order, Invalid> {
-        if self.template.is_some() {
-            return Err(Invalid::new("template", "is not supported; render it in your application and send `html`"));
-        }
         if self.topic_id.is_some() {
             return Err(Invalid::new("topic_id", "is not supported; name the subscription in `list`"));
         }
-        // Required here and not by serde, so that an email that leaves it to a template hears of the template.
-        let subject = self.subject.ok_or_else(|| Invalid::new("subject", "is missing; give the email a subject"))?;
         let given = |addresses: Option<Addresses>| addresses.map(|addresses| addresses.0).unwrap_or_default();
         let addressing =
             Addressing { to: self.to.0, cc: given(self.cc), bcc: given(self.bcc), reply_to: given(self.reply_to) };
@@ -107,20 +105,20 @@ impl SendRequest {
             to: mailboxes("to", &addressing.to)?,
             cc: mailboxes("cc", &addressing.cc)?,
             reply_to: mailboxes("reply_to", &addressing.reply_to)?,
-            subject: subject.clone(),
+            subject: self.subject.clone(),
             html: self.html,
             text: self.text,
             headers: self.headers.map(|headers| headers.0).unwrap_or_default(),
             attachments: files.map(|(index, file)| file.into_attachment(index)).collect::<Result<_, _>>()?,
         };
         let hidden = mailboxes("bcc", &addressing.bcc)?;
-        crate::sending::labels::check_subject(&subject)?;
+        crate::sending::labels::check_subject(&self.subject)?;
         Ok(Order {
             from: self.from,
             sender: draft.from.address.clone(),
             recipients: draft.to.iter().chain(&draft.cc).chain(&hidden).map(|one| one.address.clone()).collect(),
             addressing,
-            subject,
+            subject: self.subject,
             body: Body::compose(draft)?,
             message_id: None,
             tags: self.tags.into_iter().flat_map(|tags| tags.0).map(|tag| tag.0).collect(),

@@ -130,6 +130,28 @@ read_as! { Headers, "an object of header names and their values",
     }
 }
 
+/// Refused as it is read, before the fields that the caller left to it are found missing.
+pub enum Template {}
+
+impl<'de> Deserialize<'de> for Template {
+    fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Err(D::Error::custom("is not supported; render it in your application and send `html`"))
+    }
+}
+
+/// Resend's Node SDK writes `false` for a file without a name.
+pub struct FileName(pub Option<String>);
+
+read_as! { FileName, "a file name",
+    fn visit_str<E>(self, name: &str) -> Result<FileName, E> {
+        Ok(FileName(Some(name.to_owned())))
+    }
+
+    fn visit_bool<E: Error>(self, has_name: bool) -> Result<FileName, E> {
+        if has_name { Err(E::custom("is not a file name")) } else { Ok(FileName(None)) }
+    }
+}
+
 /// A file: base64, Python's list of bytes, Node's `{"type": "Buffer", "data": […]}`, or its `{"0": 104, "1": 105}`.
 pub struct Content(pub Vec<u8>);
 
