@@ -10,6 +10,7 @@ mod limits;
 mod metrics;
 mod net;
 mod nodes;
+mod postfix;
 mod providers;
 mod relay;
 mod reports;

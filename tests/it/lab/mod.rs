@@ -12,6 +12,7 @@ pub mod mailer;
 pub mod mx;
 pub mod node;
 mod patience;
+pub mod postfix;
 pub mod process;
 pub mod reporter;
 mod tables;
