@@ -2,6 +2,7 @@
 
 mod backup;
 mod classify;
+mod doctor;
 mod keys;
 mod logs;
 mod move_to_postgres;
@@ -21,6 +22,8 @@ use crate::config::{Config, Storage};
 enum Command {
     /// Run everything: the API, the dashboard, SMTP and both queues
     Serve(Box<Config>),
+    /// Check that this host is fit to send, and say how to mend what is not
+    Doctor(Box<doctor::Arguments>),
     /// Make API keys
     #[command(subcommand)]
     Keys(keys::Command),
@@ -36,6 +39,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Serve(config) => serve::run(*config).await,
+            Self::Doctor(arguments) => doctor::run(*arguments).await,
             Self::Keys(command) => keys::run(command).await,
             Self::Classify(arguments) => classify::run(arguments),
             Self::Backup(arguments) => backup::run(arguments).await,

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
@@ -39,20 +39,11 @@ pub struct Trust {
 
 impl Trust {
     pub fn load(extra_ca: Option<&Path>) -> anyhow::Result<Self> {
-        let mut extra = RootCertStore::empty();
-        if let Some(path) = extra_ca {
-            for root in read_certificates(path)? {
-                extra.add(root).with_context(|| format!("{} holds an unusable certificate", path.display()))?;
-            }
-        }
         let config = |verifier| {
             let builder = client_builder()?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
             anyhow::Ok(Arc::new(builder.with_no_client_auth()))
         };
-        Ok(Self {
-            verified: config(Verifier::Roots { extra, loaded: OnceLock::new() })?,
-            any_certificate: config(Verifier::Anyone)?,
-        })
+        Ok(Self { verified: config(Verifier::with_roots(extra_ca)?)?, any_certificate: config(Verifier::Anyone)? })
     }
 }
 
@@ -67,6 +58,16 @@ enum Verifier {
 }
 
 impl Verifier {
+    fn with_roots(extra_ca: Option<&Path>) -> anyhow::Result<Self> {
+        let mut extra = RootCertStore::empty();
+        if let Some(path) = extra_ca {
+            for root in read_certificates(path)? {
+                extra.add(root).with_context(|| format!("{} holds an unusable certificate", path.display()))?;
+            }
+        }
+        Ok(Self::Roots { extra, loaded: OnceLock::new() })
+    }
+
     /// Puts one question to the library's verifier, or gives `unasked` if anyone will do.
     fn ask<T>(
         &self,
@@ -155,6 +156,26 @@ pub fn acceptor(cert: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
         .with_no_client_auth()
         .with_cert_resolver(Arc::new(Renewing { files, current }));
     Ok(Arc::new(config).into())
+}
+
+/// What a verifying client makes of a server's certificate.
+pub struct Examined {
+    pub fault: Option<rustls::Error>,
+    pub expires: Option<jiff::Timestamp>,
+}
+
+pub fn examine(cert: &Path, key: &Path, name: &str, extra_ca: Option<&Path>) -> anyhow::Result<Examined> {
+    let pair = Files { cert: cert.to_owned(), key: key.to_owned() }.read()?;
+    let (own, verifier, name) = (pair.end_entity_cert()?, Verifier::with_roots(extra_ca)?, name.try_into()?);
+    let fault_at = |time| verifier.verify_server_cert(own, &pair.cert[1..], &name, &[], time).err();
+    // The library tells a certificate's last day only by refusing it after that day.
+    let expires = match fault_at(UnixTime::since_unix_epoch(Duration::MAX)) {
+        Some(rustls::Error::InvalidCertificate(CertificateError::ExpiredContext { not_after, .. })) => {
+            jiff::Timestamp::from_second(not_after.as_secs().try_into()?).ok()
+        }
+        _ => None,
+    };
+    Ok(Examined { fault: fault_at(UnixTime::now()), expires })
 }
 
 #[derive(Debug)]

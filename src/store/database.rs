@@ -79,10 +79,29 @@ impl Database {
             Location::Folder(folder) => Some(std::fs::File::open(folder).and_then(|file| file.lock().map(|()| file))?),
             Location::Postgres(_) => None,
         };
-        let link = Arc::new(Link::open(backend, url).await?);
-        let database = Self { backend, clock, writes: Arc::default(), link, ids: Arc::default() };
+        let database = Self::connect(backend, url, clock).await?;
         database.migrate().await?;
         Ok(database)
+    }
+
+    /// Connects to a database that has its tables, and leaves it as it is.
+    pub async fn open_existing(location: &Location, clock: Clock) -> anyhow::Result<Option<Self>> {
+        let (backend, url, has_tables) = match location {
+            Location::Folder(folder) if !folder.join(DATABASE_FILE).try_exists()? => return Ok(None),
+            Location::Folder(folder) => {
+                (Backend::Sqlite, sqlite_url(folder)?, "SELECT 1 FROM sqlite_master WHERE name = 'installation'")
+            }
+            Location::Postgres(url) => {
+                (Backend::Postgres, url.clone(), "SELECT 1 WHERE to_regclass('installation') IS NOT NULL")
+            }
+        };
+        let database = Self::connect(backend, url, clock).await?;
+        Ok(database.first(sql!(has_tables), |_| Ok(())).await?.map(|()| database))
+    }
+
+    async fn connect(backend: Backend, url: String, clock: Clock) -> anyhow::Result<Self> {
+        let link = Arc::new(Link::open(backend, url).await?);
+        Ok(Self { backend, clock, writes: Arc::default(), link, ids: Arc::default() })
     }
 
     pub async fn close(&self) {

@@ -70,7 +70,7 @@ impl Store {
     pub(super) async fn directory_at(&self, version: i64) -> Result<Arc<Directory>> {
         if self.directory.read().version < version {
             let mut loaded = Directory { version, keys: self.database.keys_by_hash().await?, ..Directory::default() };
-            for domain in self.load_domains().await? {
+            for domain in self.database.domains().await? {
                 loaded.domains.insert((domain.project, domain.name.to_string()), Arc::new(domain));
             }
             for endpoint in self.load_endpoints().await?.into_iter().map(Arc::new) {

@@ -7,7 +7,7 @@ use synapsea_core::address::DomainName;
 use synapsea_core::id::{DomainId, ProjectId};
 
 use super::sql::sql;
-use super::{Error, Result, Store};
+use super::{Database, Error, Result, Store};
 use crate::message::dkim::{KeyPair, Signer};
 use crate::net::records::Checked;
 
@@ -30,13 +30,14 @@ pub struct LastCheck {
     pub records: Vec<Checked>,
 }
 
-impl Store {
-    pub(super) async fn load_domains(&self) -> Result<Vec<Domain>> {
+impl Database {
+    /// Of all projects.
+    pub async fn domains(&self) -> Result<Vec<Domain>> {
         let query = sql!(
             "SELECT id, project_id, name, selector, public_key, verified, open_tracking, click_tracking,
                 sealed_private_key FROM domains"
         );
-        let domains = self.database.all(query, |row| {
+        let domains = self.all(query, |row| {
             Ok(Domain {
                 id: row.read()?,
                 project: row.read()?,
@@ -52,7 +53,9 @@ impl Store {
         });
         domains.await
     }
+}
 
+impl Store {
     /// `None` if the stored key is damaged.
     pub fn signer_of<'a>(&self, domain: &'a Domain) -> Option<&'a Signer> {
         let load = || {

@@ -4,6 +4,7 @@
 
 mod backup;
 mod chaos;
+mod doctor;
 mod faults;
 pub mod lab;
 mod limits;

@@ -41,8 +41,12 @@ impl Authority {
     }
 
     pub fn issue_expired(&self, name: &str) -> Certificate {
+        self.issue_until(name, jiff::civil::date(2001, 1, 1))
+    }
+
+    pub fn issue_until(&self, name: &str, day: jiff::civil::Date) -> Certificate {
         let mut request = CertificateParams::new([name.to_owned()]).unwrap();
-        request.not_after = rcgen::date_time_ymd(2001, 1, 1);
+        request.not_after = rcgen::date_time_ymd(day.year().into(), day.month() as u8, day.day() as u8);
         self.sign(request)
     }
 

@@ -1,0 +1,133 @@
+//! What receiving servers see of us: the host's name and addresses, the way out, and each domain's records.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use synapsea_core::address::DomainName;
+
+use super::{Finding, Grade, Topic};
+use crate::config::Config;
+use crate::net::dns::{Dns, DnsError};
+use crate::net::records::{Checked, Record, Status};
+use crate::sending::domains::expected;
+use crate::service::Network;
+use crate::store::domains::Domain;
+
+/// A delivery would wait minutes for a greeting; someone at a terminal would not.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(35);
+const DOMAINS_AT_ONCE: usize = 16;
+const MEND_DNS: &str = "check this host's resolver, or name a working one in SYNAPSEA_DNS_SERVERS, and run this again";
+
+fn listed<T: ToString>(items: &[T]) -> String {
+    items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// Forward DNS and, unless a relay sends for us, reverse DNS.
+pub async fn host(config: &Config, network: &Network) -> Vec<Finding> {
+    let (topic, name, dns) = (Topic("host name"), &network.hostname, network.dns.uncached());
+    if !name.contains('.') {
+        let fix = "set SYNAPSEA_HOSTNAME to a name that points at this host, such as mail.example.com";
+        return vec![topic.failure(format!("{name} is not a full domain name"), fix)];
+    }
+    let publish = format!("publish an A record for {name} with this host's public address, or set SYNAPSEA_HOSTNAME");
+    let addresses = match dns.addresses(name).await {
+        Ok(found) if !found.is_empty() => found,
+        Err(error @ DnsError::Unavailable(_)) => return vec![topic.failure(format!("{name}: {error}"), MEND_DNS)],
+        _ => return vec![topic.failure(format!("{name} has no address in DNS"), publish)],
+    };
+    let seen = format!("{name} points at {}", listed(&addresses));
+    let mut findings = vec![match network.guard.filter(addresses.clone()) {
+        Ok(_) => topic.fine(seen),
+        Err(_) => topic.failure(format!("{seen}, which other mail servers cannot reach"), publish),
+    }];
+    if config.relay_url.is_none() {
+        let own = addresses.into_iter().filter(IpAddr::is_ipv4).collect();
+        for &ip in if config.public_ips.is_empty() { &own } else { &config.public_ips } {
+            findings.push(reverse(&dns, name, ip).await);
+        }
+    }
+    findings
+}
+
+/// Receivers want a PTR name that leads back to the address, and like it to be the name in EHLO.
+async fn reverse(dns: &Dns, hostname: &str, ip: IpAddr) -> Finding {
+    let topic = Topic("reverse DNS");
+    let fix = format!("set the PTR record of {ip} to {hostname}; that is done in your hosting provider's panel");
+    let names = match dns.ptr(ip).await {
+        Ok(names) if !names.is_empty() => names,
+        Err(error @ DnsError::Unavailable(_)) => return topic.failure(format!("{ip}: {error}"), MEND_DNS),
+        _ => return topic.failure(format!("{ip} has no PTR record, so Gmail and others refuse its mail"), fix),
+    };
+    let name = names.iter().find(|name| *name == hostname).unwrap_or(&names[0]);
+    let seen = format!("{ip} is named {name}");
+    match (dns.addresses(name).await.map(|addresses| addresses.contains(&ip)), name == hostname) {
+        (Err(error @ DnsError::Unavailable(_)), _) => topic.failure(format!("{name}: {error}"), MEND_DNS),
+        (Ok(true), true) => topic.fine(seen),
+        (Ok(true), false) => {
+            topic.warning(format!("{seen}, but greets as {hostname}, which spam filters dislike"), fix)
+        }
+        (_, is_ours) => {
+            let publish = format!("publish {ip} as an address of {hostname}, or correct SYNAPSEA_PUBLIC_IPS");
+            topic.failure(format!("{seen}, which does not point back at it"), if is_ours { publish } else { fix })
+        }
+    }
+}
+
+pub async fn outbound(config: &Config, network: &Network, probe: &DomainName) -> Finding {
+    let reached = tokio::time::timeout(PROBE_TIMEOUT, network.transport.probe(probe)).await;
+    let reached = reached.unwrap_or_else(|_| Err(format!("no greeting came in {} s", PROBE_TIMEOUT.as_secs())));
+    let port = format!("outbound port {}", config.mx_port);
+    match (&config.relay_url, reached) {
+        (Some(_), Ok(relay)) => Topic("relay").fine(format!("{relay} lets us in")),
+        (Some(relay), Err(problem)) => Topic("relay").failure(
+            format!("{relay}: {problem}"),
+            "check the host, port, user and password in SYNAPSEA_RELAY_URL; port 465 takes smtps://, others smtp://",
+        ),
+        (None, Ok(host)) => Topic(&port).fine(format!("{host} greets us")),
+        (None, Err(problem)) => Topic(&port).failure(
+            format!("no mail server of {probe} talks to us: {problem}"),
+            "ask your hosting provider to open the port, or send through a relay with SYNAPSEA_RELAY_URL; \
+             --probe-domain tries another receiver",
+        ),
+    }
+}
+
+/// `domains` is `None` if there is no database to read, which is a finding of its own.
+pub async fn domains(config: &Config, network: &Network, domains: Option<&[Domain]>) -> Vec<Finding> {
+    let Some(domains) = domains else { return Vec::new() };
+    if domains.is_empty() {
+        let fix = "add the domain that you send from, in the dashboard or with POST /v1/domains";
+        return vec![Topic("domains").warning("there are none, so only simulator.test takes mail", fix)];
+    }
+    let checks = stream::iter(domains).map(|one| domain(config, network, one));
+    checks.buffered(DOMAINS_AT_ONCE).concat().await
+}
+
+async fn domain(config: &Config, network: &Network, domain: &Domain) -> Vec<Finding> {
+    let topic = format!("domain {}", domain.name);
+    let topic = Topic(&topic);
+    let checked = expected(config, &network.hostname, domain).check(&network.dns).await;
+    let mut findings: Vec<_> = checked.into_iter().filter_map(|checked| fault(topic, checked)).collect();
+    if findings.iter().all(|finding| finding.grade != Grade::Failure) {
+        let verify = format!("verify it in the dashboard, or with POST /v1/domains/{}/verify", domain.id);
+        let verdict = match domain.verified {
+            true => topic.fine("it is verified, and its required records are in place"),
+            false => topic.failure("its records are in place, but it has not been verified since", verify),
+        };
+        findings.insert(0, verdict);
+    }
+    findings
+}
+
+fn fault(topic: Topic<'_>, Checked { record, status, problem, .. }: Checked) -> Option<Finding> {
+    let Record { purpose, kind, name, value, priority, required } = record;
+    let priority = priority.map(|priority| format!(" with priority {priority}")).unwrap_or_default();
+    let fix = match status {
+        Status::Verified => return None,
+        Status::Unknown => MEND_DNS.to_owned(),
+        Status::Missing | Status::Wrong => format!("publish at {name} the {kind} record{priority}: {value}"),
+    };
+    let seen = format!("{purpose}: {}", problem.unwrap_or_default());
+    Some(if required { topic.failure(seen, fix) } else { topic.warning(seen, fix) })
+}

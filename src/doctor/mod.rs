@@ -1,0 +1,77 @@
+//! Whether this host is fit to send. The checks only look: they send no mail and store nothing, so they can run before
+//! the first start or beside a server. Whatever is not fine comes with its fix.
+
+mod mail;
+mod reach;
+mod storage;
+
+use std::fmt;
+
+use synapsea_core::address::DomainName;
+
+use crate::config::Config;
+use crate::service::Network;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+pub enum Grade {
+    #[strum(to_string = "ok")]
+    Fine,
+    /// Mail goes out, but something is lost or at risk.
+    #[strum(to_string = "warn")]
+    Warning,
+    #[strum(to_string = "FAIL")]
+    Failure,
+}
+
+pub struct Finding {
+    pub grade: Grade,
+    topic: String,
+    seen: String,
+    fix: Option<String>,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Remote servers and zones are quoted, and must not be able to drive the terminal.
+        write!(f, "{:<4}  {}: {}", self.grade, self.topic, self.seen.replace(char::is_control, " "))?;
+        self.fix.iter().try_for_each(|fix| write!(f, "\n      fix: {fix}"))
+    }
+}
+
+/// What a check is about.
+#[derive(Clone, Copy)]
+struct Topic<'a>(&'a str);
+
+impl Topic<'_> {
+    fn fine(self, seen: impl fmt::Display) -> Finding {
+        Finding { grade: Grade::Fine, topic: self.0.to_owned(), seen: seen.to_string(), fix: None }
+    }
+
+    fn warning(self, seen: impl fmt::Display, fix: impl Into<String>) -> Finding {
+        Finding { grade: Grade::Warning, fix: Some(fix.into()), ..self.fine(seen) }
+    }
+
+    fn failure(self, seen: impl fmt::Display, fix: impl Into<String>) -> Finding {
+        Finding { grade: Grade::Failure, ..self.warning(seen, fix) }
+    }
+}
+
+/// `probe` is the domain whose mail server is greeted when there is no relay.
+pub async fn examine(config: &Config, probe: &DomainName) -> anyhow::Result<Vec<Finding>> {
+    let network = Network::new(config)?;
+    let (database, installation) = storage::database(&config.storage).await;
+    let mail = async {
+        if config.storage.dev {
+            return vec![Topic("mail").fine("with --dev it all goes to the simulator, and needs no DNS")];
+        }
+        let (host, outbound, domains) = tokio::join!(
+            mail::host(config, &network),
+            mail::outbound(config, &network, probe),
+            mail::domains(config, &network, installation.domains.as_deref()),
+        );
+        host.into_iter().chain([outbound, reach::inbound(config)]).chain(domains).collect()
+    };
+    let (mail, public_url) = tokio::join!(mail, reach::public_url(config, &network, installation.keyring.as_ref()));
+    let rest = [public_url, reach::certificate(config, &network.hostname), database];
+    Ok(mail.into_iter().chain(rest).chain(storage::disk(&config.storage)).collect())
+}

@@ -1,0 +1,94 @@
+//! The database and its disk. Neither is made, upgraded or written to.
+
+use super::{Finding, Topic};
+use crate::app::secret_key;
+use crate::clock::Clock;
+use crate::config::Storage;
+use crate::keyring::Keyring;
+use crate::store::Database;
+use crate::store::domains::Domain;
+
+/// A few of the largest emails, and SQLite's log.
+const LEAST_FREE_MB: u64 = 256;
+const AMPLE_FREE_MB: u64 = 2048;
+
+/// What the other checks need from the database.
+#[derive(Default)]
+pub struct Installation {
+    pub domains: Option<Vec<Domain>>,
+    /// `None` before the first start.
+    pub keyring: Option<Keyring>,
+}
+
+pub async fn database(storage: &Storage) -> (Finding, Installation) {
+    let topic = Topic("database");
+    let place =
+        storage.database_url.as_ref().map_or_else(|| storage.folder().display().to_string(), |_| "PostgreSQL".into());
+    match read(storage).await {
+        Ok(Some(installation)) => (topic.fine(format!("the one in {place} opens with these settings")), installation),
+        Ok(None) => {
+            let fix = "`synapsea serve` makes it; if a server has run already, give this command the same settings";
+            (topic.warning(format!("there is none in {place} yet"), fix), Installation::default())
+        }
+        Err(error) => {
+            let fix = "use the server's SYNAPSEA_DATA_DIR or SYNAPSEA_DATABASE_URL, and its SYNAPSEA_SECRET_KEY";
+            (topic.failure(format!("{error:#}"), fix), Installation::default())
+        }
+    }
+}
+
+async fn read(storage: &Storage) -> anyhow::Result<Option<Installation>> {
+    let Some(database) = Database::open_existing(&storage.location(), Clock::default()).await? else { return Ok(None) };
+    let look = async {
+        let mut keyring = None;
+        // Before the first start, these two would make a key and bind the database to it.
+        if database.identity().await?.is_some() {
+            let key = secret_key(storage, &database).await?;
+            database.bind_to(storage.mode(), &key.fingerprint()).await?;
+            keyring = Some(Keyring::new(key)?);
+        }
+        let mut domains = database.domains().await?;
+        domains.sort_by_key(|domain| domain.id);
+        Ok(Some(Installation { domains: Some(domains), keyring }))
+    };
+    let installation = look.await;
+    database.close().await;
+    installation
+}
+
+/// With PostgreSQL the data is on a disk that we cannot see.
+pub fn disk(storage: &Storage) -> Option<Finding> {
+    let topic = Topic("disk");
+    let folder = std::path::absolute(storage.folder()).ok().filter(|_| storage.database_url.is_none())?;
+    let nearest = folder.ancestors().find(|folder| folder.exists())?;
+    let writable = rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK);
+    Some(match writable.and_then(|()| rustix::fs::statvfs(nearest)) {
+        Ok(disk) => space(topic, disk.f_bavail.saturating_mul(disk.f_frsize) >> 20, &nearest.display().to_string()),
+        Err(error) => topic.failure(
+            format!("cannot write to {}: {error}", nearest.display()),
+            "run as the user who owns it, or choose another SYNAPSEA_DATA_DIR",
+        ),
+    })
+}
+
+fn space(topic: Topic<'_>, free_mb: u64, folder: &str) -> Finding {
+    let seen = format!("{free_mb} MB are free in {folder}");
+    let fix = "make room, or keep less with SYNAPSEA_RETENTION and SYNAPSEA_BODY_RETENTION; a full disk takes no mail";
+    match free_mb {
+        ..LEAST_FREE_MB => topic.failure(seen, fix),
+        LEAST_FREE_MB..AMPLE_FREE_MB => topic.warning(seen, fix),
+        _ => topic.fine(seen),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::doctor::Grade;
+
+    #[test]
+    fn a_filling_disk_warns_before_it_fails() {
+        let grades = [2048, 2047, 256, 255].map(|free_mb| space(Topic("disk"), free_mb, "/").grade);
+        assert_eq!(grades, [Grade::Fine, Grade::Warning, Grade::Warning, Grade::Failure]);
+    }
+}
