@@ -208,3 +208,48 @@ async fn swaks_submits_with_each_login_and_each_kind_of_tls() {
         assert!(mail.parsed().body_text(0).unwrap().starts_with("Hi\r\n.\r\nAnna") && lab.dkim_passes(&mail).await);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Node, and `npm ci` in .ci"]
+async fn nodemailer_submits_over_verified_tls() {
+    const SCRIPT: &str = r#"
+        import nodemailer from "nodemailer";
+        const [port, secure, pass, to] = process.argv.slice(1);
+        const mailer = nodemailer.createTransport({
+          host: "127.0.0.1", port, secure: secure === "true", requireTLS: true, auth: { user: "app", pass },
+        });
+        const { response } = await mailer.sendMail({
+          from: { name: "ООО «Ёлка», заказы", address: "orders@shop.test" }, to, subject: "Ваш заказ № 48151 🚚",
+          html: '<a href="https://shop.test/">Спасибо</a>', headers: { "X-Synapsea-Tags": "заказы, чек" },
+          attachments: [{ filename: "Счёт № 7.pdf", content: Buffer.from([0, 1, 255]) }],
+        });
+        console.log(response);
+    "#;
+    let (lab, authority) = (Lab::start().await, Authority::create());
+    let shop = shop_with(&lab, &authority.issue("127.0.0.1")).await;
+    let (hook, addresses) = (shop.hook(json!({})).await, shop.app.addresses);
+    for (to, server, secure) in [
+        ("starttls@a.test", addresses.submission, "false"),
+        ("implicit@a.test", addresses.submission_tls.unwrap(), "true"),
+    ] {
+        let mut node = Command::new("node");
+        node.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci")).env("NODE_EXTRA_CA_CERTS", authority.root());
+        node.args(["--input-type=module", "-e", SCRIPT, &server.port().to_string(), secure, &shop.key, to]);
+        let (_, reply) = run(node).await;
+        let data = &hook.wait("email.delivered", to).await["data"];
+        assert_eq!((text(&data["email_id"]), &data["tags"]), (id_in(&reply), &json!(["заказы", "чек"])));
+
+        let mail = lab.mx.wait(to).await;
+        let (message, name) = (mail.parsed(), Some("ООО «Ёлка», заказы"));
+        assert_eq!(
+            (message.from().unwrap().first().unwrap().name(), message.subject()),
+            (name, Some("Ваш заказ № 48151 🚚"))
+        );
+        let file = message.attachment(0).unwrap();
+        assert_eq!(
+            (mail_parser::MimeHeaders::attachment_name(file), file.contents()),
+            (Some("Счёт № 7.pdf"), &[0, 1, 255][..])
+        );
+        assert!(message.body_html(0).unwrap().contains(PUBLIC_URL) && lab.dkim_passes(&mail).await);
+    }
+}
