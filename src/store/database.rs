@@ -39,6 +39,16 @@ pub enum Backend {
     Postgres,
 }
 
+impl Backend {
+    /// `IN (subquery)` for the first column of an index. Given that as a join, PostgreSQL may read the whole index.
+    pub(super) fn among(self, subquery: &str) -> String {
+        match self {
+            Self::Sqlite => format!("IN ({subquery})"),
+            Self::Postgres => format!("= ANY (ARRAY({subquery}))"),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Database {
     pub backend: Backend,
@@ -177,7 +187,7 @@ pub(super) struct Tx {
     pools: Arc<Pools>,
     writes: Arc<Writes>,
     began: Instant,
-    backend: Backend,
+    pub backend: Backend,
 }
 
 impl Drop for Tx {

@@ -191,10 +191,11 @@ impl Store {
 
     /// The webhooks that an email has caused, oldest first.
     pub async fn deliveries_of_email(&self, project: ProjectId, email: EmailId) -> Result<Vec<Delivery>> {
-        let query = sql!(COLUMNS, email, project).then(
-            "FROM events e CROSS JOIN endpoints p CROSS JOIN deliveries d
-            WHERE e.email_id = ? AND p.project_id = ? AND d.endpoint_id = p.id AND d.event_id = e.id ORDER BY e.id LIMIT 1000",
-        );
+        let endpoints = self.database.backend.among("SELECT id FROM endpoints WHERE project_id = ?");
+        let query = sql!(COLUMNS, email, project).then(&format!(
+            "FROM events e CROSS JOIN deliveries d
+            WHERE e.email_id = ? AND d.endpoint_id {endpoints} AND d.event_id = e.id ORDER BY e.id LIMIT 1000"
+        ));
         self.database.all(query, read_delivery).await
     }
 

@@ -71,10 +71,12 @@ fn names(text: &str, key: &str) -> bool {
 }
 
 async fn is_pending(tx: &mut Tx, project: ProjectId, email: EmailId) -> Result<bool> {
-    let query = "SELECT 1 FROM mail_queue WHERE email_id = ?
-        UNION ALL SELECT 1 FROM events e CROSS JOIN endpoints p CROSS JOIN deliveries d
-        WHERE e.email_id = ? AND p.project_id = ? AND d.endpoint_id = p.id AND d.event_id = e.id AND d.status + 0 = 0
-        LIMIT 1";
+    let endpoints = tx.backend.among("SELECT id FROM endpoints WHERE project_id = ?");
+    let query = format!(
+        "SELECT 1 FROM mail_queue WHERE email_id = ?
+        UNION ALL SELECT 1 FROM events e CROSS JOIN deliveries d
+        WHERE e.email_id = ? AND d.endpoint_id {endpoints} AND d.event_id = e.id AND d.status + 0 = 0 LIMIT 1"
+    );
     Ok(tx.first(sql!(query, email, email, project), |_| Ok(())).await?.is_some())
 }
 
@@ -94,11 +96,10 @@ async fn erase_events(tx: &mut Tx, project: ProjectId, recipient: RecipientId, k
             tx.run(sql!("UPDATE events SET body = ? WHERE id = ?", event.to_json()?, event.id)).await?;
         }
     }
-    for delete in [
-        "DELETE FROM deliveries WHERE endpoint_id IN (SELECT endpoint_id FROM endpoint_health) AND event_id IN ({rows})",
-        "DELETE FROM events WHERE id IN ({rows})",
-    ] {
-        tx.run_rows(delete, &gone, |&id, values| row!(values; id)).await?;
+    let endpoints = tx.backend.among("SELECT endpoint_id FROM endpoint_health");
+    for event in gone {
+        tx.run(sql!(format!("DELETE FROM deliveries WHERE endpoint_id {endpoints} AND event_id = ?"), event)).await?;
+        tx.run(sql!("DELETE FROM events WHERE id = ?", event)).await?;
     }
     Ok(())
 }

@@ -184,7 +184,8 @@ struct Passed {
 }
 
 async fn remove_events(tx: &mut Tx, (after, last): Span, lately: Timestamp) -> Result<u64> {
-    let in_span = "endpoint_id IN (SELECT id FROM endpoints) AND event_id > ? AND event_id <= ?";
+    let endpoints = tx.backend.among("SELECT id FROM endpoints");
+    let in_span = format!("endpoint_id {endpoints} AND event_id > ? AND event_id <= ?");
     let delete = format!("DELETE FROM deliveries WHERE {in_span} AND status <> 0 AND due_at < ?");
     tx.run(sql!(delete, after, last, lately)).await?;
     let delete = format!(
