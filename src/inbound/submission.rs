@@ -46,7 +46,9 @@ impl Handler for Submission {
     async fn message(&self, key: Option<Arc<str>>, envelope: Envelope, data: Vec<u8>) -> Result<String, Refusal> {
         let service = &self.0;
         let key = service.store.authenticate(&key.ok_or_else(unknown_key)?).await.map_err(Error::from)?;
-        let project = key.ok_or_else(unknown_key)?.project;
+        let (key, project) = key.map(|key| (key.id, key.project)).ok_or_else(unknown_key)?;
+        let too_fast = |_| Refusal::new(451, "4.7.1", "This key is over SYNAPSEA_API_RATE_LIMIT; try again later");
+        service.admit(key).map_err(too_fast)?;
         let recipients = envelope.recipients.iter().map(|address| recipient(address)).collect::<Result<_, _>>()?;
 
         let (is_small, shared) = (data.len() <= SMALL, service.clone());

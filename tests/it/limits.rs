@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use synapsea::store::projects::Permission;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use crate::lab::Lab;
 use crate::lab::api::email;
@@ -22,6 +24,23 @@ async fn each_key_has_its_own_rate_and_is_told_how_long_to_wait() {
     let wait: u64 = refused.headers["retry-after"].to_str().unwrap().parse().unwrap();
     assert!((1150..=1200).contains(&wait), "{wait}");
     assert_eq!(shop.project("default", Permission::Full).await.list("/emails").await.len(), 3);
+
+    let mut smtp = BufReader::new(TcpStream::connect(shop.app.addresses.submission).await.unwrap());
+    let login = format!("AUTH PLAIN {}", data_encoding::BASE64.encode(format!("\0\0{}", shop.key).as_bytes()));
+    let (envelope, message) =
+        ("MAIL FROM:<a@shop.test>\r\nRCPT TO:<delivered@simulator.test>", "From: a@shop.test\r\n\r\nHi");
+    for (say, awaited) in [
+        ("EHLO shop", "250 "),
+        (&login, "235"),
+        (&format!("{envelope}\r\nDATA"), "354"),
+        (&format!("{message}\r\n."), "451 4.7.1"),
+    ] {
+        smtp.write_all(format!("{say}\r\n").as_bytes()).await.unwrap();
+        let mut lines = (&mut smtp).lines();
+        while !timeout(Duration::from_secs(20), lines.next_line()).await.unwrap().unwrap().unwrap().starts_with(awaited)
+        {
+        }
+    }
 
     lab.clock.advance(Duration::from_secs(wait));
     assert_eq!((send().await.status, send().await.status), (200, 429));
@@ -44,7 +63,7 @@ async fn deep_nesting_and_large_bodies_are_refused() {
     assert_eq!(shop.request("POST", "/webhooks", json!({"endpoint": "x".repeat(200_000)})).await.status, 413);
 
     // The answer comes before any of the body.
-    let mut stream = tokio::net::TcpStream::connect(shop.app.addresses.http).await.unwrap();
+    let mut stream = TcpStream::connect(shop.app.addresses.http).await.unwrap();
     let head =
         format!("POST /v1/emails HTTP/1.1\r\nAuthorization: Bearer {}\r\nContent-Length: 200000000\r\n\r\n", shop.key);
     stream.write_all(head.as_bytes()).await.unwrap();
