@@ -16,7 +16,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use self::audit::{Endpoint, Feed, Order};
 use crate::lab::Lab;
@@ -74,7 +74,17 @@ impl Shop {
             let bearer = format!("Bearer {}", self.nodes[index].key);
             let headers = [("authorization", &*bearer), ("idempotency-key", idempotency_key)];
             let request = self.nodes[index].try_fetch(method, path, &headers, body.clone());
-            match timeout(Duration::from_secs(5), request).await.ok().flatten() {
+            // No short timeout: on a busy machine the repeats would crowd out the answers.
+            let is_frozen = async {
+                while index != self.frozen.load(Relaxed) {
+                    sleep(Duration::from_millis(200)).await;
+                }
+            };
+            let answer = tokio::select! {
+                answer = request => answer,
+                () = is_frozen => None,
+            };
+            match answer {
                 Some(answer) if answer.status == 200 => return answer.json(),
                 Some(answer) => assert_eq!(answer.status, 503, "{path}: {}", answer.text()),
                 None => {}
