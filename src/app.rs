@@ -105,6 +105,7 @@ impl App {
         let parts = Parts::default();
         parts.start("mail", store.mail.clone().run(sending::Courier::new(service.clone()).await, stop.clone()));
         parts.start("webhooks", store.deliveries.clone().run(webhooks::Poster::new(service.clone()), stop.clone()));
+        parts.start_chore("alerts", &stop, webhooks::alerts::keep_watching(service.clone()));
         parts.start_chore("domain checks", &stop, sending::domains::keep_checking(service.clone()));
         let retention = Retention { history: service.config.retention, bodies: service.config.body_retention };
         parts.start_chore("retention", &stop, retention.enforce(store.database.clone()));

@@ -11,6 +11,7 @@ mod input;
 mod metrics;
 mod output;
 mod problem;
+mod project;
 mod reports;
 mod send;
 mod suppressions;
@@ -43,6 +44,7 @@ fn routes() -> Routes {
         .merge(webhooks::routes())
         .merge(deliveries::routes())
         .merge(events::routes())
+        .merge(project::routes())
         .merge(erasure::routes())
         .merge(suppressions::routes())
         .merge(unsubscribes::routes())

@@ -179,19 +179,23 @@ impl Store {
 
     /// The endpoints that have run out of retries and are not yet known to have recovered.
     pub async fn exhausted_endpoints(&self) -> Result<Vec<EndpointId>> {
-        let query = sql!("SELECT endpoint_id FROM endpoint_health WHERE exhausted_at IS NOT NULL");
+        let query =
+            sql!("SELECT id FROM endpoints JOIN endpoint_health ON endpoint_id = id WHERE exhausted_at IS NOT NULL");
         self.database.all(query, |row| row.read()).await
     }
 
-    pub async fn note_alerted(&self, id: EndpointId) -> Result<()> {
-        let update = "UPDATE endpoint_health SET alerted_at = ? WHERE endpoint_id = ?";
-        self.database.write(sql!(update, self.database.clock.now(), id)).await.map(drop)
+    /// `outage` is the `exhausted_at` that was read. The answer is `false` if another node has been quicker.
+    pub async fn note_alerted(&self, id: EndpointId, outage: Timestamp) -> Result<bool> {
+        let update = "UPDATE endpoint_health SET alerted_at = ?
+            WHERE endpoint_id = ? AND exhausted_at = ? AND COALESCE(alerted_at, 0) < exhausted_at";
+        Ok(self.database.write(sql!(update, self.database.clock.now().max(outage), id, outage)).await? > 0)
     }
 
-    pub async fn note_recovered(&self, id: EndpointId) -> Result<()> {
-        self.database
-            .write(sql!("UPDATE endpoint_health SET exhausted_at = NULL WHERE endpoint_id = ?", id))
-            .await
-            .map(drop)
+    /// Ends the outage as of `healthy_at`. A delivery that has failed since then begins the next one.
+    pub async fn note_recovered(&self, id: EndpointId, outage: Timestamp, healthy_at: Timestamp) -> Result<bool> {
+        let update = "UPDATE endpoint_health SET exhausted_at = (
+                SELECT MIN(due_at) FROM deliveries WHERE endpoint_id = ? AND status <> 1 AND status = 2 AND due_at > ?
+            ) WHERE endpoint_id = ? AND exhausted_at = ?";
+        Ok(self.database.write(sql!(update, id, healthy_at, id, outage)).await? > 0)
     }
 }

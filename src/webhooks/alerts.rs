@@ -1,0 +1,176 @@
+//! Telling a project that an endpoint's deliveries are running out of retries, and later that it works again.
+//!
+//! An outage gets one email of each kind. The email is stored first, under an idempotency key that names the outage,
+//! and noted afterwards; so neither a crash nor a second node can lose or repeat it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use synapsea_core::address::{Address, Mailbox};
+use synapsea_core::id::ProjectId;
+
+use crate::error::{Error, Result, quoted};
+use crate::message::{Body, Draft};
+use crate::sending::{self, Order, Tracking, simulator};
+use crate::service::Service;
+use crate::store::emails::Addressing;
+use crate::store::endpoints::{Endpoint, Health};
+use crate::store::suppressions::SIMULATOR_DOMAIN;
+
+const ROUND: Duration = Duration::from_secs(5);
+/// The alert of an endpoint that fails again sooner than this is held back, not dropped.
+const BETWEEN_ALERTS: Duration = Duration::from_hours(1);
+/// A delivery fails a moment before that is committed and the outage begins.
+const RECOVERY_MARGIN: Duration = Duration::from_mins(1);
+
+struct Letter {
+    key: String,
+    subject: String,
+    text: String,
+}
+
+/// Sets the alert address, or with `None` turns alert emails off.
+pub async fn set_address(service: &Service, project: ProjectId, address: Option<&str>) -> Result<()> {
+    let parse = |text: &str| {
+        Address::parse(text.trim())
+            .map_err(|problem| Error::invalid("alert_email", format!("is {}, which {problem}", quoted(text))))
+    };
+    let address = address.map(parse).transpose()?;
+    Ok(service.store.database.set_alert_email(project, address.as_ref().map(Address::as_str)).await?)
+}
+
+/// Whom alerts to `to` come from: the project's oldest verified domain. Without one, none can leave.
+pub fn sender(service: &Service, project: ProjectId, to: &Address) -> Option<Address> {
+    let directory = service.store.directory();
+    let verified = directory.domains_of(project).filter(|domain| domain.verified).min_by_key(|domain| domain.id);
+    let simulated = simulator::takes(service, to).then_some(SIMULATOR_DOMAIN);
+    Address::parse(&format!("synapsea@{}", verified.map(|domain| domain.name.as_str()).or(simulated)?)).ok()
+}
+
+pub async fn keep_watching(service: Arc<Service>) {
+    loop {
+        service.clock.sleep(ROUND).await;
+        // Whatever fails here is still to be done in the next round.
+        for id in service.store.exhausted_endpoints().await.unwrap_or_default() {
+            if let Some(endpoint) = service.store.directory().endpoint(id)
+                && let Err(error) = review(&service, endpoint).await
+            {
+                tracing::warn!(webhook = %id, %error, "an alert has to wait");
+            }
+        }
+    }
+}
+
+async fn review(service: &Service, endpoint: &Endpoint) -> Result<()> {
+    let now = service.clock.now();
+    let health = service.store.endpoint_health(endpoint.id).await?;
+    let Some(outage) = health.exhausted_at else { return Ok(()) };
+    if health.alerted_at.is_none_or(|last| last < outage && last + BETWEEN_ALERTS <= now) {
+        let email = send(service, endpoint.project, failing(endpoint, &health, outage)).await?;
+        if service.store.note_alerted(endpoint.id, outage).await? {
+            let error = health.last_error;
+            tracing::warn!(webhook = %endpoint.id, error, email, "deliveries are running out of retries");
+        }
+    } else if health.alerted_at >= Some(outage) && health.failing_since.is_none() {
+        let email = send(service, endpoint.project, recovered(endpoint, outage)).await?;
+        if service.store.note_recovered(endpoint.id, outage, now).await? {
+            tracing::info!(webhook = %endpoint.id, email, "a webhook works again");
+        }
+    }
+    Ok(())
+}
+
+/// Gives, for the log, the email's id or why there is none.
+async fn send(service: &Service, project: ProjectId, Letter { key, subject, text }: Letter) -> Result<String> {
+    let address = service.store.database.project(project).await?.and_then(|project| project.alert_email);
+    let Some(to) = address.and_then(|address| Mailbox::parse(&address).ok()) else {
+        return Ok("not sent: the project has no alert_email".into());
+    };
+    let Some(sender) = sender(service, project, &to.address) else {
+        return Ok("not sent: the project has no verified domain".into());
+    };
+    let from = format!("Synapsea <{sender}>");
+    let body = Body::compose(Draft {
+        from: Mailbox::parse(&from).map_err(Error::ours)?,
+        to: vec![to.clone()],
+        cc: Vec::new(),
+        reply_to: Vec::new(),
+        subject: subject.clone(),
+        html: None,
+        text: Some(text),
+        // RFC 3834 §5: no holiday replies.
+        headers: vec![("Auto-Submitted".into(), "auto-generated".into())],
+        attachments: Vec::new(),
+    })?;
+    let order = Order {
+        from,
+        sender,
+        addressing: Addressing { to: vec![to.address.to_string()], ..Addressing::default() },
+        recipients: vec![to.address],
+        subject,
+        body,
+        message_id: None,
+        tags: vec!["synapsea:alert".into()],
+        metadata: None,
+        list: None,
+        track: Tracking { opens: Some(false), clicks: Some(false) },
+        scheduled_at: None,
+        internal: true,
+    };
+    // Two nodes may word one alert differently, so only the key tells a repeat.
+    let once = sending::idempotency(&key, &[])?;
+    let receipts = sending::accept(service, project, vec![sending::prepare(service, project, order)?], Some(once));
+    let receipt = receipts.await?.pop().ok_or(Error::KeyReused)?;
+    Ok(receipt.reason.map_or_else(|| receipt.id.to_string(), |reason| format!("not sent: {reason}")))
+}
+
+fn failing(endpoint: &Endpoint, health: &Health, outage: Timestamp) -> Letter {
+    let text = format!(
+        "Events for this webhook have used up all their retries, so your application has not seen them.\n\n\
+         Webhook:       {}\n\
+         Failing since: {:.0}\n\
+         Last error:    {}\n\
+         Still waiting: {}\n\n\
+         Nothing is lost, and the webhook stays on. Once the receiver works, have the failed events sent again:\n\n{}",
+        name(endpoint),
+        health.failing_since.unwrap_or(outage).min(outage),
+        health.last_error.as_deref().unwrap_or_default(),
+        health.backlog,
+        remedy(endpoint, outage),
+    );
+    letter(endpoint, outage, "is failing", text)
+}
+
+fn recovered(endpoint: &Endpoint, outage: Timestamp) -> Letter {
+    let text = format!(
+        "The webhook {} takes events again.\n\n\
+         Those that ran out of retries are not sent again by themselves. Unless you have done so, ask for them:\n\n{}",
+        name(endpoint),
+        remedy(endpoint, outage),
+    );
+    letter(endpoint, outage, "works again", text)
+}
+
+fn letter(endpoint: &Endpoint, outage: Timestamp, news: &str, text: String) -> Letter {
+    let host = endpoint.url.host().unwrap_or_default();
+    Letter {
+        key: format!("synapsea alert: {} {news} after {outage}", endpoint.id),
+        subject: format!("Your webhook at {} {news}", &host[..host.floor_char_boundary(255)]),
+        text,
+    }
+}
+
+/// Without the path and the query, which often hold a token.
+fn name(Endpoint { id, url, .. }: &Endpoint) -> String {
+    format!("{id} at {}", url.authority().map_or("", |authority| authority.as_str()))
+}
+
+fn remedy(endpoint: &Endpoint, outage: Timestamp) -> String {
+    format!(
+        "curl \"$SYNAPSEA_URL/v1/webhooks/{}/recover\" -H \"Authorization: Bearer $SYNAPSEA_API_KEY\" \\\n  \
+         -d '{{\"since\": \"{:.0}\"}}'\n",
+        endpoint.id,
+        outage - RECOVERY_MARGIN,
+    )
+}
