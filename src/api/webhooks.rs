@@ -31,7 +31,8 @@ pub fn routes() -> Routes {
 #[serde(rename_all = "snake_case")]
 enum WebhookStatus {
     Enabled,
-    /// Events wait, and use up no attempts.
+    /// Events wait, and use up no attempts. Resend's `disabled` is read as this.
+    #[serde(alias = "disabled")]
     Paused,
 }
 
@@ -59,6 +60,8 @@ struct Webhook {
 struct Health {
     /// The first failure since the last success.
     failing_since: Option<Time>,
+    /// When deliveries began to run out of retries, for as long as it keeps failing.
+    exhausted_since: Option<Time>,
     last_error: Option<String>,
     last_success_at: Option<Time>,
     /// Deliveries that are pending.
@@ -84,6 +87,7 @@ async fn present(service: &Service, endpoint: &Endpoint) -> Result<Webhook, Prob
         previous_secret_expires_at: endpoint.secrets.overlap_ends_at(service.clock.now()).map(Time),
         health: Health {
             failing_since: health.failing_since.map(Time),
+            exhausted_since: health.failing_since.and(health.exhausted_at).map(Time),
             last_success_at: health.last_success_at.map(Time),
             backlog: health.backlog,
             success_rate: health.success_rate(),
@@ -109,7 +113,7 @@ struct WebhookSettings {
     #[schema(value_type = Option<Vec<String>>, example = json!(["email.bounced"]))]
     events: Option<Vec<EventType>>,
     status: Option<WebhookStatus>,
-    /// Added to every request, and stored encrypted. Replaces all earlier ones.
+    /// Added to every request, and stored encrypted. Replaces all earlier ones; `(hidden)` keeps a value.
     headers: Option<BTreeMap<String, String>>,
     /// The most requests at once; null for no limit.
     #[serde(default, deserialize_with = "nullable")]

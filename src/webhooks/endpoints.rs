@@ -1,6 +1,6 @@
 //! Making and changing endpoints. A secret is given out once, by the operation that makes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub struct Changes {
     pub url: Option<String>,
     pub types: Option<Vec<EventType>>,
     pub paused: Option<bool>,
-    /// Replaces them all.
+    /// Replaces them all. A value of [`request::HIDDEN`] keeps the stored one.
     pub headers: Option<BTreeMap<String, String>>,
     pub max_concurrency: Option<Option<u32>>,
     pub rate_limit: Option<Option<u32>>,
@@ -37,9 +37,13 @@ pub struct Changes {
 
 impl Changes {
     /// Checks the changes, and gives what applies them.
-    fn checked(self, service: &Service) -> Result<impl FnOnce(&mut Endpoint) + use<>> {
+    fn checked(
+        self,
+        service: &Service,
+        stored_headers: &BTreeMap<String, String>,
+    ) -> Result<impl FnOnce(&mut Endpoint) + use<>> {
         let url = self.url.map(|url| parse_url(service, &url)).transpose()?;
-        let headers = self.headers.map(check_headers).transpose()?;
+        let headers = self.headers.map(|headers| check_headers(headers, stored_headers)).transpose()?;
         if self.types.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid("events", "must name at least one type; leave it out for the usual eight"));
         }
@@ -79,18 +83,30 @@ fn parse_url(service: &Service, text: &str) -> Result<hyper::Uri> {
     url.as_str().parse().map_err(|_| not_a_url())
 }
 
-fn check_headers(headers: BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+/// A caller who sends back what was shown means to keep those values, and gets them from `stored`.
+pub fn check_headers(
+    mut headers: BTreeMap<String, String>,
+    stored: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>> {
     let refuse = |problem: String| Err(Error::invalid("headers", problem));
+    for (name, value) in headers.iter_mut().filter(|(_, value)| *value == request::HIDDEN) {
+        match stored.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            Some((_, kept)) => value.clone_from(kept),
+            None => return refuse(format!("has no stored value to keep for {}; give one", quoted(name))),
+        }
+    }
     let size: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
     if headers.len() > MAX_HEADERS || size > MAX_HEADER_BYTES {
         return refuse(format!("may have {MAX_HEADERS} headers and {MAX_HEADER_BYTES} bytes in all"));
     }
+    let mut names = HashSet::new();
     for (name, value) in &headers {
         match HeaderName::try_from(name) {
             Err(_) => return refuse(format!("has {}, which is not a header name", quoted(name))),
             Ok(name) if request::is_reserved(name.as_str()) => {
                 return refuse(format!("has {name}, which Synapsea sets itself"));
             }
+            Ok(name) if !names.insert(name.clone()) => return refuse(format!("has {name} twice")),
             Ok(_) if !value.is_ascii() || HeaderValue::try_from(value).is_err() => {
                 return refuse(format!("has a value for {name} that is not one line of ASCII"));
             }
@@ -110,7 +126,7 @@ pub async fn find(service: &Service, project: ProjectId, id: EndpointId) -> Resu
 }
 
 pub async fn create(service: &Service, project: ProjectId, url: String, changes: Changes) -> Result<Endpoint> {
-    let apply = Changes { url: Some(url), ..changes }.checked(service)?;
+    let apply = Changes { url: Some(url), ..changes }.checked(service, &BTreeMap::new())?;
     if service.store.directory().endpoints_of(project).len() >= MAX_PER_PROJECT {
         return Err(Error::Conflict(format!("a project can have {MAX_PER_PROJECT} webhooks; remove one first")));
     }
@@ -130,7 +146,8 @@ pub async fn create(service: &Service, project: ProjectId, url: String, changes:
 }
 
 pub async fn change(service: &Service, endpoint: &Endpoint, changes: Changes) -> Result<Endpoint> {
-    service.store.change_endpoint(endpoint.id, changes.checked(service)?).await?.ok_or(Error::NotFound("webhook"))
+    let apply = changes.checked(service, &endpoint.secrets.headers)?;
+    service.store.change_endpoint(endpoint.id, apply).await?.ok_or(Error::NotFound("webhook"))
 }
 
 /// Makes a new secret. The old one goes on working for 24 hours, unless it has leaked and `overlap` is off.
