@@ -222,7 +222,7 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
         .or(Err("write ranges such as 10.0.0.0/8,fd00::/8"))
 }
 
-fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
+pub(crate) fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
     trimmed(text)
         .or_else(|_| trimmed::<IpAddr>(text).map(|ip| (ip, 53).into()))
         .or(Err("write addresses such as 127.0.0.1:53"))
@@ -242,7 +242,7 @@ fn postgres_url(text: &str) -> Result<String, &'static str> {
 }
 
 /// In ASCII, and without a final slash.
-fn base_url(text: &str) -> Result<String, &'static str> {
+pub(crate) fn base_url(text: &str) -> Result<String, &'static str> {
     let is_plain = |url: &url::Url| url.query().is_none() && url.fragment().is_none() && !url.authority().contains('@');
     (text.parse::<url::Url>().ok())
         .filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url) && url.as_str().len() <= 200)

@@ -2,11 +2,15 @@
 
 mod backup;
 mod classify;
+mod client;
 mod doctor;
+mod event_line;
 mod keys;
+mod listen;
 mod logs;
 mod move_to_postgres;
 mod serve;
+mod trigger;
 
 use std::error::Error;
 use std::process::ExitCode;
@@ -27,6 +31,10 @@ enum Command {
     /// Make API keys
     #[command(subcommand)]
     Keys(keys::Command),
+    /// Show live events, and forward them as signed webhooks to a local URL
+    Listen(listen::Arguments),
+    /// Make a simulated email produce an event
+    Trigger(trigger::Arguments),
     /// Tell what a bounce, a complaint or an SMTP reply means
     Classify(classify::Arguments),
     /// Make a consistent copy of the data, even while serving
@@ -41,6 +49,8 @@ impl Command {
             Self::Serve(config) => serve::run(*config).await,
             Self::Doctor(arguments) => doctor::run(*arguments).await,
             Self::Keys(command) => keys::run(command).await,
+            Self::Listen(arguments) => listen::run(arguments).await,
+            Self::Trigger(arguments) => trigger::run(arguments).await,
             Self::Classify(arguments) => classify::run(arguments),
             Self::Backup(arguments) => backup::run(arguments).await,
             Self::MoveToPostgres(storage) => move_to_postgres::run(storage).await,

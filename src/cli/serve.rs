@@ -62,6 +62,11 @@ async fn dev_welcome(app: &App) -> anyhow::Result<String> {
 
    For other events, send to bounced@, rejected@, complained@, opened@, clicked@ or failed@simulator.test.
 
+3. Have the events posted to your application, signed, and cause one:
+
+   synapsea listen --forward-to localhost:3000/webhooks/mail
+   synapsea trigger email.bounced
+
 "#
     ))
 }

@@ -3,15 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hyper::StatusCode;
-use hyper::header::LOCATION;
 use synapsea_core::id::EndpointId;
 use synapsea_core::schedule::spread;
 use synapsea_core::signature::Secret;
 
 use super::{endpoints, request};
-use crate::error::quoted;
-use crate::net::http_client::{Answer, HttpError};
+use crate::net::http_client::HttpError;
 use crate::queue::{Claim, Feedback, Limits, Tuning, Worker};
 use crate::service::Service;
 use crate::store::deliveries::{Attempt, AttemptResult, DeliveryJob, DeliveryStatus};
@@ -116,7 +113,7 @@ impl Poster {
                 let is_overloaded = matches!(answer.status.as_u16(), 429 | 502..=504);
                 let (status_code, response) =
                     (Some(answer.status.as_u16()), String::from_utf8_lossy(&answer.body).into());
-                let attempt = Attempt { status_code, response, error: complaint(&answer), ..signed };
+                let attempt = Attempt { status_code, response, error: request::complaint(&answer), ..signed };
                 (attempt, if is_overloaded { Feedback::Congested } else { Feedback::Fine })
             }
             Err(error) => {
@@ -124,19 +121,5 @@ impl Poster {
                 (Attempt { error: Some(error.to_string()), ..signed }, feedback)
             }
         }
-    }
-}
-
-/// What is wrong with an answer, in plain words.
-fn complaint(Answer { status, headers, .. }: &Answer) -> Option<String> {
-    let location = headers.get(LOCATION).filter(|_| status.is_redirection());
-    match (location, StatusCode::canonical_reason(status)) {
-        _ if status.is_success() => None,
-        (Some(target), _) => {
-            let target = quoted(&String::from_utf8_lossy(target.as_bytes()));
-            Some(format!("redirected to {target}; redirects are not followed, so use the final URL"))
-        }
-        (None, Some(_)) => Some(format!("answered {status}")),
-        (None, None) => Some(format!("answered {}", status.as_u16())),
     }
 }

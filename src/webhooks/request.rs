@@ -2,10 +2,13 @@
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::{Request, Uri};
+use hyper::header::LOCATION;
+use hyper::{Request, StatusCode, Uri};
 use synapsea_core::id::EventId;
 use synapsea_core::signature::{SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER};
 
+use crate::error::quoted;
+use crate::net::http_client::Answer;
 use crate::store::deliveries::Attempt;
 use crate::store::endpoints::Endpoint;
 
@@ -68,4 +71,18 @@ pub fn is_reserved(name: &str) -> bool {
         ["host", "user-agent", "connection", "transfer-encoding", "te", "trailer", "upgrade", "expect", "keep-alive"];
     NAMES.contains(&name)
         || ["content-", "x-synapsea-", "webhook-", "svix-"].iter().any(|start| name.starts_with(start))
+}
+
+/// What is wrong with an answer, in plain words.
+pub fn complaint(Answer { status, headers, .. }: &Answer) -> Option<String> {
+    let location = headers.get(LOCATION).filter(|_| status.is_redirection());
+    match (location, StatusCode::canonical_reason(status)) {
+        _ if status.is_success() => None,
+        (Some(target), _) => {
+            let target = quoted(&String::from_utf8_lossy(target.as_bytes()));
+            Some(format!("redirected to {target}; redirects are not followed, so use the final URL"))
+        }
+        (None, Some(_)) => Some(format!("answered {status}")),
+        (None, None) => Some(format!("answered {}", status.as_u16())),
+    }
 }
