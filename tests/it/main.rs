@@ -2,18 +2,24 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod alerts;
 mod backup;
 mod chaos;
 mod doctor;
+mod endpoints;
+mod examples;
 mod faults;
+mod feed;
 pub mod lab;
 mod limits;
+mod listen;
 mod metrics;
 mod net;
 mod nodes;
 mod postfix;
 mod providers;
 mod relay;
+mod recovery;
 mod reports;
 mod retention;
 mod scheduling;
@@ -23,3 +29,4 @@ mod stop_list;
 mod submission;
 mod tracking;
 mod transport;
+mod webhooks;

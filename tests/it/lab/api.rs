@@ -151,7 +151,10 @@ impl Api {
 
     /// A new receiver as a webhook with these settings.
     pub async fn hook(&self, fields: Value) -> Hook {
-        let receiver = Receiver::start().await;
+        self.hook_at(Receiver::start().await, fields).await
+    }
+
+    pub async fn hook_at(&self, receiver: Receiver, fields: Value) -> Hook {
         let made = self.post("/webhooks", merged(json!({"endpoint": receiver.url()}), fields)).await;
         Hook {
             receiver,
@@ -167,6 +170,16 @@ impl Api {
             Some(self.list(&path).await).filter(|all| all.len() == count)
         })
         .await
+    }
+
+    /// Waits until the hook's newest delivery has had `attempts` attempts, and gives it with its history.
+    pub async fn attempted(&self, hook: &Hook, attempts: usize) -> Value {
+        let path = format!("{}/deliveries", hook.path);
+        let newest = eventually(&format!("attempt {attempts}"), async || {
+            self.list(&path).await.into_iter().next().filter(|delivery| delivery["attempts"] == attempts)
+        })
+        .await;
+        self.get(&format!("{path}/{}", text(&newest["id"]))).await
     }
 
     pub async fn is_suppressed(&self, address: &str) -> bool {

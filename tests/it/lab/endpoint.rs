@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use aws_lc_rs::hmac;
 use bytes::Bytes;
+use data_encoding::{BASE64, HEXLOWER};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -29,6 +31,29 @@ pub struct Post {
 impl Post {
     pub fn event(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap()
+    }
+
+    pub fn header(&self, name: &str) -> &str {
+        self.headers[name].to_str().unwrap()
+    }
+
+    pub fn timestamp(&self) -> i64 {
+        self.header("x-synapsea-timestamp").parse().unwrap()
+    }
+
+    /// Checks `X-Synapsea-Signature` as a receiver would, with none of the product's code.
+    pub fn is_signed_with(&self, secret: &str) -> bool {
+        let signed = [format!("{}.", self.timestamp()).as_bytes(), &self.body].concat();
+        let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), &signed);
+        self.header("x-synapsea-signature") == format!("v1={}", HEXLOWER.encode(mac.as_ref()))
+    }
+
+    /// The same by the rules of Standard Webhooks.
+    pub fn has_standard_signature(&self, secret: &str) -> bool {
+        let key = BASE64.decode(secret.trim_start_matches("whsec_").as_bytes()).unwrap();
+        let prefix = format!("{}.{}.", self.header("webhook-id"), self.header("webhook-timestamp"));
+        let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), &[prefix.as_bytes(), &self.body].concat());
+        self.header("webhook-signature").split(' ').any(|one| one == format!("v1,{}", BASE64.encode(mac.as_ref())))
     }
 }
 
@@ -120,6 +145,12 @@ impl Receiver {
     /// The type of each event received, repeats included.
     pub fn types(&self) -> Vec<String> {
         self.posts().iter().map(|post| post.event()["type"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Waits for at least `count` requests, and gives them all.
+    pub async fn wait_for_posts(&self, count: usize) -> Vec<Post> {
+        eventually(&format!("{count} requests"), async || (self.state.lock().posts.len() >= count).then_some(())).await;
+        self.posts()
     }
 
     /// The first event of this type that has `to` among its recipients.
