@@ -243,6 +243,46 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_queue ON deliveries (owner, endpoint_id, class, due_at, event_id) WHERE status = 0;
 CREATE INDEX deliveries_undelivered ON deliveries (endpoint_id, status, event_id) WHERE status <> 1;
 
+-- The people who use the dashboard. An owner has every project; others have those of their memberships.
+CREATE TABLE members (
+    id INTEGER PRIMARY KEY,
+    email TEXT NOT NULL UNIQUE,
+    role TEXT NOT NULL,
+    -- Argon2id, as a PHC string. The owner that `--dev` makes has none.
+    password_hash TEXT
+);
+
+CREATE TABLE memberships (
+    member_id INTEGER NOT NULL,
+    project_id INTEGER NOT NULL,
+    PRIMARY KEY (member_id, project_id)
+) WITHOUT ROWID;
+
+CREATE TABLE sessions (
+    hash BLOB PRIMARY KEY,
+    member_id INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    -- What the next page says, once. It may hold a new secret.
+    sealed_notice BLOB
+);
+
+-- One-time links. The link that makes the first owner has no inviter.
+CREATE TABLE invitations (
+    id INTEGER PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    project_id INTEGER,
+    role TEXT NOT NULL,
+    invited_by INTEGER,
+    expires_at INTEGER NOT NULL
+);
+
+-- Passwords tried lately, by account and by client.
+CREATE TABLE password_guesses (
+    email TEXT NOT NULL,
+    client TEXT NOT NULL,
+    at INTEGER NOT NULL
+);
+
 -- Reports that matched no email, kept for a while to look at.
 CREATE TABLE unmatched_reports (
     id INTEGER PRIMARY KEY,

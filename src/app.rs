@@ -26,7 +26,7 @@ use crate::smtp::server::Server;
 use crate::store::retention::Retention;
 use crate::store::{Backend, Database, Store};
 use crate::throttle::Throttle;
-use crate::{api, sending, tracking, webhooks};
+use crate::{api, dashboard, sending, tracking, webhooks};
 
 /// Together these stay under the 20 s that a shutdown may take. The first outlasts a webhook's timeout.
 const FINISH_WORK: Duration = Duration::from_millis(15_500);
@@ -125,9 +125,10 @@ impl App {
         if let Some(public) = public {
             parts.start("tracking requests", http_server::serve(public, links.clone(), None, stop.clone()));
         }
-        let site = api::router(service.clone()).merge(links);
+        let site = api::router(service.clone()).merge(links).merge(dashboard::router(service.clone()));
         if let Some(https) = https {
-            parts.start("HTTPS requests", http_server::serve(https, site.clone(), tls.clone(), stop.clone()));
+            let site = site.clone().layer(axum::Extension(dashboard::OverTls));
+            parts.start("HTTPS requests", http_server::serve(https, site, tls.clone(), stop.clone()));
         }
         parts.start("HTTP requests", http_server::serve(http, site, None, stop.clone()));
         parts.start("opens and clicks", visits);

@@ -102,6 +102,7 @@ ids! {
     SuppressionId = "sup_";
     ReportId = "rep_";
     MemberId = "mem_";
+    InvitationId = "inv_";
 }
 
 /// One event on its way to one endpoint.

@@ -3,17 +3,17 @@
 use crate::clock::Clock;
 use crate::config::Storage;
 use crate::store::Database;
-use crate::store::projects::{DEFAULT_PROJECT, Permission, generate_key};
+use crate::store::projects::{DEFAULT_PROJECT, Permission, generate_key, parse_name};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print a new key. It is not stored, and cannot be shown again
     Create {
         /// The project that the key opens; it is made if it is new
-        #[arg(long, default_value = DEFAULT_PROJECT, value_parser = name)]
+        #[arg(long, default_value = DEFAULT_PROJECT, value_parser = parse_name)]
         project: String,
         /// What the dashboard calls the key
-        #[arg(long, default_value = "command line", value_parser = name)]
+        #[arg(long, default_value = "command line", value_parser = parse_name)]
         name: String,
         /// Let it send, and nothing else
         #[arg(long)]
@@ -21,11 +21,6 @@ pub enum Command {
         #[command(flatten)]
         storage: Storage,
     },
-}
-
-fn name(text: &str) -> Result<String, &'static str> {
-    let is_fit = |name: &&str| (1..=100).contains(&name.chars().count()) && !name.contains(char::is_control);
-    Some(text.trim()).filter(is_fit).map(str::to_owned).ok_or("a name is one line of at most 100 characters")
 }
 
 pub async fn run(Command::Create { project, name, send_only, storage }: Command) -> anyhow::Result<()> {

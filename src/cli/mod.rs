@@ -9,6 +9,7 @@ mod keys;
 mod listen;
 mod logs;
 mod move_to_postgres;
+mod password;
 mod serve;
 mod trigger;
 
@@ -35,6 +36,8 @@ enum Command {
     Listen(listen::Arguments),
     /// Make a simulated email produce an event
     Trigger(trigger::Arguments),
+    /// Print a new password for a member of the dashboard, and sign them out everywhere
+    ResetPassword(password::Arguments),
     /// Tell what a bounce, a complaint or an SMTP reply means
     Classify(classify::Arguments),
     /// Make a consistent copy of the data, even while serving
@@ -51,6 +54,7 @@ impl Command {
             Self::Keys(command) => keys::run(command).await,
             Self::Listen(arguments) => listen::run(arguments).await,
             Self::Trigger(arguments) => trigger::run(arguments).await,
+            Self::ResetPassword(arguments) => password::run(arguments).await,
             Self::Classify(arguments) => classify::run(arguments),
             Self::Backup(arguments) => backup::run(arguments).await,
             Self::MoveToPostgres(storage) => move_to_postgres::run(storage).await,

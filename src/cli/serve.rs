@@ -8,6 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::app::{App, local_url};
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::dashboard::{self, Entrance};
 use crate::store::projects::{DEFAULT_PROJECT, Permission};
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
@@ -21,6 +22,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 
     let app = App::start(config, Clock::default()).await?;
     let welcome = if app.service.config.storage.dev { dev_welcome(&app).await? } else { String::new() };
+    let welcome = welcome + &dashboard_welcome(&app).await?;
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(welcome.as_bytes());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), addresses = ?app.addresses, "serving");
@@ -35,6 +37,19 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         _ = interrupt.recv() => tracing::warn!("stopped at once; work in flight will be done again"),
     }
     Ok(())
+}
+
+async fn dashboard_welcome(app: &App) -> anyhow::Result<String> {
+    let url = local_url(app.addresses.http);
+    Ok(match dashboard::entrance(&app.service).await? {
+        Entrance::Developer(path) => {
+            format!("3. Read it in the dashboard. This link signs you in:\n\n   {url}{path}\n\n")
+        }
+        Entrance::FirstRun(path) => {
+            format!("Open this link to create the dashboard's owner. It works once:\n\n   {url}{path}\n\n")
+        }
+        Entrance::SignIn(path) => format!("The dashboard is at {url}{path}\n"),
+    })
 }
 
 async fn dev_welcome(app: &App) -> anyhow::Result<String> {

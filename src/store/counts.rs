@@ -12,14 +12,14 @@ use super::sql::{Row, Sql, Stored, row, sql};
 use super::{Fact, Result, Store};
 
 const HOUR_MS: i64 = 3_600_000;
-const DAY_MS: i64 = 24 * HOUR_MS;
+pub(super) const DAY_MS: i64 = 24 * HOUR_MS;
 
 /// The start of the hour, in milliseconds.
 pub(super) fn hour_of(time: Timestamp) -> i64 {
     time.as_millisecond() / HOUR_MS * HOUR_MS
 }
 
-fn day_of(time: Timestamp) -> i64 {
+pub(super) fn day_of(time: Timestamp) -> i64 {
     time.as_millisecond() / DAY_MS * DAY_MS
 }
 
@@ -79,7 +79,7 @@ impl Store {
         self.counts(sql!(query, project, day_of(since))).await
     }
 
-    async fn counts<Key: Stored>(&self, query: Sql) -> Result<Vec<Count<Key>>> {
+    pub(super) async fn counts<Key: Stored>(&self, query: Sql) -> Result<Vec<Count<Key>>> {
         let read =
             |row: &mut Row| Ok(Count { key: row.read()?, kind: row.read()?, detail: row.read()?, count: row.read()? });
         self.database.all(query, read).await

@@ -56,6 +56,12 @@ fn key(row: &mut Row) -> Result<ApiKey> {
     })
 }
 
+/// The name of a project or a key.
+pub fn parse_name(text: &str) -> std::result::Result<String, &'static str> {
+    let is_fit = |name: &&str| (1..=100).contains(&name.chars().count()) && !name.contains(char::is_control);
+    Some(text.trim()).filter(is_fit).map(str::to_owned).ok_or("a name is one line of at most 100 characters")
+}
+
 /// A new key's text.
 pub fn generate_key() -> String {
     format!("syn_{}", random_text())
@@ -76,6 +82,13 @@ impl Database {
 
     pub async fn projects(&self) -> Result<Vec<Project>> {
         self.all(sql!(PROJECTS).then("ORDER BY id"), project).await
+    }
+
+    /// `false` if another project has that name.
+    pub async fn rename_project(&self, id: ProjectId, name: &str) -> Result<bool> {
+        let update = "UPDATE projects SET name = ? WHERE id = ?
+            AND NOT EXISTS (SELECT 1 FROM projects WHERE name = ? AND id <> ?)";
+        Ok(self.write(sql!(update, name, id, name, id)).await? > 0)
     }
 
     pub async fn set_alert_email(&self, id: ProjectId, address: Option<&str>) -> Result<()> {

@@ -12,7 +12,9 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, Arguments, AssertSqlSafe, Row as _};
 use synapsea_core::event::{EventType, EventTypes};
-use synapsea_core::id::{DomainId, EmailId, EndpointId, EventId, KeyId, MemberId, ProjectId, ReportId, SuppressionId};
+use synapsea_core::id::{
+    DomainId, EmailId, EndpointId, EventId, InvitationId, KeyId, MemberId, ProjectId, ReportId, SuppressionId,
+};
 use synapsea_core::progress::Status;
 
 use super::database::Backend;
@@ -194,7 +196,7 @@ macro_rules! ids {
     ($($id:ident),*) => { integers! { $($id: |id| id.0, |raw| Some($id(raw));)* } };
 }
 
-ids!(ProjectId, KeyId, DomainId, EmailId, EventId, EndpointId, SuppressionId, ReportId, MemberId);
+ids!(ProjectId, KeyId, DomainId, EmailId, EventId, EndpointId, SuppressionId, ReportId, MemberId, InvitationId);
 
 integers! {
     i64: |number| number, Some;

@@ -5,6 +5,7 @@
 mod alerts;
 mod backup;
 mod chaos;
+mod dashboard;
 mod doctor;
 mod endpoints;
 mod examples;
@@ -18,8 +19,8 @@ mod net;
 mod nodes;
 mod postfix;
 mod providers;
-mod relay;
 mod recovery;
+mod relay;
 mod reports;
 mod retention;
 mod scheduling;

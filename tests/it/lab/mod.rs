@@ -3,6 +3,7 @@
 //! If `SYNAPSEA_TEST_POSTGRES` holds a server's URL, every lab makes a database there; otherwise it uses SQLite.
 
 pub mod api;
+pub mod browser;
 pub mod certificates;
 pub mod cluster;
 mod dkim;

@@ -1,0 +1,252 @@
+## Overview
+
+period = Period
+period-day = 24 hours
+period-week = 7 days
+period-month = 30 days
+checklist-title = Get started
+checklist-progress = { $done } of { $all }
+step-endpoint = Add a webhook endpoint
+step-hint-endpoint = The URL where your application will learn what became of each email.
+step-action-endpoint = Add endpoint
+step-email = Send a test email
+step-hint-email = The built-in simulator receives it, so you need no domain yet.
+step-action-email = Send email
+step-webhook = Receive your first webhook
+step-hint-webhook = It counts as delivered once your endpoint answers with a 2xx.
+step-action-webhook = See requests
+step-key = Create an API key
+step-hint-key = Your application sends mail with it, over HTTP or SMTP.
+step-action-key = Create key
+step-domain = Verify your domain
+step-hint-domain = Publish a few DNS records, and you can write to real people.
+step-action-domain = Set up domain
+look = View
+bounces-high = { $rate } of your mail bounces
+bounces-high-hint = Providers start to distrust a sender at about 5%. Confirm addresses at sign-up, and stop writing to old ones.
+complaints-high = { $rate } of your mail is reported as spam
+complaints-high-hint = Gmail asks for less than 0.1%, and 0.3% is its limit. Write only to people who expect it, and make it easy to unsubscribe.
+relay-silent = Your relay does not report deliveries
+relay-silent-hint = Mail stays “sent”, and no email.delivered is emitted. Turn on success reports at the relay, or set SYNAPSEA_RELAY_DELIVERED=on-accept.
+measure-sent = Sent
+measure-delivered = Delivered
+measure-bounced = Bounced
+measure-rejected = Rejected
+measure-complained = Complaints
+measure-failed = Failed
+measure-people = People
+measure-machines = Machines
+chart-delivery = Delivery
+chart-problems = Problems
+chart-opens = Opens
+chart-clicks = Clicks
+providers = Receiving providers
+providers-hint = The largest, counted by whole UTC days
+provider = Provider
+volume = Emails
+top-reasons = Top reasons for refusals
+no-mail-in-period = No mail in this period
+no-mail-in-period-hint = Send some, and you will see how each provider receives it.
+queue = Queue
+waiting-queued = Emails waiting to leave
+waiting-delivery_delayed = Emails waiting for a retry
+waiting-scheduled = Emails scheduled
+waiting-webhooks = Webhooks waiting
+
+## Emails
+
+email = Email
+address-or-id = Recipient’s address or email id
+tag = Tag
+tags = Tags
+recipient = Recipient
+subject = Subject
+no-subject = (no subject)
+from = From
+to = To
+cc = Cc
+bcc = Bcc
+reply-to = Reply to
+list = List
+metadata = Metadata
+no-emails = No emails yet
+no-emails-hint = Send one from here, or from your application with an API key.
+no-such-emails-hint = Addresses and tags must be typed in full. Old emails are removed when their retention ends.
+send-test-email = Send a test email
+simulator-hint = Mail to simulator.test stays on this server. Try bounced@, rejected@, complained@, opened@ or clicked@ for other events.
+sample-subject = Hello from Synapsea
+sample-text = If you can read this, sending works.
+email-accepted = The email has been accepted
+cancel-email = Cancel sending
+cancel-email-question = Cancel this scheduled email? This cannot be undone.
+email-canceled = The email will not be sent
+email-already-left = Too late: the email is no longer waiting
+status-scheduled = Scheduled
+status-queued = Queued
+status-sent = Sent
+status-delivery_delayed = Delayed
+status-delivered = Delivered
+status-opened = Opened
+status-clicked = Clicked
+status-bounced = Bounced
+status-rejected = Rejected
+status-failed = Failed
+status-suppressed = Stop-listed
+status-canceled = Canceled
+status-complained = Complaint
+timeline = Timeline
+accepted = Accepted by Synapsea
+events-left-out =
+    { $count ->
+        [one] { $count } more event
+       *[other] { $count } more events
+    }
+see-stop-list = Look it up in the stop-list
+machine-apple_privacy = Machine: Apple Mail privacy
+machine-gmail_prefetch = Machine: Gmail prefetch
+machine-scanner = Machine: scanner
+machine-burst = Machine: all links at once
+content = Content
+view-preview = Preview
+view-text = Text
+view-source = Source
+preview-hint = Remote images and links are off, so looking does not count as an open.
+inbox-hint = Links work and count as clicks. Remote images are off, so this is not an open.
+content-cut = This is only the start. Download the .eml file for the rest.
+no-content = The content is no longer kept
+no-content-hint = To keep it longer, raise SYNAPSEA_BODY_RETENTION.
+
+## Why mail was refused
+
+reason-no_such_mailbox = No such mailbox
+reason-mailbox_closed = Mailbox closed
+reason-no_such_domain = No such domain
+reason-null_mx = Domain takes no mail
+reason-spam = Spam filter
+reason-blocklist = Blocklist
+reason-authentication = SPF, DKIM or DMARC
+reason-mailbox_full = Mailbox full
+reason-policy = Receiver’s policy
+reason-rate_limited = Rate limit
+reason-greylisted = Greylisting
+reason-forward_failed = Broken forward
+reason-routing = Routing
+reason-connection = No connection
+reason-dns = DNS failure
+reason-tls = TLS failure
+reason-expired = Out of time
+reason-temporary = Temporary failure
+reason-unknown = Unclear
+reason-domain_not_verified = Domain not verified
+reason-all_recipients_suppressed = All on the stop-list
+reason-suppressed = On the stop-list
+reason-unsubscribed = Unsubscribed
+reason-relay = Relay failure
+reason-smtputf8_unsupported = Non-ASCII address
+reason-message_too_large = Too large
+reason-internal = Internal failure
+
+## Domains
+
+domain = Domain
+domains-hint = Mail can be sent only from a verified domain.
+domains-dev-hint = In development mode any sender is allowed, verified or not.
+add-domain = Add domain
+domain-name-hint = What follows the @ in your sender’s address.
+no-domains = No domains yet
+no-domains-hint = Add the domain that you send from, and you will get the DNS records to publish.
+domain-verified = Verified
+domain-pending = Pending
+domain-added = Domain added. Now publish its records
+domain-found-verified = Checked: the domain is verified
+domain-found-pending = Checked: some records are not in place yet
+check-now = Check now
+checked = Checked
+dns-records = DNS records
+dns-records-hint = Add these records at your DNS host. If it appends the domain to names by itself, leave that part out. A change can take up to an hour to show; this page keeps checking.
+purpose-dkim = DKIM
+purpose-spf = SPF
+purpose-return_path = Return path
+purpose-dmarc = DMARC
+purpose-hint-dkim = Lets receivers check the signature on your mail.
+purpose-hint-spf = Allows this server to send for the domain.
+purpose-hint-return_path = Brings bounces and complaints back to this server.
+purpose-hint-dmarc = Tells receivers what to do with forged mail. If you have one already, keep it.
+recommended = Recommended
+record-verified = Found
+record-missing = Not found
+record-wrong = Wrong
+record-unknown = Not checked
+record-type = Type
+record-name = Name
+record-value = Value
+priority = priority { $number }
+found-in-dns = In DNS now:
+tracking = Tracking
+tracking-hint = The default for mail from this domain. An email can override it.
+tracking-needs-url = Nothing is tracked until SYNAPSEA_PUBLIC_URL is set on the server.
+track-opens = Track opens
+track-clicks = Track clicks
+remove-domain = Remove domain
+remove-domain-hint = Mail from it will fail. If you add it again, it gets a new DKIM key to publish.
+domain-removed = Domain removed
+
+## The stop-list
+
+stop-list-hint = No mail goes to these addresses.
+address = Address
+address-or-domain = An address, its start, or a domain
+cause = Cause
+any-cause = Any cause
+origin-bounce = Bounce
+origin-complaint = Complaint
+origin-manual = Manual
+origin-unsubscribe = Unsubscribe
+evidence = Evidence
+see-email = View email
+scope-lists = List mail only
+scope-list = Only the list “{ $list }”
+no-addresses = The stop-list is empty
+no-addresses-hint = Dead addresses and complaints land here by themselves. If you are moving from another service, import its list.
+no-such-addresses-hint = Search by the start of an address, or by a whole domain.
+add-address = Add address
+add-address-hint = It gets no mail from this project until you remove it.
+address-added = The address is now on the stop-list
+address-already-listed = The address was on the stop-list already
+unlist = Remove
+remove-address-question = Let mail go to { $address } again?
+addresses-removed =
+    { $count ->
+        [0] No addresses matched
+        [one] { $count } address removed from the stop-list
+       *[other] { $count } addresses removed from the stop-list
+    }
+remove-bounces = Remove a domain’s bounces
+remove-bounces-hint = For when a provider has wrongly said that live mailboxes do not exist. Complaints, unsubscribes and manual entries stay.
+import-addresses = Import from a file
+import = Import
+import-hint = A plain list with one address per line, or another service’s CSV export.
+file = File
+column = Column
+column-hint = Its name or number. Needed only if several columns hold addresses.
+addresses-imported =
+    { $count ->
+        [0] The file had no new addresses
+        [one] { $count } address imported
+       *[other] { $count } addresses imported
+    }
+already-listed = Already on the list: { $count }
+rows-skipped = Rows skipped: { $count }
+skipped-line = Line { $line }: { $reason }
+export = Export as CSV
+reports = Unmatched reports
+reports-hint = Bounces and complaints that matched none of your emails, and so changed nothing. Received so far: { $count }.
+no-reports = No unmatched reports
+no-reports-hint = There is nothing to do here. Reports that do match appear in their email’s timeline.
+verdict-bounced = Bounce
+verdict-rejected = Rejection
+verdict-deferred = Delay
+verdict-expired = Out of time
+verdict-complained = Complaint
+verdict-delivered = Delivery
+verdict-none = Not a report

@@ -1,0 +1,255 @@
+## Overview
+
+period = Период
+period-day = 24 часа
+period-week = 7 дней
+period-month = 30 дней
+checklist-title = С чего начать
+checklist-progress = { $done } из { $all }
+step-endpoint = Добавьте эндпоинт для вебхуков
+step-hint-endpoint = По этому URL ваше приложение будет узнавать, что стало с каждым письмом.
+step-action-endpoint = Добавить эндпоинт
+step-email = Отправьте тестовое письмо
+step-hint-email = Его примет встроенный симулятор, так что домен пока не нужен.
+step-action-email = Отправить письмо
+step-webhook = Получите первый вебхук
+step-hint-webhook = Он считается доставленным, когда эндпоинт ответит кодом 2xx.
+step-action-webhook = Открыть историю
+step-key = Создайте API-ключ
+step-hint-key = С ним приложение отправляет письма по HTTP или SMTP.
+step-action-key = Создать ключ
+step-domain = Подтвердите домен
+step-hint-domain = Добавьте несколько DNS-записей — и можно писать настоящим получателям.
+step-action-domain = Настроить домен
+look = Посмотреть
+bounces-high = Доля возвратов — { $rate }
+bounces-high-hint = Примерно с 5 % почтовые сервисы перестают доверять отправителю. Подтверждайте адреса при регистрации и не пишите на устаревшие.
+complaints-high = Доля жалоб на спам — { $rate }
+complaints-high-hint = Gmail советует держать её ниже 0,1 %, а предел — 0,3 %. Пишите только тем, кто ждёт писем, и упростите отписку.
+relay-silent = Релей не сообщает о доставке
+relay-silent-hint = Письма остаются в статусе «Отправлено», событий email.delivered нет. Включите на релее отчёты о доставке или задайте SYNAPSEA_RELAY_DELIVERED=on-accept.
+measure-sent = Отправлено
+measure-delivered = Доставлено
+measure-bounced = Возвраты
+measure-rejected = Отклонено
+measure-complained = Жалобы
+measure-failed = Ошибки
+measure-people = Люди
+measure-machines = Роботы
+chart-delivery = Доставка
+chart-problems = Проблемы
+chart-opens = Открытия
+chart-clicks = Клики
+providers = Почтовые сервисы
+providers-hint = Крупнейшие, за полные сутки по UTC
+provider = Сервис
+volume = Письма
+top-reasons = Частые причины отказов
+no-mail-in-period = За этот период писем нет
+no-mail-in-period-hint = Отправьте несколько — и здесь будет видно, как их принимает каждый сервис.
+queue = Очередь
+waiting-queued = Письма ждут отправки
+waiting-delivery_delayed = Письма ждут повтора
+waiting-scheduled = Письма запланированы
+waiting-webhooks = Вебхуки в очереди
+
+## Emails
+
+email = Письмо
+address-or-id = Адрес получателя или id письма
+tag = Тег
+tags = Теги
+recipient = Получатель
+subject = Тема
+no-subject = (без темы)
+from = От кого
+to = Кому
+cc = Копия
+bcc = Скрытая копия
+reply-to = Адрес для ответа
+list = Рассылка
+metadata = Метаданные
+no-emails = Писем пока нет
+no-emails-hint = Отправьте первое отсюда или из своего приложения с помощью API-ключа.
+no-such-emails-hint = Адрес и тег нужно вводить целиком. Старые письма удаляются по истечении срока хранения.
+send-test-email = Отправить тестовое письмо
+simulator-hint = Письма на simulator.test не покидают сервер. Для других событий пишите на bounced@, rejected@, complained@, opened@ или clicked@.
+sample-subject = Привет от Synapsea
+sample-text = Если вы это читаете, отправка работает.
+email-accepted = Письмо принято
+cancel-email = Отменить отправку
+cancel-email-question = Отменить запланированное письмо? Вернуть его будет нельзя.
+email-canceled = Отправка отменена
+email-already-left = Поздно: письмо уже не ждёт отправки
+status-scheduled = Запланировано
+status-queued = В очереди
+status-sent = Отправлено
+status-delivery_delayed = Отложено
+status-delivered = Доставлено
+status-opened = Открыто
+status-clicked = Был клик
+status-bounced = Возврат
+status-rejected = Отклонено
+status-failed = Ошибка
+status-suppressed = В стоп-листе
+status-canceled = Отменено
+status-complained = Жалоба
+timeline = Хронология
+accepted = Принято в Synapsea
+events-left-out =
+    { $count ->
+        [one] Ещё { $count } событие
+        [few] Ещё { $count } события
+       *[many] Ещё { $count } событий
+    }
+see-stop-list = Найти в стоп-листе
+machine-apple_privacy = Робот: защита Apple Mail
+machine-gmail_prefetch = Робот: предзагрузка Gmail
+machine-scanner = Робот: сканер
+machine-burst = Робот: все ссылки разом
+content = Содержимое
+view-preview = Просмотр
+view-text = Текст
+view-source = Исходник
+preview-hint = Внешние картинки и ссылки отключены, поэтому просмотр не считается открытием.
+inbox-hint = Ссылки работают и считаются кликами. Внешние картинки отключены, открытие не засчитывается.
+content-cut = Показано только начало. Письмо целиком — в файле .eml.
+no-content = Содержимое уже удалено
+no-content-hint = Чтобы хранить его дольше, увеличьте SYNAPSEA_BODY_RETENTION.
+
+## Why mail was refused
+
+reason-no_such_mailbox = Ящика нет
+reason-mailbox_closed = Ящик закрыт
+reason-no_such_domain = Домена нет
+reason-null_mx = Домен не принимает почту
+reason-spam = Спам-фильтр
+reason-blocklist = Чёрный список
+reason-authentication = SPF, DKIM или DMARC
+reason-mailbox_full = Ящик переполнен
+reason-policy = Политика получателя
+reason-rate_limited = Лимит отправки
+reason-greylisted = Серый список
+reason-forward_failed = Сбой пересылки
+reason-routing = Маршрутизация
+reason-connection = Нет соединения
+reason-dns = Сбой DNS
+reason-tls = Сбой TLS
+reason-expired = Истёк срок доставки
+reason-temporary = Временный сбой
+reason-unknown = Причина неясна
+reason-domain_not_verified = Домен не подтверждён
+reason-all_recipients_suppressed = Все адреса в стоп-листе
+reason-suppressed = Адрес в стоп-листе
+reason-unsubscribed = Отписка
+reason-relay = Сбой релея
+reason-smtputf8_unsupported = Адрес не латиницей
+reason-message_too_large = Слишком большое письмо
+reason-internal = Внутренний сбой
+
+## Domains
+
+domain = Домен
+domains-hint = Письма можно отправлять только с подтверждённого домена.
+domains-dev-hint = В режиме разработки можно писать с любого домена, даже неподтверждённого.
+add-domain = Добавить домен
+domain-name-hint = То, что стоит после @ в адресе отправителя.
+no-domains = Доменов пока нет
+no-domains-hint = Добавьте домен, с которого будете писать, и получите DNS-записи для него.
+domain-verified = Подтверждён
+domain-pending = Не подтверждён
+domain-added = Домен добавлен. Осталось внести записи в DNS
+domain-found-verified = Проверили: домен подтверждён
+domain-found-pending = Проверили: пока не все записи на месте
+check-now = Проверить
+checked = Последняя проверка:
+dns-records = DNS-записи
+dns-records-hint = Добавьте эти записи у своего DNS-провайдера. Если он сам дописывает домен к имени, эту часть вводить не нужно. Изменения могут появиться в течение часа, проверка идёт автоматически.
+purpose-dkim = DKIM
+purpose-spf = SPF
+purpose-return_path = Обратный адрес
+purpose-dmarc = DMARC
+purpose-hint-dkim = По ней получатели проверяют подпись ваших писем.
+purpose-hint-spf = Разрешает этому серверу отправлять письма от имени домена.
+purpose-hint-return_path = Направляет возвраты и жалобы на этот сервер.
+purpose-hint-dmarc = Говорит получателям, что делать с поддельными письмами. Если такая запись уже есть, оставьте её.
+recommended = Рекомендуется
+record-verified = Найдена
+record-missing = Не найдена
+record-wrong = С ошибкой
+record-unknown = Не проверена
+record-type = Тип
+record-name = Имя
+record-value = Значение
+priority = приоритет { $number }
+found-in-dns = Сейчас в DNS:
+tracking = Отслеживание
+tracking-hint = Настройки по умолчанию для писем с этого домена. В отдельном письме их можно переопределить.
+tracking-needs-url = Отслеживание заработает, когда на сервере будет задан SYNAPSEA_PUBLIC_URL.
+track-opens = Отслеживать открытия
+track-clicks = Отслеживать клики
+remove-domain = Удалить домен
+remove-domain-hint = Письма с него перестанут уходить. Если добавить его снова, понадобится новая запись DKIM.
+domain-removed = Домен удалён
+
+## The stop-list
+
+stop-list-hint = На эти адреса письма не отправляются.
+address = Адрес
+address-or-domain = Адрес, его начало или домен
+cause = Причина
+any-cause = Любая причина
+origin-bounce = Возврат
+origin-complaint = Жалоба
+origin-manual = Вручную
+origin-unsubscribe = Отписка
+evidence = Основание
+see-email = Открыть письмо
+scope-lists = Только рассылки
+scope-list = Только рассылка «{ $list }»
+no-addresses = Стоп-лист пуст
+no-addresses-hint = Несуществующие адреса и жалобы попадают сюда сами. Если вы переезжаете с другого сервиса, импортируйте его список.
+no-such-addresses-hint = Ищите по началу адреса или по домену целиком.
+add-address = Добавить адрес
+add-address-hint = Письма этого проекта не будут уходить на него, пока вы не уберёте его из списка.
+address-added = Адрес добавлен в стоп-лист
+address-already-listed = Этот адрес уже в стоп-листе
+unlist = Убрать
+remove-address-question = Снова отправлять письма на { $address }?
+addresses-removed =
+    { $count ->
+        [0] Подходящих адресов не нашлось
+        [one] Из стоп-листа убран { $count } адрес
+        [few] Из стоп-листа убрано { $count } адреса
+       *[many] Из стоп-листа убрано { $count } адресов
+    }
+remove-bounces = Убрать возвраты по домену
+remove-bounces-hint = На случай, когда почтовый сервис по ошибке объявил живые ящики несуществующими. Жалобы, отписки и ручные записи останутся.
+import-addresses = Импорт из файла
+import = Импортировать
+import-hint = Подойдёт простой список по адресу в строке или CSV-выгрузка другого сервиса.
+file = Файл
+column = Столбец
+column-hint = Название или номер. Нужен, только если адреса есть в нескольких столбцах.
+addresses-imported =
+    { $count ->
+        [0] Новых адресов в файле нет
+        [one] Импортирован { $count } адрес
+        [few] Импортировано { $count } адреса
+       *[many] Импортировано { $count } адресов
+    }
+already-listed = Уже были в списке: { $count }
+rows-skipped = Пропущено строк: { $count }
+skipped-line = Строка { $line }: { $reason }
+export = Экспорт в CSV
+reports = Отчёты без письма
+reports-hint = Возвраты и жалобы, которые не подошли ни к одному вашему письму и поэтому ни на что не повлияли. Всего получено: { $count }.
+no-reports = Таких отчётов нет
+no-reports-hint = Делать ничего не нужно. Опознанные отчёты видны в хронологии своего письма.
+verdict-bounced = Возврат
+verdict-rejected = Отказ
+verdict-deferred = Задержка
+verdict-expired = Истёк срок
+verdict-complained = Жалоба
+verdict-delivered = Доставка
+verdict-none = Не отчёт

@@ -1,0 +1,34 @@
+//! `synapsea reset-password`. It writes to the database directly, so it works whether or not a server is running.
+
+use anyhow::bail;
+use synapsea_core::address::Address;
+
+use crate::clock::Clock;
+use crate::config::Storage;
+use crate::dashboard::password;
+use crate::keyring::random_text;
+use crate::store::Database;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The address that the member signs in with
+    email: Address,
+    #[command(flatten)]
+    storage: Storage,
+}
+
+pub async fn run(Arguments { email, storage }: Arguments) -> anyhow::Result<()> {
+    let database = Database::open(&storage.location(), Clock::default()).await?;
+    let Some(member) = database.member_named(&email.key()).await? else {
+        let members: Vec<String> = database.members().await?.into_iter().map(|member| member.email).collect();
+        if members.is_empty() {
+            bail!("this database has no members; check --data-dir, or open the link that `synapsea serve` prints");
+        }
+        bail!("{email} is not a member; the members are {}", members.join(", "));
+    };
+    let new = &random_text()[..20];
+    database.set_password(&member, &password::hash(new).await?).await?;
+    database.close().await;
+    println!("{new}");
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Signing in and out.
+
+use std::time::Duration;
+
+use askama::Template;
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use axum::response::{IntoResponse, Redirect};
+
+use super::DEVELOPER_LINK;
+use crate::dashboard::ROOT;
+use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::ui::render;
+use crate::dashboard::visitor::{SESSION_COOKIE, Visitor};
+use crate::store::projects::DEFAULT_PROJECT;
+
+const DEVELOPER: &str = "dev@synapsea.test";
+
+#[derive(Template)]
+#[template(path = "dashboard/sign_in.html")]
+struct SignInPage<'a> {
+    ui: &'a Visitor,
+    needs_console_link: bool,
+}
+
+/// Leads to the same place in the member's first project.
+pub async fn home(visitor: Visitor) -> Result {
+    let projects = visitor.projects_of(&visitor.session().await?.member).await?;
+    let project = projects.first().ok_or(Problem::NOT_FOUND)?;
+    let section = visitor.uri.path().trim_start_matches(ROOT).trim_end_matches('/');
+    Ok(Redirect::to(&format!("{ROOT}/{}{section}", project.id)).into_response())
+}
+
+pub async fn form(visitor: Visitor) -> Result {
+    if visitor.database().session(&visitor.token).await?.is_some() {
+        return Ok(Redirect::to(visitor.page_in("next")).into_response());
+    }
+    render(&SignInPage { ui: &visitor, needs_console_link: !visitor.database().has_members().await? })
+}
+
+pub async fn submit(visitor: Visitor) -> Result {
+    let member = visitor.authenticate(&visitor.email()?, visitor.raw_field("password")).await?;
+    visitor.enter(member.id, visitor.page_in("next")).await
+}
+
+pub async fn as_developer(visitor: Visitor) -> Result {
+    let (given, right) = (visitor.field("token"), visitor.derived(DEVELOPER_LINK));
+    if !visitor.is_dev() || verify_slices_are_equal(given.as_bytes(), right.as_bytes()).is_err() {
+        return Err(Problem::NOT_FOUND);
+    }
+    if visitor.database().projects().await?.is_empty() {
+        visitor.database().ensure_project(DEFAULT_PROJECT).await?;
+    }
+    let developer = visitor.database().ensure_owner(DEVELOPER).await?.ok_or(Problem::NOT_FOUND)?;
+    visitor.enter(developer.id, ROOT).await
+}
+
+pub async fn sign_out(visitor: Visitor) -> Result {
+    visitor.session().await?;
+    visitor.database().end_session(&visitor.token).await?;
+    let forget = visitor.set_cookie(SESSION_COOKIE, "", Duration::ZERO);
+    Ok(([forget], Redirect::to(&format!("{ROOT}/sign-in"))).into_response())
+}

@@ -1,0 +1,22 @@
+//! The dashboard: server-rendered pages over the same operations as the API.
+//!
+//! Every request passes [`guard`], which checks forms and sets the security headers. A handler that takes a
+//! [`ui::Ui`] runs only for a signed-in member of the project in its path.
+
+mod access;
+mod assets;
+mod guard;
+mod language;
+mod listing;
+mod pages;
+mod problem;
+mod routes;
+mod ui;
+mod visitor;
+
+pub use self::access::{Entrance, entrance, password};
+pub use self::routes::router;
+pub use self::visitor::OverTls;
+
+/// Every page is under this path, and so is every cookie.
+pub const ROOT: &str = "/dashboard";

@@ -1,0 +1,47 @@
+//! A member's own password, and a browser's language and theme.
+
+use std::time::Duration;
+
+use askama::Template;
+use axum::response::{AppendHeaders, IntoResponse, Redirect};
+
+use crate::dashboard::language::Language;
+use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::visitor::{LANGUAGE_COOKIE, SESSION_COOKIE, THEME_COOKIE, Theme, Visitor};
+use crate::store::members::SESSION_LASTS;
+
+const PREFERENCES_LAST: Duration = Duration::from_hours(365 * 24);
+
+#[derive(Template)]
+#[template(path = "dashboard/account.html")]
+struct AccountPage<'a> {
+    ui: &'a Ui,
+}
+
+pub async fn show(ui: Ui) -> Result {
+    render(&AccountPage { ui: &ui })
+}
+
+/// Signs the member out everywhere else.
+pub async fn change_password(ui: Ui) -> Result {
+    if ui.member.password_hash.is_some() {
+        let checked = ui.authenticate(&ui.member.email, ui.raw_field("current")).await;
+        checked.map_err(|problem| match problem.key {
+            "problem-credentials" => Problem::invalid("problem-current-password"),
+            _ => problem,
+        })?;
+    }
+    ui.database().set_password(&ui.member, &ui.new_password().await?).await?;
+    let token = ui.database().start_session(ui.member.id).await?;
+    ui.leave_notice(&token, ui.uri.path(), ui.t("password-changed").into()).await?;
+    Ok(([ui.set_cookie(SESSION_COOKIE, token, SESSION_LASTS)], Redirect::to(ui.uri.path())).into_response())
+}
+
+pub async fn set_preferences(visitor: Visitor) -> Result {
+    let language = visitor.parsed::<Language>("language")?.map(|language| (LANGUAGE_COOKIE, language.to_string()));
+    let theme = visitor.parsed::<Theme>("theme")?.map(|theme| (THEME_COOKIE, theme.to_string()));
+    let chosen = language.into_iter().chain(theme);
+    let cookies = chosen.map(|(name, value)| visitor.set_cookie(name, value, PREFERENCES_LAST));
+    Ok((AppendHeaders(cookies), Redirect::to(visitor.page_in("back"))).into_response())
+}

@@ -1,0 +1,78 @@
+//! Sending an email by hand, through the same door as the API, to try the whole way to a webhook.
+
+use synapsea_core::address::Mailbox;
+use synapsea_core::event::EventType;
+
+use super::deliveries::quote;
+use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::ui::Ui;
+use crate::message::{Body, Draft};
+use crate::sending::{self, Order, Tracking};
+use crate::store::emails::Addressing;
+use crate::store::suppressions::SIMULATOR_DOMAIN;
+
+/// What the form and the examples start with.
+pub struct Suggestion {
+    pub from: String,
+    /// The simulator's addresses.
+    pub to: Vec<String>,
+}
+
+pub fn suggestion(ui: &Ui) -> Suggestion {
+    use EventType::{Bounced, Clicked, Complained, Deferred, Delivered, Failed, Opened, Rejected};
+    let directory = ui.store().directory();
+    let verified = directory.domains_of(ui.project.id).filter(|domain| domain.verified).min_by_key(|domain| domain.id);
+    let kinds = [Delivered, Bounced, Rejected, Complained, Opened, Clicked, Deferred, Failed];
+    Suggestion {
+        from: format!("hello@{}", verified.map_or("example.com", |domain| domain.name.as_str())),
+        to: kinds.map(|kind| format!("{}@{SIMULATOR_DOMAIN}", kind.word())).into(),
+    }
+}
+
+impl Suggestion {
+    pub fn curl(&self, origin: &str, key: &str) -> String {
+        let email = serde_json::json!({ "from": self.from, "to": self.to[0], "subject": "Hello", "text": "It works" });
+        let (url, email) = (quote(&format!("{origin}/v1/emails")), quote(&email.to_string()));
+        format!(
+            "curl {url} \\\n  -H 'Authorization: Bearer {key}' \\\n  -H 'Content-Type: application/json' \\\n  -d {email}"
+        )
+    }
+}
+
+pub async fn send(ui: Ui) -> Result {
+    let mailbox =
+        |name| Mailbox::parse(ui.field(name)).map_err(|_| Problem::invalid("problem-address").because(ui.field(name)));
+    let (from, to, subject) = (mailbox("from")?, mailbox("to")?, ui.field("subject").to_owned());
+    let text = ui.field("text");
+    let draft = Draft {
+        from: from.clone(),
+        to: vec![to.clone()],
+        cc: Vec::new(),
+        reply_to: Vec::new(),
+        subject: subject.clone(),
+        // With an HTML part, the open can be tracked.
+        html: Some(format!("<p>{}</p>", htmlize::escape_text(text).replace('\n', "<br>"))),
+        text: Some(text.to_owned()),
+        headers: Vec::new(),
+        attachments: Vec::new(),
+    };
+    let order = Order {
+        from: ui.field("from").to_owned(),
+        sender: from.address,
+        recipients: vec![to.address],
+        addressing: Addressing { to: vec![ui.field("to").to_owned()], ..Addressing::default() },
+        subject,
+        body: Body::compose(draft)?,
+        message_id: None,
+        tags: vec!["dashboard".to_owned()],
+        metadata: None,
+        list: None,
+        track: Tracking::default(),
+        scheduled_at: None,
+        internal: false,
+    };
+    let prepared = sending::prepare(&ui.service, ui.project.id, order)?;
+    let id = prepared.email.id;
+    sending::accept(&ui.service, ui.project.id, vec![prepared], None).await?;
+    ui.done(&format!("/emails/{id}"), ui.t("email-accepted")).await
+}

@@ -1,0 +1,82 @@
+//! Sending domains: the records to publish, and what DNS says of each.
+
+use std::sync::Arc;
+
+use askama::Template;
+use jiff::Timestamp;
+
+use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::ui::{Ui, render};
+use crate::error::Error;
+use crate::net::records::{Checked, Status};
+use crate::sending::domains;
+use crate::store::domains::Domain;
+
+/// While someone watches a pending domain, it is checked this often.
+const WATCHED_PAUSE: jiff::SignedDuration = jiff::SignedDuration::from_secs(10);
+
+#[derive(Template)]
+#[template(path = "dashboard/domains.html")]
+struct ListPage<'a> {
+    ui: &'a Ui,
+    domains: Vec<Arc<Domain>>,
+}
+
+#[derive(Template)]
+#[template(path = "dashboard/domain.html")]
+struct DomainPage<'a> {
+    ui: &'a Ui,
+    domain: Arc<Domain>,
+    records: Vec<Checked>,
+    checked_at: Option<Timestamp>,
+}
+
+fn standing(domain: &Domain) -> &'static str {
+    if domain.verified { "verified" } else { "pending" }
+}
+
+async fn domain(ui: &Ui) -> Result<Arc<Domain>> {
+    Ok(domains::find(&ui.service, ui.project.id, ui.id("domain")?).await?)
+}
+
+pub async fn list(ui: Ui) -> Result {
+    let mut domains: Vec<_> = ui.store().refresh_directory().await?.domains_of(ui.project.id).cloned().collect();
+    domains.sort_by_key(|domain| domain.id);
+    render(&ListPage { ui: &ui, domains })
+}
+
+/// The page itself never waits for DNS; the script's refreshes do.
+pub async fn show(ui: Ui) -> Result {
+    let mut domain = domain(&ui).await?;
+    let (mut records, mut checked_at) = domains::records(&ui.service, &domain).await?;
+    if ui.is_script && !domain.verified && checked_at.is_none_or(|at| at + WATCHED_PAUSE <= ui.now()) {
+        domain = domains::check(&ui.service, &domain).await?;
+        (records, checked_at) = domains::records(&ui.service, &domain).await?;
+    }
+    render(&DomainPage { ui: &ui, domain, records, checked_at })
+}
+
+pub async fn add(ui: Ui) -> Result {
+    let domain = domains::add(&ui.service, ui.project.id, ui.field("name")).await.map_err(|error| match error {
+        Error::Conflict(detail) => Problem::invalid("problem-domain-taken").because(detail),
+        other => other.into(),
+    })?;
+    ui.done(&format!("/domains/{}", domain.id), ui.t("domain-added")).await
+}
+
+pub async fn check(ui: Ui) -> Result {
+    let domain = domains::check(&ui.service, &*domain(&ui).await?).await?;
+    let finding = if domain.verified { "domain-found-verified" } else { "domain-found-pending" };
+    ui.done(&format!("/domains/{}", domain.id), ui.t(finding)).await
+}
+
+pub async fn set_tracking(ui: Ui) -> Result {
+    let (id, is_on) = (domain(&ui).await?.id, |name| Some(!ui.field(name).is_empty()));
+    ui.store().set_domain_tracking(id, is_on("opens"), is_on("clicks")).await?;
+    ui.done(&format!("/domains/{id}"), ui.t("saved")).await
+}
+
+pub async fn remove(ui: Ui) -> Result {
+    ui.store().remove_domain(domain(&ui).await?.id).await?;
+    ui.done("/domains", ui.t("domain-removed")).await
+}

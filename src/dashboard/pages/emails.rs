@@ -1,0 +1,138 @@
+//! Finding an email, and what became of it for each recipient.
+
+use askama::Template;
+use jiff::Timestamp;
+use strum::IntoEnumIterator;
+use synapsea_core::address::Address;
+use synapsea_core::event::{Event, EventType};
+use synapsea_core::id::EmailId;
+use synapsea_core::progress::Status;
+use synapsea_core::verdict::Reason;
+
+use super::compose::{self, Suggestion};
+use super::content::{self, Content, View};
+use super::deliveries::readable;
+use crate::dashboard::language::Language;
+use crate::dashboard::listing::Pager;
+use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::visitor::Visitor;
+use crate::store::Page;
+use crate::store::deliveries::Delivery;
+use crate::store::emails::{Email, EmailFilter, EmailWithRecipients, Recipient};
+
+/// A timeline keeps this many of its events from each end; what lies between is repeated opens, clicks and delays.
+const TIMELINE_ENDS: usize = 20;
+
+#[derive(Template)]
+#[template(path = "dashboard/emails.html")]
+struct ListPage<'a> {
+    ui: &'a Ui,
+    emails: Vec<EmailWithRecipients>,
+    pager: Pager,
+    suggestion: Suggestion,
+}
+
+#[derive(Template)]
+#[template(path = "dashboard/email.html")]
+struct EmailPage<'a> {
+    ui: &'a Ui,
+    email: &'a Email,
+    status: Status,
+    timelines: Vec<Timeline<'a>>,
+    /// The webhooks that it caused.
+    deliveries: Vec<Delivery>,
+    /// `None` once retention has removed the body.
+    content: Option<Content>,
+}
+
+struct Timeline<'a> {
+    recipient: &'a Recipient,
+    events: Vec<&'a Event>,
+    left_out: i64,
+    next_attempt: Option<Timestamp>,
+}
+
+impl ListPage<'_> {
+    /// The recipient who speaks for a row, and the status: of the one that was searched for, if any.
+    fn summary<'a>(&self, found: &'a EmailWithRecipients) -> (&'a str, Status) {
+        let key = |text: &str| Address::parse(text).ok().map(|address| address.key());
+        let (address, status) = (key(self.ui.field("q")), self.ui.field("status").parse().ok());
+        let is_wanted = |one: &&Recipient| match &address {
+            Some(_) => key(&one.address) == address,
+            None => Some(one.progress.status) == status,
+        };
+        match found.recipients.iter().find(is_wanted) {
+            Some(wanted) => (&wanted.address, wanted.progress.status),
+            None => (found.recipients.first().map_or("", |first| &first.address), found.last_event()),
+        }
+    }
+}
+
+impl EmailPage<'_> {
+    /// Each with its endpoint's host.
+    fn webhooks_of(&self, event: &Event) -> Vec<(&Delivery, String)> {
+        let directory = self.ui.store().directory();
+        let host = |delivery: &Delivery| Some(directory.endpoint(delivery.id.endpoint)?.url.authority()?.to_string());
+        let caused = self.deliveries.iter().filter(|delivery| delivery.id.event == event.id);
+        caused.filter_map(|delivery| Some((delivery, host(delivery)?))).collect()
+    }
+}
+
+impl Visitor {
+    pub fn advice(&self, reason: &Reason) -> &'static str {
+        match self.language {
+            Language::English => reason.advice().en,
+            Language::Russian => reason.advice().ru,
+        }
+    }
+}
+
+async fn in_project(ui: &Ui, id: EmailId) -> Result<Option<EmailWithRecipients>> {
+    Ok(ui.store().email(id).await?.filter(|found| found.email.project == ui.project.id))
+}
+
+/// The email that the path names.
+pub(super) async fn find(ui: &Ui) -> Result<EmailWithRecipients> {
+    in_project(ui, ui.id("email")?).await?.ok_or(Problem::NOT_FOUND)
+}
+
+pub async fn list(ui: Ui) -> Result {
+    let (wanted, paging) = (ui.field("q"), ui.paging()?);
+    let page = if let Ok(id) = wanted.parse() {
+        Page { items: in_project(&ui, id).await?.into_iter().collect(), has_more: false }
+    } else {
+        let key = Address::parse(wanted).map_or_else(|_| wanted.to_owned(), |address| address.key());
+        let address_key = Some(key).filter(|key| !key.is_empty());
+        let filter = EmailFilter { address_key, tag: ui.parsed("tag")?, status: ui.parsed("status")? };
+        ui.store().emails(ui.project.id, &filter, paging).await?
+    };
+    let pager = ui.pager(paging, &page, |found| found.email.id.0);
+    render(&ListPage { ui: &ui, emails: page.items, pager, suggestion: compose::suggestion(&ui) })
+}
+
+pub async fn show(ui: Ui) -> Result {
+    let found = find(&ui).await?;
+    let (store, email) = (ui.store(), &found.email);
+    let (events, due) = (store.events_of_email(email.id).await?, store.next_mail_attempts(email.id).await?);
+    let timeline = |position: usize| {
+        let recipient = &found.recipients[position];
+        let Recipient { id, address, .. } = recipient;
+        let mut events: Vec<&Event> = events.iter().filter(|event| event.data.to.contains(address)).collect();
+        let middle = TIMELINE_ENDS.min(events.len())..events.len().saturating_sub(TIMELINE_ENDS);
+        let left_out = if middle.is_empty() { 0 } else { events.drain(middle).count() as i64 };
+        let next_attempt = due.iter().find(|&&(position, _)| position == id.position).map(|&(_, due)| due);
+        Timeline { recipient, events, left_out, next_attempt }
+    };
+    // The script refreshes only the timelines, so it need not wait for a large body.
+    let content = if ui.is_script { None } else { content::read(&ui, &found).await? };
+    let deliveries = store.deliveries_of_email(ui.project.id, email.id).await?;
+    let timelines = (0..found.recipients.len()).map(timeline).collect();
+    render(&EmailPage { ui: &ui, email, status: found.last_event(), timelines, deliveries, content })
+}
+
+pub async fn cancel(ui: Ui) -> Result {
+    let id = find(&ui).await?.email.id;
+    let was_waiting = ui.store().reschedule(id, None).await?;
+    ui.done(&format!("/emails/{id}"), ui.t(if was_waiting { "email-canceled" } else { "email-already-left" })).await
+}

@@ -1,0 +1,119 @@
+//! A project at a glance, from the rolled-up counts alone.
+
+use std::time::Duration;
+
+use askama::Template;
+use jiff::Timestamp;
+use strum::IntoEnumIterator;
+use synapsea_core::event::EventType::{Bounced, Clicked, Complained, Delivered, Failed, Opened, Rejected, Sent};
+use synapsea_core::progress::Status;
+
+use super::chart::Measure::{All, Machines, People};
+use super::chart::{Chart, Layout};
+use super::checklist::{self, Step};
+use super::providers::{self, Provider, Totals};
+use super::webhooks::{self, Listed};
+use crate::config::RelayDelivered;
+use crate::dashboard::problem::Result;
+use crate::dashboard::ui::{Ui, render};
+use crate::store::counts::Count;
+use crate::store::overview::{MOST_COUNTED, Waiting};
+use crate::store::suppressions::SIMULATOR_DOMAIN;
+
+const HOUR: Duration = Duration::from_hours(1);
+const PROVIDERS_SHOWN: usize = 12;
+/// A relay's reports take a moment, so a few sent emails without one prove nothing.
+const UNREPORTED_TO_WARN: i64 = 10;
+
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Period {
+    Day,
+    Week,
+    Month,
+}
+
+impl Period {
+    fn label_style(self) -> &'static str {
+        if self == Self::Day { "hour" } else { "day" }
+    }
+
+    /// The number of columns, and the time that each stands for.
+    fn steps(self) -> (u32, Duration) {
+        match self {
+            Self::Day => (24, HOUR),
+            Self::Week => (7, 24 * HOUR),
+            Self::Month => (30, 24 * HOUR),
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "dashboard/overview.html")]
+struct OverviewPage<'a> {
+    ui: &'a Ui,
+    period: Period,
+    steps: Vec<Step>,
+    totals: Totals,
+    charts: [Chart; 4],
+    providers: Vec<Provider>,
+    waiting: Vec<Waiting>,
+    endpoints: Vec<Listed>,
+}
+
+impl OverviewPage<'_> {
+    fn steps_done(&self) -> usize {
+        self.steps.iter().filter(|step| step.is_done).count()
+    }
+
+    fn webhooks_waiting(&self) -> i64 {
+        self.endpoints.iter().map(|listed| listed.health.backlog).sum()
+    }
+
+    fn relay_is_silent(&self) -> bool {
+        let config = &self.ui.service.config;
+        let real = || self.providers.iter().filter(|one| one.name != SIMULATOR_DOMAIN).map(|one| one.totals);
+        config.relay_url.is_some()
+            && config.relay_delivered == RelayDelivered::OnReport
+            && real().all(|totals| totals.delivered == 0)
+            && real().map(|totals| totals.sent).sum::<i64>() >= UNREPORTED_TO_WARN
+    }
+}
+
+pub async fn show(ui: Ui) -> Result {
+    let (store, project) = (ui.store(), ui.project.id);
+    let period = ui.parsed("period")?.unwrap_or(Period::Week);
+    let (columns, step) = period.steps();
+    let since = start_of_step(&ui, step) - step * (columns - 1);
+    let counts = store.counts_by_step(project, since, step).await?;
+    // A day is labelled by its noon, which stays on that date when the clocks change.
+    let label = |column| since + step * column + if step > HOUR { step / 2 } else { Duration::ZERO };
+    let times: Vec<Timestamp> = (0..columns).map(label).collect();
+
+    let events = counts.iter().map(|count| count.count).sum();
+    let providers = providers::table(store.largest_providers(project, since, events, PROVIDERS_SHOWN).await?);
+    let mut waiting = Vec::new();
+    for status in [Status::Queued, Status::DeliveryDelayed, Status::Scheduled] {
+        waiting.push(store.waiting(project, status).await?);
+    }
+    let endpoints = webhooks::with_health(&ui).await?;
+    let (steps, charts) = (checklist::steps(&ui, &endpoints).await?, charts(&times, &counts));
+    render(&OverviewPage { ui: &ui, period, steps, totals: Totals::of(&counts), charts, providers, waiting, endpoints })
+}
+
+/// The start of this hour or of the visitor's day. Counts are kept by the hour, so a zone's odd minutes are dropped.
+fn start_of_step(ui: &Ui, step: Duration) -> Timestamp {
+    let ahead = i64::from(ui.offset.seconds() / 3600 * 3600);
+    let elapsed = (ui.now().as_second() + ahead).rem_euclid(step.as_secs() as i64);
+    Timestamp::from_second(ui.now().as_second() - elapsed).unwrap_or_default()
+}
+
+fn charts(times: &[Timestamp], counts: &[Count<usize>]) -> [Chart; 4] {
+    let refusals = [All(Bounced), All(Rejected), All(Failed), All(Complained)];
+    [
+        Chart::new("chart-delivery", Layout::Layered, &[All(Sent), All(Delivered)], times, counts),
+        Chart::new("chart-problems", Layout::Stacked, &refusals, times, counts),
+        Chart::new("chart-opens", Layout::Stacked, &[People(Opened), Machines(Opened)], times, counts),
+        Chart::new("chart-clicks", Layout::Stacked, &[People(Clicked), Machines(Clicked)], times, counts),
+    ]
+}

@@ -1,0 +1,99 @@
+//! The stop-list: who is on it and on what evidence, and the ways on and off it.
+
+use askama::Template;
+use axum::body::{Body, HttpBody};
+use strum::IntoEnumIterator;
+use synapsea_core::address::{Address, DomainName};
+use synapsea_core::verdict::Reason;
+
+use crate::dashboard::listing::Pager;
+use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::ui::{Notice, Ui, render};
+use crate::stop_list::{self, MAX_UPLOAD, Search, Upload};
+use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, SIMULATOR_DOMAIN, Scope};
+use crate::store::{Page, Paging};
+
+const SKIPPED_SHOWN: usize = 100;
+
+#[derive(Template)]
+#[template(path = "dashboard/stop_list.html")]
+struct ListPage<'a> {
+    ui: &'a Ui,
+    entries: Vec<Entry>,
+    pager: Pager,
+}
+
+fn reason_of(entry: &Entry) -> Option<Reason> {
+    entry.reason.as_deref()?.parse().ok()
+}
+
+fn address(ui: &Ui) -> Result<Address> {
+    Address::parse(ui.field("address")).map_err(|_| Problem::invalid("problem-address"))
+}
+
+fn domain(text: &str) -> Option<String> {
+    DomainName::parse(text.trim_start_matches('@')).ok().map(|name| name.to_string())
+}
+
+pub async fn list(ui: Ui) -> Result {
+    let (wanted, paging) = (ui.field("q"), ui.paging()?);
+    let all = EntryFilter { origin: ui.parsed("origin")?, with_unsubscribes: true, ..EntryFilter::default() };
+    // `anna.ru` may be a domain or the start of an address, and `anna@mail.r` an address or the start of one.
+    let searches = [
+        domain(wanted).map(|name| EntryFilter { domain: Some(name), ..all.clone() }),
+        Address::parse(wanted).ok().map(|address| EntryFilter { address_key: Some(address.key()), ..all.clone() }),
+        Some(EntryFilter { prefix: ui.parsed::<String>("q")?.map(|start| start.to_lowercase()), ..all }),
+    ];
+    let mut page = Page { items: Vec::new(), has_more: false };
+    for filter in searches.into_iter().flatten() {
+        if page.items.is_empty() {
+            page = ui.store().suppressions(ui.project.id, &filter, paging).await?;
+        }
+    }
+    render(&ListPage { ui: &ui, pager: ui.pager(paging, &page, |entry| entry.id.0), entries: page.items })
+}
+
+pub async fn add(ui: Ui) -> Result {
+    let address = address(&ui)?;
+    if address.domain().as_str() == SIMULATOR_DOMAIN {
+        return Err(Problem::invalid("problem-simulator-address"));
+    }
+    let added = ui.store().suppress(&[NewEntry::new(ui.project.id, address, Origin::Manual, Scope::All)]).await?;
+    ui.done("/stop-list", ui.t(if added > 0 { "address-added" } else { "address-already-listed" })).await
+}
+
+/// Removes the one entry, so that forgiving a bounce does not undo an unsubscribe.
+pub async fn remove(ui: Ui) -> Result {
+    let scope = Some(ui.raw_field("scope").to_owned().into());
+    let filter = EntryFilter { scope, with_unsubscribes: true, ..EntryFilter::of(&address(&ui)?) };
+    let removed = ui.store().unsuppress(ui.project.id, &filter, None, None).await?;
+    ui.done("/stop-list", ui.t("addresses-removed").count(removed as i64)).await
+}
+
+/// For the day when a provider says that everyone is unknown. Complaints and unsubscribes stay.
+pub async fn remove_domain(ui: Ui) -> Result {
+    let domain = Some(domain(ui.field("domain")).ok_or(Problem::invalid("problem-domain"))?);
+    let Paging { since, until, .. } = ui.paging()?;
+    let search = Search { domain, origin: Some(Origin::Bounce), since, until, text: None };
+    let removed = stop_list::remove(&ui.service, ui.project.id, &search).await?;
+    ui.done("/stop-list", ui.t("addresses-removed").count(removed as i64)).await
+}
+
+/// The script sends the file as the whole body.
+pub async fn import(ui: Ui, file: Body) -> Result {
+    if file.size_hint().lower() > MAX_UPLOAD as u64 {
+        return Err(Upload::too_large().into());
+    }
+    let upload = Upload::receive(&ui.service, file.into_data_stream()).await?;
+    let imported = stop_list::import(ui.service.clone(), ui.project.id, upload, ui.parsed("column")?).await?;
+    let counts = [("already-listed", imported.already_listed), ("rows-skipped", imported.skipped_count)];
+    let counts = counts.into_iter().filter(|&(_, count)| count > 0).map(|(key, count)| ui.t(key).count(count as i64));
+    let skipped = imported.skipped.iter().take(SKIPPED_SHOWN);
+    let skipped = skipped.map(|row| ui.t("skipped-line").with("line", row.line).with("reason", &row.reason));
+    let lines = counts.chain(skipped).map(|phrase| phrase.to_string()).collect();
+    ui.done("/stop-list", Notice { lines, ..ui.t("addresses-imported").count(imported.added as i64).into() }).await
+}
+
+pub async fn export(ui: Ui) -> Result {
+    Ok(stop_list::export(ui.service.clone(), ui.project.id, &Search::default()).await?)
+}

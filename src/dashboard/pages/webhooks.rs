@@ -1,0 +1,187 @@
+//! Endpoints: their health, their history of requests, and all that can be done to one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use askama::Template;
+use jiff::Timestamp;
+use strum::IntoEnumIterator;
+use synapsea_core::event::{EventType, EventTypes};
+use synapsea_core::id::EndpointId;
+
+use super::deliveries::Shown;
+use super::snippets::RECEIVERS;
+use crate::dashboard::listing::Pager;
+use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::ui::{Notice, Ui, render};
+use crate::store::Paging;
+use crate::store::deliveries::{DeliveryFilter, DeliveryStatus};
+use crate::store::endpoints::{Endpoint, Health};
+use crate::webhooks::endpoints::{self, Changes};
+use crate::webhooks::request::HIDDEN;
+
+/// An endpoint's health in one word.
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
+pub enum Condition {
+    Unused,
+    Healthy,
+    Failing,
+    /// Deliveries have run out of retries.
+    Down,
+    Paused,
+}
+
+pub struct Listed {
+    pub endpoint: Arc<Endpoint>,
+    pub health: Health,
+}
+
+impl Listed {
+    async fn of(ui: &Ui, endpoint: Arc<Endpoint>) -> Result<Self> {
+        Ok(Self { health: ui.store().endpoint_health(endpoint.id).await?, endpoint })
+    }
+
+    pub fn condition(&self) -> Condition {
+        match self.health {
+            _ if self.endpoint.paused => Condition::Paused,
+            Health { failing_since: Some(_), exhausted_at: Some(_), .. } => Condition::Down,
+            Health { failing_since: Some(_), .. } => Condition::Failing,
+            Health { last_success_at: Some(_), .. } => Condition::Healthy,
+            _ => Condition::Unused,
+        }
+    }
+
+    fn type_count(&self) -> i64 {
+        self.endpoint.types.iter().count() as i64
+    }
+
+    pub fn is_in_trouble(&self) -> bool {
+        matches!(self.condition(), Condition::Failing | Condition::Down)
+    }
+}
+
+pub async fn with_health(ui: &Ui) -> Result<Vec<Listed>> {
+    let mut listed = Vec::new();
+    for endpoint in ui.store().refresh_directory().await?.endpoints_of(ui.project.id) {
+        listed.push(Listed::of(ui, endpoint.clone()).await?);
+    }
+    Ok(listed)
+}
+
+#[derive(Template)]
+#[template(path = "dashboard/webhooks.html")]
+struct ListPage<'a> {
+    ui: &'a Ui,
+    endpoints: Vec<Listed>,
+}
+
+#[derive(Template)]
+#[template(path = "dashboard/endpoint.html")]
+struct EndpointPage<'a> {
+    ui: &'a Ui,
+    listed: Listed,
+    deliveries: Vec<Shown>,
+    pager: Pager,
+    has_failed: bool,
+}
+
+impl EndpointPage<'_> {
+    /// What the recovery form suggests: a day ago, or the start of a longer failure.
+    fn recover_since(&self) -> Timestamp {
+        let Health { failing_since, exhausted_at, .. } = self.listed.health;
+        failing_since.into_iter().chain(exhausted_at).fold(self.ui.now() - Duration::from_hours(24), Timestamp::min)
+    }
+
+    fn header_lines(&self) -> String {
+        self.listed.endpoint.secrets.headers.keys().map(|name| format!("{name}: {HIDDEN}\n")).collect()
+    }
+}
+
+async fn endpoint(ui: &Ui) -> Result<Arc<Endpoint>> {
+    Ok(endpoints::find(&ui.service, ui.project.id, ui.id("endpoint")?).await?)
+}
+
+fn page_of(id: EndpointId) -> String {
+    format!("/webhooks/{id}")
+}
+
+fn chosen_types(ui: &Ui) -> Vec<EventType> {
+    EventType::iter().filter(|kind| !ui.field(kind.name()).is_empty()).collect()
+}
+
+pub async fn list(ui: Ui) -> Result {
+    render(&ListPage { ui: &ui, endpoints: with_health(&ui).await? })
+}
+
+pub async fn show(ui: Ui) -> Result {
+    let listed = Listed::of(&ui, endpoint(&ui).await?).await?;
+    let (store, project, id, paging) = (ui.store(), ui.project.id, listed.endpoint.id, ui.paging()?);
+    let filter = DeliveryFilter { status: ui.parsed("status")?, kind: ui.parsed("type")? };
+    let page = store.deliveries_to(project, id, filter, paging).await?;
+    let pager = ui.pager(paging, &page, |delivery| delivery.id.event.0);
+    let failed = DeliveryFilter { status: Some(DeliveryStatus::Failed), kind: None };
+    let has_failed = !store.deliveries_to(project, id, failed, Paging::newest(1)).await?.items.is_empty();
+    render(&EndpointPage { ui: &ui, listed, deliveries: page.map(Shown::from).items, pager, has_failed })
+}
+
+pub async fn create(ui: Ui) -> Result {
+    let changes = Changes { types: Some(chosen_types(&ui)), ..Changes::default() };
+    let endpoint = endpoints::create(&ui.service, ui.project.id, ui.field("url").to_owned(), changes).await?;
+    ui.done(&page_of(endpoint.id), Notice::revealing(ui.t("endpoint-added"), endpoint.secrets.current.reveal())).await
+}
+
+pub async fn change(ui: Ui) -> Result {
+    let endpoint = endpoint(&ui).await?;
+    let changes = Changes {
+        url: Some(ui.field("url").to_owned()),
+        types: Some(chosen_types(&ui)),
+        headers: Some(headers(ui.field("headers"), &endpoint.secrets.headers)?),
+        max_concurrency: Some(ui.parsed("max_concurrency")?),
+        rate_limit: Some(ui.parsed("rate_limit")?),
+        paused: None,
+    };
+    endpoints::change(&ui.service, &endpoint, changes).await?;
+    ui.done(&page_of(endpoint.id), ui.t("saved")).await
+}
+
+/// Reads `Name: value` lines. The form never shows a value, so one that is still hidden stays as it was.
+fn headers(lines: &str, present: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+    let header = |line: &str| {
+        let (name, value) = line.split_once(':').map(|(name, value)| (name.trim(), value.trim()))?;
+        Some((name.to_owned(), if value == HIDDEN { present.get(name)?.clone() } else { value.to_owned() }))
+    };
+    let headers = lines.lines().filter(|line| !line.trim().is_empty()).map(header);
+    headers.collect::<Option<_>>().ok_or(Problem::invalid("problem-headers"))
+}
+
+pub async fn pause(ui: Ui) -> Result {
+    let (endpoint, paused) = (endpoint(&ui).await?, ui.parsed("paused")?.unwrap_or(true));
+    endpoints::change(&ui.service, &endpoint, Changes { paused: Some(paused), ..Changes::default() }).await?;
+    ui.done(&page_of(endpoint.id), ui.t(if paused { "endpoint-paused" } else { "endpoint-resumed" })).await
+}
+
+pub async fn rotate(ui: Ui) -> Result {
+    let endpoint = endpoints::rotate(&ui.service, &*endpoint(&ui).await?, ui.field("leaked").is_empty()).await?;
+    ui.done(&page_of(endpoint.id), Notice::revealing(ui.t("secret-rotated"), endpoint.secrets.current.reveal())).await
+}
+
+pub async fn send_test(ui: Ui) -> Result {
+    let (endpoint, kind) = (endpoint(&ui).await?, ui.parsed("type")?.unwrap_or(EventType::Delivered));
+    let delivery = endpoints::send_test(&ui.service, &endpoint, kind).await?;
+    ui.done(&format!("/deliveries/{delivery}"), ui.t("test-queued")).await
+}
+
+pub async fn recover(ui: Ui) -> Result {
+    let (id, since) = (endpoint(&ui).await?.id, ui.time("since")?.unwrap_or_default());
+    // A long recovery goes on to its end even if the browser stops waiting.
+    let store = ui.service.store.clone();
+    let queued = tokio::spawn(async move { store.recover_deliveries(id, since).await }).await??;
+    ui.done(&page_of(id), ui.t("recovered").count(queued as i64)).await
+}
+
+pub async fn remove(ui: Ui) -> Result {
+    ui.store().remove_endpoint(endpoint(&ui).await?.id).await?;
+    ui.done("/webhooks", ui.t("endpoint-removed")).await
+}

@@ -1,0 +1,80 @@
+//! Why a page cannot be shown or a form was refused. The guard puts it into the visitor's language.
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+
+use crate::error::Error;
+use crate::message::Invalid;
+use crate::store;
+
+pub type Result<T = Response> = std::result::Result<T, Problem>;
+
+#[derive(Debug, Clone)]
+pub struct Problem {
+    pub status: StatusCode,
+    /// The phrase that says what is wrong and what to do.
+    pub key: &'static str,
+    /// The operation's own words, as the API would give them.
+    pub detail: Option<String>,
+}
+
+impl Problem {
+    pub const NOT_FOUND: Self = Self::new(StatusCode::NOT_FOUND, "problem-not-found");
+    pub const SIGNED_OUT: Self = Self::new(StatusCode::UNAUTHORIZED, "problem-signed-out");
+
+    pub const fn new(status: StatusCode, key: &'static str) -> Self {
+        Self { status, key, detail: None }
+    }
+
+    pub const fn invalid(key: &'static str) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, key)
+    }
+
+    pub fn because(self, detail: impl ToString) -> Self {
+        Self { detail: Some(detail.to_string()), ..self }
+    }
+}
+
+impl From<Invalid> for Problem {
+    fn from(invalid: Invalid) -> Self {
+        let key = match invalid.field.as_str() {
+            "endpoint" => "problem-endpoint",
+            "events" => return Self::invalid("problem-events"),
+            "headers" => "problem-headers",
+            "max_concurrency" | "rate_limit" => "problem-limits",
+            "file" => "problem-file",
+            "name" => "problem-domain",
+            _ => "problem-invalid",
+        };
+        Self::invalid(key).because(invalid)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(invalid) => invalid.into(),
+            Error::NotFound(_) => Self::NOT_FOUND,
+            Error::Unavailable => Self::new(StatusCode::SERVICE_UNAVAILABLE, "problem-unavailable"),
+            conflict => Self::new(StatusCode::CONFLICT, "problem-conflict").because(conflict),
+        }
+    }
+}
+
+impl From<store::Error> for Problem {
+    fn from(error: store::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<tokio::task::JoinError> for Problem {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.status, axum::Extension(self)).into_response()
+    }
+}

@@ -1,0 +1,67 @@
+//! Every route. The tests read this table, so a new route is tried against other projects' members at once.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use axum::response::Redirect;
+use axum::routing::{any, get, post};
+
+use super::access::{join, sign_in};
+use super::pages::{
+    account, compose, content, deliveries, domains, emails, keys, overview, reports, settings, stop_list, webhooks,
+};
+use super::problem::Problem;
+use super::{ROOT, assets, guard};
+use crate::service::Service;
+
+#[rustfmt::skip]
+pub fn router(service: Arc<Service>) -> Router {
+    Router::new()
+        .route("/dashboard", get(sign_in::home))
+        .route("/dashboard/", get(sign_in::home))
+        .route("/dashboard/webhooks", get(sign_in::home))
+        .route("/dashboard/sign-in", get(sign_in::form).post(sign_in::submit))
+        .route("/dashboard/sign-out", post(sign_in::sign_out))
+        .route("/dashboard/dev/{token}", get(sign_in::as_developer))
+        .route("/dashboard/join/{token}", get(join::form).post(join::submit))
+        .route("/dashboard/preferences", post(account::set_preferences))
+        .route("/dashboard/{project}", get(overview::show))
+        .route("/dashboard/{project}/emails", get(emails::list).post(compose::send))
+        .route("/dashboard/{project}/emails/{email}", get(emails::show))
+        .route("/dashboard/{project}/emails/{email}/cancel", post(emails::cancel))
+        .route("/dashboard/{project}/emails/{email}/preview", get(content::preview))
+        .route("/dashboard/{project}/emails/{email}/source", get(content::download_source))
+        .route("/dashboard/{project}/emails/{email}/files/{file}", get(content::download_file))
+        .route("/dashboard/{project}/webhooks", get(webhooks::list).post(webhooks::create))
+        .route("/dashboard/{project}/webhooks/{endpoint}", get(webhooks::show).post(webhooks::change))
+        .route("/dashboard/{project}/webhooks/{endpoint}/pause", post(webhooks::pause))
+        .route("/dashboard/{project}/webhooks/{endpoint}/rotate", post(webhooks::rotate))
+        .route("/dashboard/{project}/webhooks/{endpoint}/test", post(webhooks::send_test))
+        .route("/dashboard/{project}/webhooks/{endpoint}/recover", post(webhooks::recover))
+        .route("/dashboard/{project}/webhooks/{endpoint}/remove", post(webhooks::remove))
+        .route("/dashboard/{project}/deliveries/{delivery}", get(deliveries::show))
+        .route("/dashboard/{project}/deliveries/{delivery}/retry", post(deliveries::retry))
+        .route("/dashboard/{project}/domains", get(domains::list).post(domains::add))
+        .route("/dashboard/{project}/domains/{domain}", get(domains::show).post(domains::set_tracking))
+        .route("/dashboard/{project}/domains/{domain}/check", post(domains::check))
+        .route("/dashboard/{project}/domains/{domain}/remove", post(domains::remove))
+        .route("/dashboard/{project}/stop-list", get(stop_list::list).post(stop_list::add))
+        .route("/dashboard/{project}/stop-list/remove", post(stop_list::remove))
+        .route("/dashboard/{project}/stop-list/remove-domain", post(stop_list::remove_domain))
+        .route("/dashboard/{project}/stop-list/import", post(stop_list::import))
+        .route("/dashboard/{project}/stop-list/export", get(stop_list::export))
+        .route("/dashboard/{project}/stop-list/reports", get(reports::list))
+        .route("/dashboard/{project}/keys", get(keys::list).post(keys::create))
+        .route("/dashboard/{project}/keys/{key}/revoke", post(keys::revoke))
+        .route("/dashboard/{project}/settings", get(settings::show).post(settings::change))
+        .route("/dashboard/{project}/settings/projects", post(settings::create_project))
+        .route("/dashboard/{project}/settings/invitations", post(settings::invite))
+        .route("/dashboard/{project}/settings/invitations/{invitation}/revoke", post(settings::revoke_invitation))
+        .route("/dashboard/{project}/settings/members/{member}/remove", post(settings::remove_member))
+        .route("/dashboard/{project}/account", get(account::show).post(account::change_password))
+        .route("/dashboard/{project}/{*unknown}", any(async || Problem::NOT_FOUND))
+        .route_layer(from_fn_with_state(service, guard::guard))
+        .route("/dashboard/assets/{name}", get(assets::serve))
+        .route("/", get(async || Redirect::temporary(ROOT)))
+}

@@ -1,0 +1,154 @@
+//! A signed-in member in one of their projects. Having a [`Ui`] is the proof of both.
+
+use std::ops::Deref;
+
+use askama::Template;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use axum::response::{Html, IntoResponse, Redirect};
+use serde::{Deserialize, Serialize};
+use synapsea_core::id::ProjectId;
+
+use super::ROOT;
+use super::language::Phrase;
+use super::problem::{Problem, Result};
+use super::visitor::Visitor;
+use crate::error::Error;
+use crate::store::members::{Member, Role, Session};
+use crate::store::projects::Project;
+use crate::store::{Database, Store};
+
+pub struct Ui {
+    visitor: Visitor,
+    pub member: Member,
+    pub project: Project,
+    /// All that the member may open.
+    pub projects: Vec<Project>,
+    /// The project's own path.
+    pub base: String,
+    pub notice: Notice,
+}
+
+/// What an action has to say on the page that follows it. It waits in the session, encrypted, and is shown once.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Notice {
+    pub text: String,
+    /// A new signing secret, key or link.
+    pub secret: Option<String>,
+    pub lines: Vec<String>,
+}
+
+impl From<Phrase> for Notice {
+    fn from(phrase: Phrase) -> Self {
+        Self { text: phrase.to_string(), ..Self::default() }
+    }
+}
+
+impl Notice {
+    pub fn revealing(phrase: Phrase, secret: impl Into<String>) -> Self {
+        Self { secret: Some(secret.into()), ..phrase.into() }
+    }
+}
+
+pub fn render(page: &impl Template) -> Result {
+    Ok(Html(page.render().map_err(Error::ours)?).into_response())
+}
+
+impl Visitor {
+    pub fn store(&self) -> &Store {
+        &self.service.store
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.service.store.database
+    }
+
+    pub async fn session(&self) -> Result<Session> {
+        self.database().session(&self.token).await?.ok_or(Problem::SIGNED_OUT)
+    }
+
+    pub async fn projects_of(&self, member: &Member) -> Result<Vec<Project>> {
+        let mut projects = self.database().projects().await?;
+        if member.role != Role::Owner {
+            let own = self.database().memberships(member.id).await?;
+            projects.retain(|project| own.contains(&project.id));
+        }
+        Ok(projects)
+    }
+
+    /// The notice that was left for this very page.
+    async fn take_notice(&self, session: &Session) -> Result<Notice> {
+        let Some(sealed) = &session.sealed_notice else { return Ok(Notice::default()) };
+        let json = self.store().keyring.open(session.member.id.0, sealed).unwrap_or_default();
+        match serde_json::from_slice::<(String, Notice)>(&json) {
+            Ok((path, notice))
+                if path == self.uri.path() && self.database().take_notice(&self.token, sealed).await? =>
+            {
+                Ok(notice)
+            }
+            _ => Ok(Notice::default()),
+        }
+    }
+}
+
+impl Ui {
+    pub fn is_owner(&self) -> bool {
+        self.member.role == Role::Owner
+    }
+
+    pub fn require_owner(&self) -> Result<()> {
+        self.is_owner().then_some(()).ok_or(Problem::new(StatusCode::FORBIDDEN, "problem-owners-only"))
+    }
+
+    /// The navigation: each section with its path.
+    pub fn sections(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let others = ["emails", "webhooks", "domains", "stop-list", "keys", "settings"];
+        [("overview", self.base.clone())].into_iter().chain(others.map(|name| (name, format!("{}/{name}", self.base))))
+    }
+
+    /// The part of the navigation that this page belongs to.
+    pub fn section(&self) -> &str {
+        match self.uri.path().split('/').nth(3) {
+            None => "overview",
+            Some("deliveries") => "webhooks",
+            Some(section) => section,
+        }
+    }
+
+    /// Ends an action: goes to a page of this project, which shows the notice.
+    pub async fn done(&self, page: &str, notice: impl Into<Notice>) -> Result {
+        let target = format!("{}{page}", self.base);
+        self.leave_notice(&self.token, &target, notice.into()).await?;
+        Ok(Redirect::to(&target).into_response())
+    }
+
+    pub async fn leave_notice(&self, session: &str, target: &str, notice: Notice) -> Result<()> {
+        let path = target.split_once('?').map_or(target, |(path, _)| path);
+        let json = serde_json::to_vec(&(path, notice)).map_err(Error::ours)?;
+        let sealed = self.store().keyring.seal(self.member.id.0, &json).map_err(Error::ours)?;
+        Ok(self.database().leave_notice(session, &sealed).await?)
+    }
+}
+
+impl Deref for Ui {
+    type Target = Visitor;
+
+    fn deref(&self) -> &Visitor {
+        &self.visitor
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Ui {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self> {
+        let visitor = Visitor::from_request_parts(request, state).await?;
+        let session = visitor.session().await?;
+        let (id, projects) = (visitor.id::<ProjectId>("project")?, visitor.projects_of(&session.member).await?);
+        let project = projects.iter().find(|project| project.id == id).ok_or(Problem::NOT_FOUND)?.clone();
+        let is_seen = request.method == Method::GET && !visitor.is_script;
+        let notice = if is_seen { visitor.take_notice(&session).await? } else { Notice::default() };
+        Ok(Self { visitor, member: session.member, project, projects, base: format!("{ROOT}/{id}"), notice })
+    }
+}

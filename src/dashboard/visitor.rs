@@ -1,0 +1,199 @@
+//! Whoever has sent a request, signed in or not: their language, their zone, their fields and their cookies.
+
+use std::borrow::Borrow;
+use std::fmt::Display;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::http::header::{ACCEPT_LANGUAGE, COOKIE, HOST, SET_COOKIE};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, Uri};
+use jiff::Timestamp;
+use jiff::tz::Offset;
+use strum::IntoEnumIterator;
+
+use super::language::{Language, Phrase};
+use super::problem::{Problem, Result};
+use super::{ROOT, assets};
+use crate::keyring::random_text;
+use crate::net::{language, proxy};
+use crate::service::Service;
+
+pub const SESSION_COOKIE: &str = "synapsea_session";
+pub const LANGUAGE_COOKIE: &str = "synapsea_language";
+pub const THEME_COOKIE: &str = "synapsea_theme";
+/// Minutes east of UTC. The script sets it.
+const OFFSET_COOKIE: &str = "synapsea_offset";
+
+/// A request extension that says that the request came over this process's own TLS.
+#[derive(Debug, Clone, Copy)]
+pub struct OverTls;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumIter, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Theme {
+    System,
+    Light,
+    Dark,
+}
+
+#[derive(Clone)]
+pub struct Visitor {
+    pub service: Arc<Service>,
+    pub language: Language,
+    pub theme: Theme,
+    pub offset: Offset,
+    pub address: IpAddr,
+    /// The scheme and host by which the browser knows us.
+    pub origin: String,
+    pub uri: Uri,
+    /// From the session cookie. Before signing in it is just a random value that forms are tied to.
+    pub token: String,
+    pub is_new: bool,
+    /// The page's script asked, and not the browser itself.
+    pub is_script: bool,
+    /// From the path, and then from the query or the form. The first of a name counts.
+    pub fields: Vec<(String, String)>,
+}
+
+impl Visitor {
+    pub fn new(service: Arc<Service>, request: &Parts) -> Self {
+        let header = |name: &str| request.headers.get(name).and_then(|value| value.to_str().ok());
+        let cookie = |name| cookie(&request.headers, name);
+        let host = header("x-forwarded-host").or(header(HOST.as_str())).unwrap_or("localhost");
+        let https = format!("https://{host}");
+        let is_public =
+            |url: &str| url.strip_prefix(&https).is_some_and(|path| path.is_empty() || path.starts_with('/'));
+        // These headers need no trusted proxy: a client that lies in them changes only its own cookies and links.
+        let is_secure = request.extensions.get::<OverTls>().is_some()
+            || header("x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"))
+            || header("origin").is_some_and(|origin| origin.starts_with("https://"))
+            || service.config.public_url.as_deref().is_some_and(is_public);
+        let peer = request.extensions.get::<ConnectInfo<SocketAddr>>().map_or([0; 4].into(), |peer| peer.ip());
+        let minutes = cookie(OFFSET_COOKIE).and_then(|minutes| minutes.parse::<i16>().ok()).unwrap_or_default();
+        let token = cookie(SESSION_COOKIE).filter(|token| !token.is_empty());
+        Self {
+            language: (cookie(LANGUAGE_COOKIE).and_then(|code| code.parse().ok()))
+                .or_else(|| header(ACCEPT_LANGUAGE.as_str()).and_then(language::preferred))
+                .unwrap_or(Language::English),
+            theme: cookie(THEME_COOKIE).and_then(|name| name.parse().ok()).unwrap_or(Theme::System),
+            offset: Offset::from_seconds(i32::from(minutes) * 60).unwrap_or(Offset::UTC),
+            address: proxy::client_address(peer, &request.headers, &service.config.trusted_proxies),
+            origin: if is_secure { https } else { format!("http://{host}") },
+            uri: request.uri.clone(),
+            is_new: token.is_none(),
+            token: token.map_or_else(random_text, str::to_owned),
+            is_script: request.headers.contains_key("x-requested-with"),
+            fields: Vec::new(),
+            service,
+        }
+    }
+
+    /// What a form must carry to prove that it came from our own page in this browser.
+    pub fn csrf(&self) -> String {
+        self.derived(&format!("form of {}", self.token))
+    }
+
+    pub fn derived(&self, purpose: &str) -> String {
+        derived(&self.service, purpose)
+    }
+
+    pub fn set_cookie(&self, name: &str, value: impl Display, lasts: Duration) -> (HeaderName, String) {
+        let secure = if self.origin.starts_with("https:") { "; Secure" } else { "" };
+        (
+            SET_COOKIE,
+            format!("{name}={value}; Path={ROOT}; Max-Age={}; HttpOnly; SameSite=Lax{secure}", lasts.as_secs()),
+        )
+    }
+
+    /// As it was typed; empty if it is not there.
+    pub fn raw_field(&self, name: &str) -> &str {
+        self.fields.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+    }
+
+    pub fn field(&self, name: &str) -> &str {
+        self.raw_field(name).trim()
+    }
+
+    /// `None` if the field is empty.
+    pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let text = Some(self.field(name)).filter(|text| !text.is_empty());
+        text.map(str::parse).transpose().map_err(|_| Problem::invalid("problem-invalid").because(name))
+    }
+
+    /// A part of the path.
+    pub fn id<T: FromStr>(&self, name: &str) -> Result<T> {
+        self.field(name).parse().map_err(|_| Problem::NOT_FOUND)
+    }
+
+    /// The page that a field names, if it is one of ours.
+    pub fn page_in(&self, name: &str) -> &str {
+        let is_ours = |path: &&str| path.starts_with(ROOT) && path.bytes().all(|byte| byte.is_ascii_graphic());
+        Some(self.field(name)).filter(is_ours).unwrap_or(ROOT)
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.service.clock.now()
+    }
+
+    pub fn is_dev(&self) -> bool {
+        self.service.config.storage.dev
+    }
+
+    pub fn t(&self, key: &'static str) -> Phrase {
+        self.language.phrase(key)
+    }
+
+    /// The phrase for one value of a family, such as `status-bounced`.
+    pub fn word(&self, family: &str, value: impl Display) -> Phrase {
+        self.language.phrase(format!("{family}-{value}"))
+    }
+
+    pub fn number(&self, count: impl Borrow<i64>) -> String {
+        self.language.number(*count.borrow())
+    }
+
+    pub fn percent(&self, part: impl Borrow<i64>, whole: impl Borrow<i64>) -> String {
+        self.language.percent(*part.borrow(), *whole.borrow())
+    }
+
+    pub fn size(&self, bytes: impl Borrow<usize>) -> Phrase {
+        self.t("kilobytes").count(bytes.borrow().div_ceil(1024) as i64)
+    }
+
+    pub fn asset(&self, name: &str) -> String {
+        assets::url(name)
+    }
+
+    pub fn languages(&self) -> impl Iterator<Item = Language> {
+        Language::iter()
+    }
+
+    pub fn themes(&self) -> impl Iterator<Item = Theme> {
+        Theme::iter()
+    }
+}
+
+/// A value that only this installation can make.
+pub fn derived(service: &Service, purpose: &str) -> String {
+    data_encoding::BASE32_DNSSEC.encode(&service.store.keyring.secret_key.derive(&format!("dashboard {purpose}"))[..20])
+}
+
+fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    // Other applications on this host may have set cookies that are not ASCII.
+    let pairs = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+    pairs
+        .filter_map(|pair| str::from_utf8(pair).ok())
+        .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+impl<S: Sync> FromRequestParts<S> for Visitor {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self> {
+        request.extensions.remove().ok_or(Problem::NOT_FOUND)
+    }
+}
