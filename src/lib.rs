@@ -1,4 +1,8 @@
 //! Synapsea, a self-hosted transactional email service. `docs/architecture.md` is the map of these modules.
+//!
+//! They are public only for the binary and its tests, and change without notice. Programs use `synapsea-core`.
+
+#![doc(hidden)]
 
 pub mod api;
 pub mod app;

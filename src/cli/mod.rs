@@ -14,6 +14,7 @@ mod serve;
 mod trigger;
 
 use std::error::Error;
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -22,28 +23,45 @@ use clap::{CommandFactory, FromArgMatches};
 
 use crate::config::{Config, Storage};
 
+macro_rules! examples {
+    ($($line:literal),+) => { concat!("Examples:", $("\n  synapsea ", $line),+) };
+}
+
 #[derive(clap::Parser)]
 #[command(name = "synapsea", version, about, max_term_width = 120)]
+#[command(after_help = examples!("serve --dev", "keys create", "help serve"))]
 enum Command {
     /// Run everything: the API, the dashboard, SMTP and both queues
+    #[command(after_help = examples!("serve --dev", "serve --hostname mail.example.com --inbound-listen 0.0.0.0:25"))]
     Serve(Box<Config>),
     /// Check that this host is fit to send, and say how to mend what is not
+    #[command(after_help = examples!("doctor --hostname mail.example.com"))]
     Doctor(Box<doctor::Arguments>),
     /// Make API keys
     #[command(subcommand)]
+    #[command(after_help = examples!("keys create", "keys create --project shop --send-only"))]
     Keys(keys::Command),
+    /// Print a new password for a member of the dashboard, and sign them out everywhere
+    #[command(after_help = examples!("reset-password anna@example.com"))]
+    ResetPassword(password::Arguments),
     /// Show live events, and forward them as signed webhooks to a local URL
+    #[command(after_help = examples!("listen --forward-to localhost:3000/webhooks/mail"))]
     Listen(listen::Arguments),
     /// Make a simulated email produce an event
+    #[command(after_help = examples!("trigger email.bounced --tag orders"))]
     Trigger(trigger::Arguments),
-    /// Print a new password for a member of the dashboard, and sign them out everywhere
-    ResetPassword(password::Arguments),
     /// Tell what a bounce, a complaint or an SMTP reply means
+    #[command(after_help = examples!("classify bounce.eml", "classify --json --replies < replies.tsv"))]
     Classify(classify::Arguments),
     /// Make a consistent copy of the data, even while serving
+    #[command(after_help = examples!("backup /var/backups/synapsea"))]
     Backup(backup::Arguments),
     /// Copy the data directory's database into an empty PostgreSQL database
+    #[command(after_help = examples!("move-to-postgres --database-url postgres://synapsea@localhost/synapsea"))]
     MoveToPostgres(Storage),
+    /// Print completions for a shell
+    #[command(after_help = examples!("completions bash > ~/.local/share/bash-completion/completions/synapsea"))]
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -52,12 +70,17 @@ impl Command {
             Self::Serve(config) => serve::run(*config).await,
             Self::Doctor(arguments) => doctor::run(*arguments).await,
             Self::Keys(command) => keys::run(command).await,
+            Self::ResetPassword(arguments) => password::run(arguments).await,
             Self::Listen(arguments) => listen::run(arguments).await,
             Self::Trigger(arguments) => trigger::run(arguments).await,
-            Self::ResetPassword(arguments) => password::run(arguments).await,
             Self::Classify(arguments) => classify::run(arguments),
             Self::Backup(arguments) => backup::run(arguments).await,
             Self::MoveToPostgres(storage) => move_to_postgres::run(storage).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "synapsea", &mut script);
+                Ok(std::io::stdout().write_all(&script)?)
+            }
         }
     }
 }
@@ -66,11 +89,10 @@ pub fn main() -> ExitCode {
     let matches = without_empty_variables(Command::command()).try_get_matches();
     let command = match matches.and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(command) => command,
-        Err(error) if error.kind() == ErrorKind::ValueValidation => {
-            eprintln!("synapsea: {}", bad_setting(&error));
+        Err(error) => {
+            eprintln!("synapsea: {}", bad_setting(&error).unwrap_or_else(|| error.exit()));
             return ExitCode::from(2);
         }
-        Err(error) => error.exit(),
     };
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
@@ -96,16 +118,20 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
     command.mut_args(unset).mut_subcommands(without_empty_variables)
 }
 
-/// Names the flag and its variable, but not the value, which may be a secret.
-fn bad_setting(error: &clap::Error) -> String {
-    let usage = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
-    let cause = error.source().map(ToString::to_string).unwrap_or_default();
-    let config = Config::command();
-    let flag = config
-        .get_arguments()
-        .find(|flag| usage.split(' ').next().and_then(|name| name.strip_prefix("--")) == flag.get_long());
-    match flag.and_then(|flag| flag.get_long().zip(flag.get_env())) {
-        Some((name, variable)) => format!("--{name} ({}) is wrong: {cause}", variable.display()),
-        None => format!("{usage} is wrong: {cause}"),
-    }
+/// One line that names the flag and its variable, but not the value, which may be a secret.
+fn bad_setting(error: &clap::Error) -> Option<String> {
+    let usage = error.get(ContextKind::InvalidArg)?.to_string();
+    let (name, config) = (usage.split(' ').next()?, Config::command());
+    let flag = config.get_arguments().find(|flag| flag.get_long() == name.strip_prefix("--"));
+    let variable = flag.and_then(clap::Arg::get_env).map(|variable| format!(" ({})", variable.display()));
+    let problem = match error.kind() {
+        ErrorKind::ValueValidation => format!("is wrong: {}", error.source()?),
+        ErrorKind::InvalidValue => format!(
+            "must be one of: {}",
+            error.get(ContextKind::ValidValue).filter(|values| !values.to_string().is_empty())?
+        ),
+        ErrorKind::MissingRequiredArgument if variable.is_some() => "must be set too".to_owned(),
+        _ => return None,
+    };
+    Some(format!("{name}{} {problem}", variable.unwrap_or_default()))
 }

@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::app::{App, local_url};
 use crate::clock::Clock;
-use crate::config::Config;
+use crate::config::{Config, LogFormat};
 use crate::dashboard::{self, Entrance};
 use crate::store::projects::{DEFAULT_PROJECT, Permission};
 
@@ -23,6 +23,11 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let app = App::start(config, Clock::default()).await?;
     let welcome = if app.service.config.storage.dev { dev_welcome(&app).await? } else { String::new() };
     let welcome = welcome + &dashboard_welcome(&app).await?;
+    let welcome = match app.service.config.log_format {
+        LogFormat::Text => welcome,
+        // A container's log holds both streams, and whoever collects it expects only JSON.
+        LogFormat::Json => format!("{}\n", serde_json::json!({"level": "INFO", "message": welcome.trim()})),
+    };
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(welcome.as_bytes());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), addresses = ?app.addresses, "serving");
@@ -43,7 +48,7 @@ async fn dashboard_welcome(app: &App) -> anyhow::Result<String> {
     let url = local_url(app.addresses.http);
     Ok(match dashboard::entrance(&app.service).await? {
         Entrance::Developer(path) => {
-            format!("3. Read it in the dashboard. This link signs you in:\n\n   {url}{path}\n\n")
+            format!("4. See it all in the dashboard. This link signs you in:\n\n   {url}{path}\n\n")
         }
         Entrance::FirstRun(path) => {
             format!("Open this link to create the dashboard's owner. It works once:\n\n   {url}{path}\n\n")
