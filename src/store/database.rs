@@ -140,6 +140,11 @@ impl Database {
         Ok(self.all(sql, map).await?.into_iter().next())
     }
 
+    /// Whether a query over an index finds so few rows that reading them all is cheap. The planner cannot tell.
+    pub(super) async fn finds_few(&self, query: Sql) -> Result<bool> {
+        Ok(self.first(query.then("LIMIT 1 OFFSET 3000"), |_| Ok(())).await?.is_none())
+    }
+
     pub(super) async fn begin(&self) -> Result<Tx> {
         let begin = match self.backend {
             Backend::Sqlite => "BEGIN IMMEDIATE",

@@ -130,6 +130,9 @@ impl Store {
     ) -> Result<Page<EmailWithRecipients>> {
         let has_tag = "AND EXISTS (SELECT 1 FROM email_tags t WHERE t.email_id = r.email_id AND t.tag = ?)";
         let by_recipient = sql!("SELECT DISTINCT r.email_id FROM recipients r WHERE r.project_id = ?", project);
+        let has_status = "AND EXISTS (SELECT 1 FROM recipients r WHERE r.email_id = t.email_id AND r.status || '' = ?)";
+        let by_tag =
+            |tag| sql!("SELECT t.email_id FROM email_tags t WHERE t.project_id = ? AND t.tag = ?", project, tag);
         // The narrowest filter chooses the index. `|| ''` keeps the status from choosing its own.
         let (query, id) = match filter {
             EmailFilter { address_key: Some(key), tag, status } => {
@@ -137,11 +140,13 @@ impl Store {
                     by_recipient.then("AND r.address_key = ?").bind(key).maybe("AND r.status || '' = ?", *status);
                 (query.maybe(has_tag, tag.as_ref()), "r.email_id")
             }
+            EmailFilter { tag: Some(tag), status, .. }
+                if status.is_none() || self.database.finds_few(by_tag(tag)).await? =>
+            {
+                (by_tag(tag).maybe(has_status, *status), "t.email_id")
+            }
             EmailFilter { status: Some(status), tag, .. } => {
                 (by_recipient.then("AND r.status = ?").bind(*status).maybe(has_tag, tag.as_ref()), "r.email_id")
-            }
-            EmailFilter { tag: Some(tag), .. } => {
-                (sql!("SELECT email_id FROM email_tags WHERE project_id = ? AND tag = ?", project, tag), "email_id")
             }
             _ => (sql!("SELECT id FROM emails WHERE project_id = ?", project), "id"),
         };

@@ -144,18 +144,28 @@ impl EntryFilter {
     }
 
     /// Ends a query over `suppressions`.
-    fn restrict(&self, query: Sql, project: ProjectId, now: Timestamp, paging: Paging) -> Sql {
+    async fn restrict(&self, database: &Database, query: Sql, project: ProjectId, paging: Paging) -> Result<Sql> {
+        let with_prefix = |query: Sql, column: &str| {
+            (query.maybe(&format!("AND {column} >= ?"), self.prefix.as_ref())).maybe(
+                &format!("AND {column} < ?"),
+                self.prefix.as_ref().map(|prefix| format!("{prefix}{}", char::MAX)),
+            )
+        };
+        // Few matches are found by address and then sorted; many are found sooner by going through the list in order.
+        // `+ 0` and `|| ''` keep a column from choosing the index.
+        let matches = with_prefix(sql!("SELECT 1 FROM suppressions WHERE project_id = ?", project), "address_key");
+        let is_narrow = self.address_key.is_some() || (self.prefix.is_some() && database.finds_few(matches).await?);
+        let (address, id) = if is_narrow { ("address_key", "id + 0") } else { ("address_key || ''", "id") };
+
+        let now = database.clock.now();
         let query = query.then("WHERE project_id = ? AND COALESCE(expires_at > ?, TRUE)").bind(project).bind(now);
         let hidden = (self.origin.is_none() && !self.with_unsubscribes).then_some(Origin::Unsubscribe);
-        let query = (query.maybe("AND address_key = ?", self.address_key.as_ref()))
-            .maybe("AND address_key >= ?", self.prefix.as_ref())
-            .maybe("AND address_key < ?", self.prefix.as_ref().map(|prefix| format!("{prefix}{}", char::MAX)))
+        let query = (with_prefix(query, address).maybe("AND address_key = ?", self.address_key.as_ref()))
             .maybe("AND domain = ?", self.domain.as_ref())
             .maybe("AND origin = ?", self.origin)
             .maybe("AND origin <> ?", hidden)
             .maybe("AND scope = ?", self.scope.as_ref());
-        // `+ 0` leaves the choice of index to the address.
-        paging.restrict(query, if self.address_key.is_some() || self.prefix.is_some() { "id + 0" } else { "id" })
+        Ok(paging.restrict(query, id))
     }
 }
 
@@ -202,7 +212,7 @@ impl Store {
 
     pub async fn suppressions(&self, project: ProjectId, filter: &EntryFilter, paging: Paging) -> Result<Page<Entry>> {
         let query = sql!("SELECT id, address, origin, scope, email_id, reason, reply, expires_at FROM suppressions");
-        let query = filter.restrict(query, project, self.database.clock.now(), paging);
+        let query = filter.restrict(&self.database, query, project, paging).await?;
         Ok(paging.page(self.database.all(query, read_entry).await?))
     }
 
@@ -217,10 +227,8 @@ impl Store {
         let (paging, mut total) = (Paging { since, until, ..Paging::newest(REMOVAL_STEP) }, 0);
         loop {
             let delete = sql!("DELETE FROM suppressions WHERE id IN (SELECT id FROM suppressions");
-            let removed = self
-                .database
-                .write(filter.restrict(delete, project, self.database.clock.now(), paging).then(")"))
-                .await?;
+            let removed =
+                self.database.write(filter.restrict(&self.database, delete, project, paging).await?.then(")")).await?;
             total += removed;
             if removed < REMOVAL_STEP as u64 {
                 return Ok(total);

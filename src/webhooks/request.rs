@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::header::LOCATION;
+use hyper::header::{HeaderName, LOCATION};
 use hyper::{Request, StatusCode, Uri};
 use synapsea_core::id::EventId;
 use synapsea_core::signature::{SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER};
@@ -53,10 +53,16 @@ pub fn build<'a>(
     attempt: &Attempt,
     body: Bytes,
 ) -> Result<Request<Full<Bytes>>, hyper::http::Error> {
-    let request = Request::post(url.clone());
-    let request =
-        own_headers(event, attempt).into_iter().fold(request, |request, (name, value)| request.header(name, value));
-    custom_headers.into_iter().fold(request, |request, (name, value)| request.header(name, value)).body(Full::new(body))
+    let mut request = Request::post(url.clone()).body(Full::new(body))?;
+    let headers = request.headers_mut();
+    headers.reserve(16);
+    for (name, value) in own_headers(event, attempt) {
+        headers.insert(HeaderName::from_static(name), value.try_into()?);
+    }
+    for (name, value) in custom_headers {
+        headers.append(HeaderName::try_from(name)?, value.try_into()?);
+    }
+    Ok(request)
 }
 
 /// An attempt's headers for people to read.

@@ -13,6 +13,7 @@ pub mod mailer;
 pub mod mx;
 pub mod node;
 mod patience;
+pub mod person;
 pub mod postfix;
 pub mod process;
 pub mod reporter;
