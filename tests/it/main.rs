@@ -3,10 +3,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod alerts;
+mod api;
 mod backup;
 mod chaos;
 mod dashboard;
 mod doctor;
+mod domains;
 mod endpoints;
 mod examples;
 mod faults;
@@ -25,6 +27,7 @@ mod reports;
 mod retention;
 mod scheduling;
 mod sending;
+mod serve;
 mod smtp_server;
 mod stop_list;
 mod submission;
