@@ -147,7 +147,7 @@ impl Courier {
 
     async fn attempt(&self, job: &mut MailJob, struggling: bool) -> Result<Ending, Setback> {
         let service = &*self.service;
-        let outgoing = service.store.outgoing(job.recipient).await?.filter(|outgoing| !outgoing.progress.is_settled());
+        let outgoing = service.store.outgoing(job).await?.filter(|outgoing| !outgoing.progress.is_settled());
         let Some(Outgoing { email, address, is_suppressed, body, .. }) = outgoing else { return Ok(Ending::SKIPPED) };
         let address = Address::parse(&address).map_err(|problem| Setback::Broken(format!("the address {problem}")))?;
         if is_suppressed {

@@ -1,6 +1,7 @@
 //! The mail queue: a row for each recipient who is still to be sent to.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use synapsea_core::id::{EmailId, ProjectId, RecipientId};
@@ -13,8 +14,9 @@ use crate::queue::{Class, Job};
 
 /// A body above this size is not read along with each recipient, but once for all of them.
 pub const LARGE_BODY: usize = 256 * 1024;
+/// For this long, what was read or written for an attempt counts as read at its start.
+const STAYS_FRESH: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Clone)]
 pub struct MailJob {
     pub recipient: RecipientId,
     pub owner: Owner,
@@ -22,6 +24,8 @@ pub struct MailJob {
     pub lane: Arc<str>,
     pub class: Class,
     pub attempts: u32,
+    /// A small new email as it was just stored, and when. It spares the first attempt a query.
+    pub(super) fresh: Option<(Box<Outgoing>, Timestamp)>,
 }
 
 impl Job for MailJob {
@@ -65,7 +69,11 @@ pub struct LaneBacklog {
 }
 
 impl Store {
-    pub async fn outgoing(&self, id: RecipientId) -> Result<Option<Outgoing>> {
+    pub async fn outgoing(&self, job: &mut MailJob) -> Result<Option<Outgoing>> {
+        let (id, now) = (job.recipient, self.database.clock.now());
+        if let Some((outgoing, _)) = job.fresh.take().filter(|&(_, stored_at)| now < stored_at + STAYS_FRESH) {
+            return Ok(Some(*outgoing));
+        }
         let query = format!(
             "SELECT {EMAIL_COLUMNS}, r.address, r.status, r.sequence, r.seen, r.opens, r.clicks,
                 (SELECT 1 FROM suppressions s WHERE s.project_id = r.project_id AND s.address_key = r.address_key
@@ -74,7 +82,7 @@ impl Store {
                 (SELECT content FROM bodies WHERE email_id = e.id AND e.size <= {LARGE_BODY})
             FROM recipients r JOIN emails e ON e.id = r.email_id WHERE r.email_id = ? AND r.position = ?"
         );
-        let outgoing = self.database.first(sql!(query, self.database.clock.now(), id.email, id.position), |row| {
+        let outgoing = self.database.first(sql!(query, now, id.email, id.position), |row| {
             Ok(Outgoing {
                 email: read_email(row)?,
                 address: row.read()?,

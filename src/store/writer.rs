@@ -18,6 +18,10 @@ use crate::queue::{Claim, Claimed};
 
 /// The most writes that wait for the writer, and the most in one transaction.
 pub(super) const BACKLOG: usize = 4096;
+/// A commit has a fixed cost. After one with this many writes the writer rests, so that the next has more to share it.
+/// A lone caller never waits for that.
+const BUSY: usize = 6;
+const REST: Duration = Duration::from_millis(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 
 pub(super) struct Request {
@@ -105,7 +109,11 @@ impl Writer {
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
                 requests.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()).take(BACKLOG));
             }
+            let is_busy = requests.len() >= BUSY;
             self.commit(requests).await;
+            if is_busy && self.inbox.len() < BACKLOG / 4 {
+                tokio::time::sleep(REST).await;
+            }
         }
     }
 

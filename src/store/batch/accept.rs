@@ -62,12 +62,12 @@ pub struct Receipt {
     pub suppressed: Vec<String>,
 }
 
-struct RecipientRow<'a> {
-    id: RecipientId,
-    email: &'a Email,
-    recipient: &'a NewRecipient,
-    progress: Progress,
-    is_queued: bool,
+pub(super) struct RecipientRow<'a> {
+    pub id: RecipientId,
+    pub new: &'a NewEmail,
+    pub recipient: &'a NewRecipient,
+    pub progress: Progress,
+    pub is_queued: bool,
 }
 
 type UsedKeys = HashMap<(ProjectId, String), (Vec<u8>, Vec<Receipt>)>;
@@ -160,7 +160,7 @@ impl Batch<'_> {
                 (None, None) => {}
             }
             receipt.suppressed.extend(stopped.map(|_| recipient.address.to_string()));
-            rows.push(RecipientRow { id, email, recipient, progress, is_queued: failure.or(stopped).is_none() });
+            rows.push(RecipientRow { id, new, recipient, progress, is_queued: failure.or(stopped).is_none() });
         }
         receipt
     }
@@ -228,12 +228,11 @@ impl Batch<'_> {
     async fn insert_recipients(&mut self, rows: &[RecipientRow<'_>]) -> Result<()> {
         let insert = "INSERT INTO recipients (email_id, position, project_id, address, address_key, provider, status,
             sequence, seen, opens, clicks, changed_at) {rows}";
-        let insert = self.tx.run_rows(insert, rows, |RecipientRow { id, email, recipient, progress, .. }, values| {
-            row!(values; id.email, id.position, email.project, recipient.address.as_str(), recipient.address.key());
+        let insert = self.tx.run_rows(insert, rows, |RecipientRow { id, new, recipient, progress, .. }, values| {
+            row!(values; id.email, id.position, new.email.project, recipient.address.as_str(), recipient.address.key());
             row!(values; &recipient.provider, progress.status, progress.sequence, progress.seen, 0_u32, 0_u32, Timestamp::UNIX_EPOCH);
         });
         insert.await?;
-        let queued = rows.iter().filter(|row| row.is_queued).map(|row| (row.id, row.email, &row.recipient.lane));
-        self.enqueue_mail(queued.collect()).await
+        self.enqueue_mail(rows).await
     }
 }

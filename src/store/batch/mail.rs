@@ -5,23 +5,38 @@ use std::sync::Arc;
 use synapsea_core::id::RecipientId;
 
 use super::Batch;
+use super::accept::RecipientRow;
 use crate::queue::{Claim, Claimed, Class};
 use crate::store::Result;
-use crate::store::emails::Email;
-use crate::store::mail_queue::{AttemptEnd, MailJob};
+use crate::store::mail_queue::{AttemptEnd, LARGE_BODY, MailJob, Outgoing};
 use crate::store::sql::{row, sql};
 
+/// The largest stored body that a new job carries with it. The queue's window may hold thousands.
+const CARRIED_BODY: usize = 8 * 1024;
+
+impl RecipientRow<'_> {
+    fn outgoing(&self) -> Option<Box<Outgoing>> {
+        let Self { new, recipient, progress, .. } = *self;
+        (new.recipients.len() == 1 && new.body.len() <= CARRIED_BODY && new.email.size <= LARGE_BODY).then(|| {
+            let (email, address) = (new.email.clone(), recipient.address.to_string());
+            Box::new(Outgoing { email, address, progress, is_suppressed: false, body: Some(new.body.clone()) })
+        })
+    }
+}
+
 impl Batch<'_> {
-    pub(super) async fn enqueue_mail(&mut self, recipients: Vec<(RecipientId, &Email, &Arc<str>)>) -> Result<()> {
+    pub(super) async fn enqueue_mail(&mut self, recipients: &[RecipientRow<'_>]) -> Result<()> {
         let mut rows = Vec::with_capacity(recipients.len());
-        for (recipient, email, lane) in recipients {
+        for row in recipients.iter().filter(|row| row.is_queued) {
+            let (recipient, email, lane) = (row.id, &row.new.email, &row.recipient.lane);
             let class = if email.list.is_some() { Class::Bulk } else { Class::Urgent };
             let due = email.scheduled_at.unwrap_or(self.now);
             let owner =
                 self.owner.filter(|_| due <= self.now && self.mail.take_room(&self.store.mail, lane, class, self.now));
             match owner {
                 Some(owner) => {
-                    self.mail.leased.push(MailJob { recipient, owner, lane: lane.clone(), class, attempts: 0 })
+                    let fresh = row.outgoing().map(|outgoing| (outgoing, self.now));
+                    self.mail.leased.push(MailJob { recipient, owner, lane: lane.clone(), class, attempts: 0, fresh });
                 }
                 None => self.mail.note_due(lane, class, due),
             }
@@ -73,7 +88,7 @@ impl Batch<'_> {
         );
         let jobs = self.tx.all(sql!(lease, owner.0, lane, *class, self.now, *limit), |row| {
             let recipient = RecipientId { email: row.read()?, position: row.read()? };
-            Ok(MailJob { recipient, owner, lane: lane.clone(), class: *class, attempts: row.read()? })
+            Ok(MailJob { recipient, owner, lane: lane.clone(), class: *class, attempts: row.read()?, fresh: None })
         });
         let mut jobs = jobs.await?;
         jobs.sort_unstable_by_key(|job| job.recipient);
