@@ -4,8 +4,6 @@ pub(super) mod join;
 pub mod password;
 pub(super) mod sign_in;
 
-use std::net::IpAddr;
-
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use synapsea_core::address::Address;
@@ -14,6 +12,7 @@ use synapsea_core::id::MemberId;
 use super::ROOT;
 use super::problem::{Problem, Result};
 use super::visitor::{SESSION_COOKIE, Visitor, derived};
+use crate::net::listener::client_of;
 use crate::service::Service;
 use crate::store;
 use crate::store::members::{Member, Role, SESSION_LASTS};
@@ -49,11 +48,7 @@ impl Visitor {
 
     /// The member who has this address and this password. An unknown address takes as long, and is refused alike.
     pub(super) async fn authenticate(&self, email: &str, guess: &str) -> Result<Member> {
-        let client = match self.address.to_canonical() {
-            IpAddr::V4(address) => address.to_string(),
-            // One subscriber has a whole /64.
-            IpAddr::V6(address) => format!("{:016x}", address.to_bits() >> 64),
-        };
+        let client = client_of(self.address).to_string();
         let turn = password::Turn::take().ok_or(Problem::new(StatusCode::TOO_MANY_REQUESTS, "problem-busy"))?;
         if !self.database().admit_guess(email, &client).await? {
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "problem-throttled"));

@@ -10,7 +10,7 @@ use crate::keyring::random;
 
 /// In characters.
 pub const LENGTH: RangeInclusive<usize> = 10..=256;
-/// OWASP's one-pass setting. glibc gives a block this large back at once, but would keep one of the default 19 MiB.
+/// OWASP's setting for one pass.
 const MEMORY_KIB: u32 = 46 * 1024;
 
 static WORKING: Semaphore = Semaphore::const_new(1);
