@@ -4,8 +4,9 @@ use std::io::Write;
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::field::display;
 
-use crate::app::{App, local_url};
+use crate::app::{Addresses, App, local_url};
 use crate::clock::Clock;
 use crate::config::{Config, LogFormat};
 use crate::dashboard::{self, Entrance};
@@ -30,7 +31,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     };
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(welcome.as_bytes());
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), addresses = ?app.addresses, "serving");
+    log_listeners(app.addresses);
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -42,6 +43,12 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         _ = interrupt.recv() => tracing::warn!("stopped at once; work in flight will be done again"),
     }
     Ok(())
+}
+
+fn log_listeners(Addresses { http, https, tracking, inbound, submission, submission_tls }: Addresses) {
+    let (https, tracking, submission_tls) = (https.map(display), tracking.map(display), submission_tls.map(display));
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!(version, %http, https, tracking, %inbound, %submission, submission_tls, "serving");
 }
 
 async fn dashboard_welcome(app: &App) -> anyhow::Result<String> {
