@@ -20,7 +20,7 @@ fn url(relay: &Mx, password: &str) -> String {
 #[tokio::test]
 async fn a_wrong_password_keeps_the_mail_queued_and_the_right_one_hands_it_over() {
     let (lab, authority) = (Lab::start().await, Authority::create());
-    let relay = Mx::with_auth("shop", PASSWORD, Tls::StartTls(authority.issue("127.0.0.1").acceptor())).await;
+    let relay = Mx::with_auth("shop", PASSWORD, Tls::Offered(authority.issue("127.0.0.1").acceptor())).await;
     let root = authority.root().display().to_string();
     let shop = lab.shop(&[("RELAY_URL", &url(&relay, "wrong")), ("EXTRA_CA", &root)]).await;
     let hook = shop.hook(json!({"events": OUTCOMES})).await;

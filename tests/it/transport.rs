@@ -242,7 +242,7 @@ async fn domains_behind_one_mx_share_a_provider() {
 #[tokio::test]
 async fn any_certificate_will_do_and_a_failed_handshake_falls_back() {
     let world = World::start().await;
-    let self_signed = Tls::StartTls(Certificate::self_signed("other.test").acceptor());
+    let self_signed = Tls::Offered(Certificate::self_signed("other.test").acceptor());
     for (tls, is_encrypted) in [(self_signed, true), (Tls::Broken, false)] {
         let mx = Mx::start_with(Options { tls, ..Options::default() }).await;
         assert_delivered(send(&world.direct(mx.port()), "anna@a.test").await);
@@ -270,7 +270,7 @@ async fn a_relay_is_logged_into_over_verified_tls_and_asked_for_reports() {
     let acceptor = world.authority.issue("mx.lab.test").acceptor();
     let login = Some(("shop", "p@ss:w/rd"));
     for (scheme, tls, extensions) in [
-        ("smtp", Tls::StartTls(acceptor.clone()), &["DSN", "AUTH PLAIN"]),
+        ("smtp", Tls::Offered(acceptor.clone()), &["DSN", "AUTH PLAIN"]),
         ("smtps", Tls::Implicit(acceptor), &["DSN", "AUTH=LOGIN"]),
     ] {
         let relay = Mx::start_with(Options { tls, extensions, login, ..Options::default() }).await;
@@ -286,7 +286,7 @@ async fn a_relay_is_logged_into_over_verified_tls_and_asked_for_reports() {
 async fn a_relays_own_troubles_keep_the_mail_queued_and_show_until_it_works() {
     let world = World::start().await;
     let untrusted =
-        Mx::with_auth("shop", "right", Tls::StartTls(Certificate::self_signed("localhost").acceptor())).await;
+        Mx::with_auth("shop", "right", Tls::Offered(Certificate::self_signed("localhost").acceptor())).await;
     let handover = send(&world.through(&untrusted, "smtp://shop:right@localhost"), "anna@a.test").await;
     assert_failed(&handover, Verdict::Deferred, Reason::Relay, "self-signed");
     assert!(!untrusted.commands().iter().any(|command| command.starts_with("AUTH")));
@@ -313,8 +313,8 @@ async fn an_enforced_policy_demands_a_listed_host_with_a_valid_certificate() {
     for (tls, words) in [
         (Tls::None, "no STARTTLS"),
         (Tls::Broken, "does not speak TLS"),
-        (Tls::StartTls(Certificate::self_signed("mx.lab.test").acceptor()), "self-signed"),
-        (Tls::StartTls(world.authority.issue("a.test").acceptor()), "another name"),
+        (Tls::Offered(Certificate::self_signed("mx.lab.test").acceptor()), "self-signed"),
+        (Tls::Offered(world.authority.issue("a.test").acceptor()), "another name"),
     ] {
         let mx = Mx::start_with(Options { tls, ..Options::default() }).await;
         let transport = world.direct(mx.port());

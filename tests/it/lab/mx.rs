@@ -38,7 +38,7 @@ impl Mail {
 pub enum Tls {
     #[default]
     None,
-    StartTls(TlsAcceptor),
+    Offered(TlsAcceptor),
     Implicit(TlsAcceptor),
     /// Offers STARTTLS, then answers the handshake with nonsense.
     Broken,
@@ -100,7 +100,7 @@ impl Mx {
     }
 
     pub async fn with_starttls(acceptor: TlsAcceptor) -> Self {
-        Self::start_with(Options { tls: Tls::StartTls(acceptor), ..Options::default() }).await
+        Self::start_with(Options { tls: Tls::Offered(acceptor), ..Options::default() }).await
     }
 
     /// A relay.
@@ -235,7 +235,7 @@ async fn converse(stream: TcpStream, options: Options, state: Arc<Mutex<State>>)
                     options.extensions.iter().chain(starttls).map(|x| format!("250-{x}\r\n")).collect();
                 format!("250-mx.lab.test\r\n{offers}250 HELP")
             }
-            ("STARTTLS", _, Tls::StartTls(acceptor)) => {
+            ("STARTTLS", _, Tls::Offered(acceptor)) => {
                 line.say("220 Go ahead").await?;
                 (line, is_encrypted) = (Line::over(acceptor.accept(line.0.into_inner()).await?), true);
                 continue;
