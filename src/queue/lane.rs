@@ -13,6 +13,8 @@ use super::{Class, Feedback, Job, Limits, Tuning};
 const BULK_TURN: u32 = 8;
 /// Timers fire late. A rate may make up for this much of it.
 const RATE_SLACK: Duration = Duration::from_millis(10);
+/// A finished job counts for less and less over about this time.
+pub const LATELY: Duration = Duration::from_millis(500);
 
 pub struct Lane<J> {
     ready: [VecDeque<J>; 2],
@@ -32,6 +34,8 @@ pub struct Lane<J> {
     turn: Duration,
     backoff: Duration,
     starts: u32,
+    /// The fading count of jobs that went well, and when it was taken.
+    done: (f64, Timestamp),
 }
 
 impl<J: Job> Lane<J> {
@@ -49,6 +53,7 @@ impl<J: Job> Lane<J> {
             turn: Duration::ZERO,
             backoff: Duration::ZERO,
             starts: 0,
+            done: (0.0, Timestamp::UNIX_EPOCH),
         }
     }
 
@@ -89,6 +94,7 @@ impl<J: Job> Lane<J> {
         match feedback {
             Feedback::Fine => {
                 self.backoff = Duration::ZERO;
+                self.done = (self.done_lately(now) + 1.0, now);
                 if self.running >= self.concurrency {
                     self.concurrency = (self.concurrency + 1).min(tuning.max_concurrency);
                 }
@@ -113,6 +119,11 @@ impl<J: Job> Lane<J> {
         }
     }
 
+    pub fn done_lately(&self, now: Timestamp) -> f64 {
+        let (count, taken_at) = self.done;
+        count * (-now.duration_since(taken_at).unsigned_abs().div_duration_f64(LATELY)).exp()
+    }
+
     /// Drops the jobs that have not started, and counts them.
     pub fn forget_held(&mut self) -> usize {
         for key in self.ready.iter_mut().flat_map(|jobs| jobs.drain(..)).filter_map(|job| job.order()) {
@@ -131,7 +142,6 @@ impl<J: Job> Lane<J> {
         !self.backoff.is_zero()
     }
 
-    /// Whether the lane can be forgotten.
     pub fn is_idle(&self, now: Timestamp) -> bool {
         let has_work = self.running > 0 || self.held != [0; 2] || self.due != [None; 2] || self.claiming != [false; 2];
         !has_work && self.not_before <= now

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use synapsea_core::id::RecipientId;
 
-use super::lane::Lane;
+use super::lane::{LATELY, Lane};
 use super::{Claim, Claimed, Class, Feedback, Job, Limits, Tuning};
 
 /// A lane keeps this many jobs in memory for each one that it may run.
@@ -44,8 +44,11 @@ fn slots(tuning: &Tuning, running: usize) -> usize {
     share(tuning.budget, running).max(reserved)
 }
 
-fn window(tuning: &Tuning, concurrency: usize, held: usize) -> usize {
-    (concurrency * WINDOW_PER_SLOT).min(share(tuning.window, held)).max(MIN_WINDOW)
+/// Lanes that hang never give their share back. So a lane may also hold as many jobs as it has lately finished: with
+/// less, it would spend its time waiting for claims.
+fn window<J: Job>(tuning: &Tuning, lane: &Lane<J>, held: usize, now: Timestamp) -> usize {
+    let allowed = share(tuning.window, held).max(lane.done_lately(now) as usize);
+    (lane.concurrency * WINDOW_PER_SLOT).min(allowed).max(MIN_WINDOW)
 }
 
 impl<J: Job> Lanes<J> {
@@ -66,9 +69,9 @@ impl<J: Job> Lanes<J> {
     pub fn room(&self, name: &J::Lane, class: Class, now: Timestamp) -> usize {
         let class = class as usize;
         match self.lanes.get(name) {
-            None => window(&self.tuning, self.tuning.initial_concurrency, self.held),
+            None => window(&self.tuning, &Lane::<J>::new(&self.tuning), self.held, now),
             Some(lane) if lane.due[class].is_some_and(|due| due <= now) => 0,
-            Some(lane) => window(&self.tuning, lane.concurrency, self.held).saturating_sub(lane.held[class]),
+            Some(lane) => window(&self.tuning, lane, self.held, now).saturating_sub(lane.held[class]),
         }
     }
 
@@ -145,7 +148,7 @@ impl<J: Job> Lanes<J> {
             let Some(due) = lane.due[index].filter(|_| !lane.claiming[index] && limits.concurrency > 0) else {
                 continue;
             };
-            let window = window(&self.tuning, lane.concurrency, self.held);
+            let window = window(&self.tuning, lane, self.held, now);
             if due.max(lane.claim_after) > now {
                 wake_at(due.max(lane.claim_after));
             } else if lane.held[index] <= window / 2 {
@@ -156,8 +159,11 @@ impl<J: Job> Lanes<J> {
             }
         }
 
-        if lane.is_idle(now) {
-            self.lanes.remove(name);
+        match lane.is_idle(now) {
+            true if lane.done_lately(now) < 0.5 => drop(self.lanes.remove(name)),
+            // A brisk lane is often empty for a moment, and keeps what it has earned.
+            true => wake_at(now + LATELY),
+            false => {}
         }
     }
 }
@@ -221,6 +227,24 @@ mod tests {
         assert!(lanes.held < 1024 + 60 * MIN_WINDOW && lanes.room(&99, Class::Urgent, NOW) > 0);
         lanes.hold(note(99, 7));
         assert_eq!(started(&mut lanes, 0, Limits::NONE), [7]);
+    }
+
+    #[test]
+    fn a_brisk_lane_earns_a_window_when_others_hold_all_the_memory() {
+        let mut lanes = Lanes::new(TUNING);
+        (0..2 * TUNING.window).for_each(|_| lanes.hold(note(0, 0)));
+        started(&mut lanes, 0, Limits::NONE);
+        assert_eq!(lanes.room(&1, Class::Urgent, NOW), MIN_WINDOW);
+        for _ in 0..100 {
+            lanes.hold(note(1, 7));
+            assert_eq!(started(&mut lanes, 0, Limits::NONE), [7]);
+            lanes.finish(&1, None, Feedback::Fine, NOW);
+            started(&mut lanes, 0, Limits::NONE);
+        }
+        assert_eq!(lanes.room(&1, Class::Urgent, NOW), 100);
+
+        started(&mut lanes, 10, Limits::NONE);
+        assert!(!lanes.lanes.contains_key(&1));
     }
 
     #[test]
