@@ -97,7 +97,19 @@ pub async fn to_the_webhook() {
     add_hanging_endpoints(&server, 50).await;
     fill(&server, "simulator.test", 1000).await;
     until("the backlog", async || hook.posts().len() == 2 * (EMAILS + 1000) && backlog(&server).await == 100_000).await;
-    row("the same while 50 more endpoints of the project hang, with 100,000 deliveries waiting", measure().await);
+    let subscribe_hanging_to = async |events: &[&str]| {
+        let all = server.list("/webhooks?limit=100").await;
+        for path in all.iter().map(|one| format!("/webhooks/{}", text(&one["id"]))).filter(|path| *path != hook.path) {
+            server.ok("PATCH", &path, json!({"events": events})).await;
+        }
+    };
+    subscribe_hanging_to(&["email.bounced"]).await;
+    row("the same while 50 other endpoints hang, with 100,000 deliveries waiting", measure().await);
+    subscribe_hanging_to(&["email.sent", "email.delivered"]).await;
+    row(
+        "the same when each new event also goes to those 50, which is 20,000 more deliveries a second",
+        measure().await,
+    );
 }
 
 pub async fn slow_endpoint() {

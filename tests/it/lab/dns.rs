@@ -62,7 +62,11 @@ impl DnsServer {
             "PTR" => RData::PTR(PTR(full(value))),
             _ => panic!("no support for {kind} records"),
         };
-        self.zone.lock().records.entry(full(name)).or_default().push(data);
+        let mut zone = self.zone.lock();
+        let records = zone.records.entry(full(name)).or_default();
+        if !records.contains(&data) {
+            records.push(data);
+        }
     }
 
     pub fn set_ttl(&self, seconds: u32) {
