@@ -20,8 +20,10 @@ const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Checkpoints are made in the background. The automatic one finds little left to copy, but lets the log start over.
+/// The default cache of 2 MB is too small for a commit that fans events out to many endpoints.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;";
+    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;
+    PRAGMA cache_size = -8192;";
 /// Every statement is written for an index. Left alone, the planner keeps plans that it made for empty tables.
 /// The timeouts end the transaction of a node that has stopped asking or reading, which would stop all the others.
 const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;

@@ -83,6 +83,8 @@ impl Batch<'_> {
                 rows.push((id, owner.map_or(0, |owner| owner.0), due));
             }
         }
+        // In the table's order, neighbouring rows go to the same pages.
+        rows.sort_by_key(|(id, ..)| id.endpoint);
         let insert =
             "INSERT INTO deliveries (endpoint_id, event_id, owner, due_at, status, class, attempts, failures, history)
             SELECT column1, column2, column3, column4, 0, 0, 0, 0, '' FROM ({rows}) AS v";
