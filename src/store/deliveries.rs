@@ -165,26 +165,33 @@ impl Store {
         filter: DeliveryFilter,
         paging: Paging,
     ) -> Result<Page<Delivery>> {
-        let joined = "WHERE e.id = d.event_id AND d.endpoint_id = ?";
-        let by_endpoint = sql!(COLUMNS, endpoint).then("FROM deliveries d CROSS JOIN events e").then(joined);
+        let backend = self.database.backend;
+        let join = |outer: &str, inner: &str| {
+            sql!(
+                format!("{COLUMNS} FROM {outer} CROSS JOIN {inner} WHERE e.id = d.event_id AND d.endpoint_id = ?"),
+                endpoint
+            )
+        };
         let query = match (filter.status, filter.kind) {
             // Most deliveries are delivered, so a rare type is found sooner among the events.
             (None | Some(DeliveryStatus::Delivered), Some(kind)) => {
                 let mut found = Vec::new();
                 for project in [project, NO_PROJECT] {
-                    let query = (sql!(COLUMNS, endpoint, project, kind).then("FROM events e CROSS JOIN deliveries d"))
-                        .then(joined)
+                    let query = join(&backend.through("events e", "events_by_type"), "deliveries d")
                         .then("AND e.project_id = ? AND e.type = ?")
+                        .bind(project)
+                        .bind(kind)
                         .maybe("AND d.status = ?", filter.status.map(|status| status as u8));
                     found.extend(self.database.all(paging.restrict(query, "e.id"), read_delivery).await?);
                 }
                 return Ok(paging.select(found.into_iter(), |delivery| delivery.id.event.0));
             }
-            (None, None) => by_endpoint,
-            (Some(DeliveryStatus::Delivered), None) => by_endpoint.then("AND d.status = 1"),
-            (Some(status), kind) => {
-                by_endpoint.then("AND d.status <> 1 AND d.status = ?").bind(status as u8).maybe("AND e.type = ?", kind)
-            }
+            (None, None) => join("deliveries d", "events e"),
+            (Some(DeliveryStatus::Delivered), None) => join("deliveries d", "events e").then("AND d.status = 1"),
+            (Some(status), kind) => join(&backend.through("deliveries d", "deliveries_undelivered"), "events e")
+                .then("AND d.status <> 1 AND d.status = ?")
+                .bind(status as u8)
+                .maybe("AND e.type = ?", kind),
         };
         Ok(paging.page(self.database.all(paging.restrict(query, "d.event_id"), read_delivery).await?))
     }
@@ -217,15 +224,18 @@ impl Store {
 
     /// Reopens, as bulk work, every delivery that failed at `since` or later, and counts them.
     pub async fn recover_deliveries(&self, endpoint: EndpointId, since: Timestamp) -> Result<usize> {
-        let reopen = "UPDATE deliveries SET status = 0, class = 1, failures = 0, due_at = ?
+        let undelivered = self.database.backend.through("deliveries", "deliveries_undelivered");
+        let reopen = format!(
+            "UPDATE deliveries SET status = 0, class = 1, failures = 0, due_at = ?
             WHERE endpoint_id = ? AND event_id IN (
-                SELECT event_id FROM deliveries WHERE endpoint_id = ? AND status <> 1 AND status = 2 AND event_id > ?
+                SELECT event_id FROM {undelivered} WHERE endpoint_id = ? AND status <> 1 AND status = 2 AND event_id > ?
                     AND due_at >= ? ORDER BY event_id LIMIT ?
-            ) RETURNING event_id";
+            ) RETURNING event_id"
+        );
         let (now, mut total, mut after) = (self.database.clock.now(), 0, EventId(0));
         loop {
             let mut tx = self.database.begin().await?;
-            let step = sql!(reopen, now, endpoint, endpoint, after, since, RECOVERY_STEP);
+            let step = sql!(&reopen, now, endpoint, endpoint, after, since, RECOVERY_STEP);
             let reopened: Vec<EventId> = tx.all(step, |row| row.read()).await?;
             let Some(&last) = reopened.iter().max() else { return Ok(total) };
             tx.run(add_to_backlog(endpoint, reopened.len())).await?;

@@ -193,9 +193,10 @@ impl Store {
 
     /// Ends the outage as of `healthy_at`. A delivery that has failed since then begins the next one.
     pub async fn note_recovered(&self, id: EndpointId, outage: Timestamp, healthy_at: Timestamp) -> Result<bool> {
-        let update = "UPDATE endpoint_health SET exhausted_at = (
-                SELECT MIN(due_at) FROM deliveries WHERE endpoint_id = ? AND status <> 1 AND status = 2 AND due_at > ?
-            ) WHERE endpoint_id = ? AND exhausted_at = ?";
+        let undelivered = self.database.backend.through("deliveries", "deliveries_undelivered");
+        let update = format!("UPDATE endpoint_health SET exhausted_at = (
+                SELECT MIN(due_at) FROM {undelivered} WHERE endpoint_id = ? AND status <> 1 AND status = 2 AND due_at > ?
+            ) WHERE endpoint_id = ? AND exhausted_at = ?");
         Ok(self.database.write(sql!(update, id, healthy_at, id, outage)).await? > 0)
     }
 }

@@ -42,13 +42,15 @@ impl Store {
 
     pub async fn feed(&self, project: ProjectId, query: FeedQuery) -> Result<Feed> {
         let head = self.feed_head().await?;
+        let index = if query.types.is_some() { "events_by_type" } else { "events_by_project" };
+        let table = self.database.backend.through("events", index);
         let select = |project| {
             let select = match query.email {
                 // `+ 0` leaves the choice of index to the email.
                 Some(email) => {
                     sql!("SELECT id, body FROM events WHERE email_id = ? AND project_id + 0 = ?", email, project)
                 }
-                None => sql!("SELECT id, body FROM events WHERE project_id = ?", project),
+                None => sql!(format!("SELECT id, body FROM {table} WHERE project_id = ?"), project),
             };
             select.then("AND id > ? AND id <= ?").bind(query.after.unwrap_or(EventId(0))).bind(head)
         };

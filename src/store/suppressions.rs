@@ -156,9 +156,19 @@ impl EntryFilter {
         let matches = with_prefix(sql!("SELECT 1 FROM suppressions WHERE project_id = ?", project), "address_key");
         let is_narrow = self.address_key.is_some() || (self.prefix.is_some() && database.finds_few(matches).await?);
         let (address, id) = if is_narrow { ("address_key", "id + 0") } else { ("address_key || ''", "id") };
+        let table = match (&self.domain, self.origin) {
+            (Some(_), _) if !is_narrow => database.backend.through("suppressions", "suppressions_by_domain"),
+            (None, Some(_)) if !is_narrow => database.backend.through("suppressions", "suppressions_by_origin"),
+            _ => "suppressions".to_owned(),
+        };
 
         let now = database.clock.now();
-        let query = query.then("WHERE project_id = ? AND COALESCE(expires_at > ?, TRUE)").bind(project).bind(now);
+        let query = query
+            .then("FROM")
+            .then(&table)
+            .then("WHERE project_id = ? AND COALESCE(expires_at > ?, TRUE)")
+            .bind(project)
+            .bind(now);
         let hidden = (self.origin.is_none() && !self.with_unsubscribes).then_some(Origin::Unsubscribe);
         let query = (with_prefix(query, address).maybe("AND address_key = ?", self.address_key.as_ref()))
             .maybe("AND domain = ?", self.domain.as_ref())
@@ -211,7 +221,7 @@ impl Store {
     }
 
     pub async fn suppressions(&self, project: ProjectId, filter: &EntryFilter, paging: Paging) -> Result<Page<Entry>> {
-        let query = sql!("SELECT id, address, origin, scope, email_id, reason, reply, expires_at FROM suppressions");
+        let query = sql!("SELECT id, address, origin, scope, email_id, reason, reply, expires_at");
         let query = filter.restrict(&self.database, query, project, paging).await?;
         Ok(paging.page(self.database.all(query, read_entry).await?))
     }
@@ -226,7 +236,7 @@ impl Store {
     ) -> Result<u64> {
         let (paging, mut total) = (Paging { since, until, ..Paging::newest(REMOVAL_STEP) }, 0);
         loop {
-            let delete = sql!("DELETE FROM suppressions WHERE id IN (SELECT id FROM suppressions");
+            let delete = sql!("DELETE FROM suppressions WHERE id IN (SELECT id");
             let removed =
                 self.database.write(filter.restrict(&self.database, delete, project, paging).await?.then(")")).await?;
             total += removed;
