@@ -55,7 +55,7 @@ async fn get_project(Caller { service, project }: Caller) -> Reply<Project> {
 }
 
 /// Change the alert address
-#[utoipa::path(patch, path = "/project", tag = "project", request_body = ProjectSettings,
+#[utoipa::path(patch, path = "/project", tag = "project", request_body = Option<ProjectSettings>,
     responses((status = OK, description = "The project", body = Project)))]
 async fn update_project(caller: Caller, Input(settings): Input<ProjectSettings>) -> Reply<Project> {
     if let Some(address) = settings.alert_email {
