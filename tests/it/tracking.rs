@@ -28,17 +28,6 @@ async fn unsubscribe_link(lab: &Lab, shop: &Api, to: &str, list: &str) -> String
     raw.split_once("List-Unsubscribe: <").unwrap().1.split('>').next().unwrap().replace("\r\n ", "")
 }
 
-/// The `data` of the feed's events of one type.
-async fn events(shop: &Api, kind: &str) -> Vec<Value> {
-    let (mut found, mut query) = (Vec::new(), String::new());
-    loop {
-        let page = shop.list(&format!("/events?limit=100{query}")).await;
-        let Some(last) = page.last() else { return found };
-        query = format!("&after={}", text(&last["id"]));
-        found.extend(page.iter().filter(|event| event["type"] == kind).map(|event| event["data"].clone()));
-    }
-}
-
 /// A shutdown writes all visits, so the node that follows has every event that there will be.
 async fn restarted(lab: &Lab, shop: Node) -> Node {
     shop.stop().await;
@@ -62,11 +51,11 @@ async fn a_link_leads_to_its_exact_target_and_only_a_get_is_a_click() {
     }
 
     let shop = restarted(&lab, shop).await;
-    let [click] = &events(&shop, "email.clicked").await[..] else { panic!("not one click") };
+    let [click] = &shop.events("email.clicked").await[..] else { panic!("not one click") };
     assert_eq!(click["url"], "https://shop.test/pay?o=7&sig=a%2Bb%3D&copy=1#чек");
     assert_eq!([&click["to"][0], &click["user_agent"], &click["ip"]], ["anna@a.test", BROWSER.1, "127.0.0.1"]);
     assert_eq!(click.get("machine"), Some(&Value::Null));
-    assert!(events(&shop, "email.opened").await.is_empty());
+    assert!(shop.events("email.opened").await.is_empty());
 }
 
 #[tokio::test]
@@ -81,7 +70,7 @@ async fn machines_are_flagged_and_replays_stop_at_the_cap_even_across_a_restart(
         }
         shop = restarted(&lab, shop).await;
     }
-    let machines: Vec<_> = events(&shop, "email.opened").await.iter().map(|open| open["machine"].clone()).collect();
+    let machines: Vec<_> = shop.events("email.opened").await.iter().map(|open| open["machine"].clone()).collect();
     assert_eq!(machines, [vec![json!("apple_privacy"); 50], vec![Value::Null; 50]].concat());
 }
 
@@ -99,7 +88,7 @@ async fn a_burst_across_links_is_a_machine_and_a_click_after_it_is_a_person() {
     join_all([&links[0], &links[0], &links[1]].map(click)).await;
 
     let shop = restarted(&lab, shop).await;
-    let machines: Vec<_> = events(&shop, "email.clicked").await.iter().map(|it| it["machine"].clone()).collect();
+    let machines: Vec<_> = shop.events("email.clicked").await.iter().map(|it| it["machine"].clone()).collect();
     assert_eq!(machines, [vec![json!("burst"); 4], vec![Value::Null; 3]].concat());
     assert_eq!(shop.list("/emails").await[0]["last_event"], "clicked");
 }
@@ -117,7 +106,7 @@ async fn visits_are_answered_during_an_outage_and_recorded_after_it() {
     lab.execute("ALTER TABLE away RENAME TO recipients").await;
 
     for kind in ["email.clicked", "email.opened"] {
-        eventually(kind, async || (events(&shop, kind).await.len() == 1).then_some(())).await;
+        shop.wait_for_events(kind, 1).await;
     }
     assert!(shop.list("/unsubscribes").await.is_empty());
 }
@@ -137,7 +126,7 @@ async fn the_visitor_is_shown_as_the_settings_allow_and_an_event_stays_small() {
     let shop = lab.node(&[("HIDE_VISITORS", "true")]).await;
     shop.visit("GET", &link, &[("user-agent", "curl/8")]).await;
 
-    let clicks = events(&restarted(&lab, shop).await.api, "email.clicked").await;
+    let clicks = restarted(&lab, shop).await.events("email.clicked").await;
     assert!(clicks[0]["ip"] == "192.0.2.1" && clicks[0].to_string().len() < 14_000);
     assert_eq!((clicks[1].get("ip"), clicks[1].get("user_agent")), (None, None));
     assert_eq!(clicks[1]["machine"], "scanner");
@@ -157,7 +146,7 @@ async fn only_a_post_unsubscribes_from_one_list_and_it_works_again_after_an_undo
         for answer in join_all([(); 3].map(|()| shop.visit("POST", &link, &[]))).await {
             assert!(answer.status == 200 && answer.text().contains("You are unsubscribed"));
         }
-        assert_eq!(events(&shop, "email.unsubscribed").await.len(), round);
+        assert_eq!(shop.events("email.unsubscribed").await.len(), round);
         assert_eq!(status(json!({"list": "<b>news"})).await, "failed");
         assert_eq!([status(json!({"list": "offers"})).await, status(json!({})).await], ["queued", "queued"]);
         assert!(!shop.is_suppressed("anna@a.test").await);

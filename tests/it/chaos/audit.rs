@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use synapsea_core::event::EventTypes;
 
 use super::{STALL, Shop};
-use crate::lab::api::{Api, Hook, text};
+use crate::lab::api::{Api, Hook, every_type, text};
 use crate::lab::endpoint::Answer;
 use crate::lab::mx::Mx;
 
@@ -102,7 +101,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// With `random` it fails now and then, and for some events always.
     pub async fn add(api: &Api, random: Option<Rng>) -> Self {
-        let hook = api.hook(json!({"events": Vec::from_iter(EventTypes::ALL.iter())})).await;
+        let hook = api.hook(every_type()).await;
         let name = if random.is_some() { "flaky" } else { "steady" };
         let (taken, random) = (Arc::<Mutex<HashMap<String, usize>>>::default(), random.map(Mutex::new));
         let tally = taken.clone();

@@ -10,6 +10,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use serde_json::{Value, json};
+use synapsea_core::event::EventTypes;
 
 use super::dns::DnsServer;
 use super::endpoint::Receiver;
@@ -163,6 +164,22 @@ impl Api {
         }
     }
 
+    /// The `data` of all the feed's events of one type.
+    pub async fn events(&self, kind: &str) -> Vec<Value> {
+        let (mut found, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let page = self.list(&format!("/events?limit=100&type={kind}{cursor}")).await;
+            let Some(last) = page.last() else { return found };
+            cursor = format!("&after={}", text(&last["id"]));
+            found.extend(page.iter().map(|event| event["data"].clone()));
+        }
+    }
+
+    /// Waits until there are exactly `count` of them.
+    pub async fn wait_for_events(&self, kind: &str, count: usize) -> Vec<Value> {
+        eventually(kind, async || Some(self.events(kind).await).filter(|events| events.len() == count)).await
+    }
+
     /// Waits until the hook has exactly `count` deliveries of this status, at most 100, and gives them.
     pub async fn deliveries(&self, hook: &Hook, status: &str, count: usize) -> Vec<Value> {
         let path = format!("{}/deliveries?status={status}&limit=100", hook.path);
@@ -188,6 +205,11 @@ impl Api {
         assert!([200, 404].contains(&status));
         status == 200
     }
+}
+
+/// The settings of a webhook that gets all events.
+pub fn every_type() -> Value {
+    json!({"events": Vec::from_iter(EventTypes::ALL.iter())})
 }
 
 impl DnsServer {
