@@ -140,21 +140,15 @@ impl Reports {
     }
 
     async fn fact_of(&self, finding: Finding, email: &Email, address: &Address) -> Option<Fact> {
-        let Finding { judgement, smtp, recipient: named, .. } = finding;
-        let mut reason = judgement.reason;
-        let mut detail = match (reason, named) {
+        let Finding { mut judgement, smtp, recipient: named, .. } = finding;
+        let directory = self.service.store.directory();
+        let control = directory.domain_named(email.project, &email.sender_domain).map(|sender| sender.dkim_name());
+        let doubt = self.service.network.transport.check_hearsay(&mut judgement, address.domain(), control.as_deref());
+        let detail = doubt.await.or_else(|| match (judgement.reason, named) {
             (Some(Reason::ForwardFailed), Some(named)) => Some(format!("the report is about {}", quoted(&named))),
             _ => smtp.is_none().then(|| format!("a report that was judged by the rule {}", judgement.rule)),
-        };
-        let blames_the_domain = matches!(reason, Some(Reason::NoSuchDomain | Reason::NullMx));
+        });
         let kind = match judgement.verdict {
-            // The reporter's resolver may be broken, and then it would say this of every address.
-            Verdict::Bounced if blames_the_domain && !self.is_gone(address.domain(), email).await => {
-                let doubt =
-                    format!("a report says that {} takes no mail, which DNS does not confirm", address.domain());
-                (reason, detail) = (Some(Reason::Dns), Some(doubt));
-                EventType::Rejected
-            }
             Verdict::Bounced => EventType::Bounced,
             Verdict::Rejected => EventType::Rejected,
             Verdict::Expired => EventType::Failed,
@@ -162,13 +156,6 @@ impl Reports {
             Verdict::Delivered => EventType::Delivered,
             Verdict::Deferred | Verdict::None => return None,
         };
-        Some(Fact::new(kind, self.service.clock.now(), Details::answer(reason, smtp, detail)))
-    }
-
-    async fn is_gone(&self, domain: &DomainName, email: &Email) -> bool {
-        let directory = self.service.store.directory();
-        let Some(sender) = directory.domain_named(email.project, &email.sender_domain) else { return false };
-        let control = format!("{}._domainkey.{}", sender.selector, sender.name);
-        self.service.network.transport.takes_no_mail(domain, &control).await
+        Some(Fact::new(kind, self.service.clock.now(), Details::answer(judgement.reason, smtp, detail)))
     }
 }

@@ -191,7 +191,7 @@ impl Courier {
             recipient: &address,
             envelope_id: &token,
             message: &message,
-            control_name: &format!("{}._domainkey.{}", domain.selector, domain.name),
+            control_name: &domain.dkim_name(),
             policy: policy.as_deref(),
         };
         let began = Instant::now();

@@ -25,6 +25,13 @@ pub struct Domain {
     signer: OnceLock<Option<Signer>>,
 }
 
+impl Domain {
+    /// Where its DKIM record is published.
+    pub fn dkim_name(&self) -> String {
+        format!("{}._domainkey.{}", self.selector, self.name)
+    }
+}
+
 pub struct LastCheck {
     pub at: Timestamp,
     pub records: Vec<Checked>,

@@ -20,7 +20,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use synapsea_core::address::{Address, DomainName};
 use synapsea_core::reply::Stage;
-use synapsea_core::verdict::{Reason, Verdict};
+use synapsea_core::report::names_only_others;
+use synapsea_core::verdict::{Judgement, Reason, Verdict};
 use tokio::net::{TcpSocket, TcpStream};
 
 pub use self::handover::Handover;
@@ -117,10 +118,20 @@ impl Transport {
             message: parcel.message,
         };
         let mut trip = Trip { transaction, on_transmitted: Some(transmitted) };
-        match relay {
+        let mut handover = match relay {
             Some(relay) => self.deliver_to_relay(relay, &mut trip).await,
             None => self.deliver_to_mx(parcel, &mut trip).await,
+        };
+        // A server's bounce passes the same guards here as in a later report.
+        if let Handover { judgement, smtp: Some(smtp), detail, .. } = &mut handover
+            && judgement.verdict == Verdict::Bounced
+        {
+            if names_only_others(smtp, parcel.recipient) {
+                *judgement = Judgement::ANOTHER_ADDRESS;
+            }
+            *detail = self.check_hearsay(judgement, parcel.recipient.domain(), Some(parcel.control_name)).await;
         }
+        handover
     }
 
     /// Goes as far as a delivery would before naming a sender: to the relay if there is one, else to an MX of

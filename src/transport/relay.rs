@@ -34,11 +34,14 @@ const ABOUT_US: &[&str] = &[
     "sender identity",
     "from address",
     "sendasdenied",
+    "send as",
     "not verified",
     "sandbox",
     "sending quota",
     "sending limit",
     "sending paused",
+    "sending suspended",
+    "sending disabled",
     "daily",
     "credits",
     "your account",
@@ -207,7 +210,14 @@ fn is_own_trouble((handover, stage): &Outcome) -> bool {
     // The words of an address, such as daily@ or sandbox.example.com, say nothing about the cause.
     let words = smtp.reply.split_whitespace().filter(|word| !word.contains('@')).collect::<Vec<_>>();
     let words = words.join(" ").to_lowercase();
-    matches!(smtp.code, Some(421 | 454 | 530 | 534 | 535 | 538))
+    // "Account disabled" is about our account, unless the code or an address says that it is a mailbox.
+    let subject = smtp.enhanced_code.as_deref().and_then(|code| code.split('.').nth(1));
+    let names_a_mailbox = matches!(subject, Some("1" | "2")) || smtp.reply.contains('@');
+    let is_dead = handover.judgement.verdict == Verdict::Bounced;
+    let may_be_our_account = is_dead && (*stage == Some(Stage::Data) || reason == Some(Reason::MailboxClosed))
+        || words.contains("account") && !is_dead && reason != Some(Reason::MailboxFull);
+    may_be_our_account && !names_a_mailbox
+        || matches!(smtp.code, Some(421 | 454 | 530 | 534 | 535 | 538))
         || matches!(smtp.enhanced_code.as_deref(), Some("5.1.7" | "5.1.8" | "5.4.1" | "5.4.5" | "5.7.8"))
         || matches!(reason, Some(Reason::RateLimited | Reason::Authentication | Reason::Blocklist | Reason::Tls))
         || words.contains("quota") && !words.contains("mailbox") && smtp.enhanced_code.as_deref() != Some("5.2.2")
@@ -247,6 +257,13 @@ mod tests {
             (Stage::Data, "550 5.4.5 Quota exceeded", true),
             (Stage::Data, "550 Monthly quota exceeded", true),
             (Stage::Data, "554 Message rejected: Email address is not verified", true),
+            (Stage::Data, "554 Message rejected: Sending suspended for this account", true),
+            (Stage::Data, "550 5.7.60 Client does not have permissions to send as this sender", true),
+            (Stage::Data, "550 5.7.1 Account disabled", true),
+            (Stage::Data, "550 Account locked", true),
+            (Stage::Rcpt, "550 5.7.1 This account has been deactivated", true),
+            (Stage::Rcpt, "550 5.2.1 This account has been deactivated", false),
+            (Stage::Rcpt, "550 No such user", false),
             (Stage::Mail, "552 5.3.4 Message size exceeds fixed limit", false),
             (
                 Stage::Rcpt,

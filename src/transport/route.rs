@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use synapsea_core::address::DomainName;
-use synapsea_core::verdict::{Reason, Verdict};
+use synapsea_core::verdict::{Judgement, Reason, Verdict};
 
 use super::{Handover, Transport};
-use crate::net::dns::{DnsError, Mx};
+use crate::net::dns::{Dns, DnsError, Mx};
 
 const MAX_HOSTS: usize = 10;
 const PROVIDER_MEMORY: Duration = Duration::from_secs(3600);
@@ -34,17 +34,30 @@ impl Transport {
         provider
     }
 
-    /// Whether DNS proves that the domain is gone or has a null MX. `control` is a name that must have a TXT record.
-    pub async fn takes_no_mail(&self, domain: &DomainName, control: &str) -> bool {
-        self.mail_hosts(domain, Some(control)).await.is_err_and(|end| end.judgement.verdict == Verdict::Bounced)
+    /// Holds another server's word that a domain takes no mail against DNS: with a broken resolver it would say so of
+    /// every address. `control` is a name that must have a TXT record. Gives our own words if the word is not taken.
+    pub async fn check_hearsay(
+        &self,
+        judgement: &mut Judgement,
+        domain: &DomainName,
+        control: Option<&str>,
+    ) -> Option<String> {
+        let otherwise = judgement.if_the_domain_takes_mail()?;
+        let is_denied = |end: Handover| end.judgement.verdict == Verdict::Bounced;
+        // Boxed, so that the usual delivery does not carry the state of these lookups.
+        if control.is_some() && Box::pin(self.mail_hosts(domain, control)).await.is_err_and(is_denied) {
+            return None;
+        }
+        *judgement = otherwise;
+        (otherwise.verdict == Verdict::Rejected)
+            .then(|| format!("a server says that {domain} takes no mail, which DNS does not confirm"))
     }
 
     /// The hosts to try, in order; at least one.
     pub(super) async fn mail_hosts(&self, domain: &DomainName, control: Option<&str>) -> Result<Vec<String>, Handover> {
-        let mut records = match self.0.dns.mx(domain.as_str()).await {
-            Ok(records) if !records.is_empty() => records,
-            Ok(_) | Err(DnsError::NoSuchName) => vec![self.implicit_mx(domain, control).await?],
-            Err(error) => return Err(Handover::deferred(Reason::Dns, format!("MX of {domain}: {error}"))),
+        let mut records = match (mail_records(&self.0.dns, domain).await, control) {
+            (Err(denial), Some(control)) if !denial.is_deferred() => self.ask_again(domain, control).await?,
+            (found, _) => found?,
         };
         records.retain(|mx| !mx.host.is_empty());
         if records.is_empty() {
@@ -65,23 +78,15 @@ impl Transport {
         Ok(records.into_iter().take(MAX_HOSTS).map(|mx| mx.host).collect())
     }
 
-    /// A domain without MX records is its own mail host. Its addresses are asked for even after an NXDOMAIN, which
-    /// some name servers give for a type that they merely lack.
-    async fn implicit_mx(&self, domain: &DomainName, control: Option<&str>) -> Result<Mx, Handover> {
-        Err(match self.0.dns.addresses(domain.as_str()).await {
-            Ok(found) if !found.is_empty() => return Ok(Mx { preference: 0, host: domain.to_string() }),
-            Err(error @ DnsError::Unavailable(_)) => Handover::deferred(Reason::Dns, format!("{domain}: {error}")),
-            _ if let Some(name) = control
-                && self.0.dns.uncached().txt(name).await.unwrap_or_default().is_empty() =>
-            {
-                let detail = format!("DNS finds neither a mail host for {domain} nor our own {name}");
-                Handover::deferred(Reason::Dns, format!("{detail}, so the resolver may be at fault"))
-            }
-            Ok(_) => Handover::found(Verdict::Rejected, Reason::Routing, format!("{domain} has no MX and no address")),
-            Err(DnsError::NoSuchName) => {
-                Handover::found(Verdict::Bounced, Reason::NoSuchDomain, format!("the domain {domain} does not exist"))
-            }
-        })
+    /// A denial may be left in the cache from a moment when the resolver denied everything. It counts only if it is
+    /// given anew, just after the resolver has been seen to work.
+    async fn ask_again(&self, domain: &DomainName, control: &str) -> Result<Vec<Mx>, Handover> {
+        let dns = self.0.dns.uncached();
+        if dns.txt(control).await.unwrap_or_default().is_empty() {
+            let detail = format!("DNS finds neither a mail host for {domain} nor our own {control}");
+            return Err(Handover::deferred(Reason::Dns, format!("{detail}, so the resolver may be at fault")));
+        }
+        mail_records(&dns, domain).await
     }
 
     /// The addresses of a mail host that we may connect to; at least one.
@@ -105,4 +110,22 @@ impl Transport {
         fastrand::shuffle(&mut addresses);
         Ok(addresses)
     }
+}
+
+/// At least one. A domain without MX records is its own mail host; its addresses are asked for even after an NXDOMAIN,
+/// which some name servers give for a type that they merely lack.
+async fn mail_records(dns: &Dns, domain: &DomainName) -> Result<Vec<Mx>, Handover> {
+    match dns.mx(domain.as_str()).await {
+        Ok(records) if !records.is_empty() => return Ok(records),
+        Ok(_) | Err(DnsError::NoSuchName) => {}
+        Err(error) => return Err(Handover::deferred(Reason::Dns, format!("MX of {domain}: {error}"))),
+    }
+    Err(match dns.addresses(domain.as_str()).await {
+        Ok(found) if !found.is_empty() => return Ok(vec![Mx { preference: 0, host: domain.to_string() }]),
+        Ok(_) => Handover::found(Verdict::Rejected, Reason::Routing, format!("{domain} has no MX and no address")),
+        Err(DnsError::NoSuchName) => {
+            Handover::found(Verdict::Bounced, Reason::NoSuchDomain, format!("the domain {domain} does not exist"))
+        }
+        Err(error) => Handover::deferred(Reason::Dns, format!("{domain}: {error}")),
+    })
 }

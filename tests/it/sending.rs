@@ -6,22 +6,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use futures_util::future::join_all;
 use mail_parser::{MessageParser, MimeHeaders};
-use serde_json::{Value, json};
-use synapsea_core::event::{EventType, EventTypes};
+use serde_json::json;
 
-use crate::lab::api::{Api, email, text};
+use crate::lab::Lab;
+use crate::lab::api::{Api, email, every_type, text};
 use crate::lab::mx::HANG_UP;
-use crate::lab::{Lab, eventually};
-
-fn every_type() -> Value {
-    json!({"events": EventTypes::ALL.iter().map(EventType::name).collect::<Vec<_>>()})
-}
-
-/// Waits until the feed has exactly `count` events of a type.
-async fn events(shop: &Api, kind: &str, count: usize) -> Vec<Value> {
-    let path = format!("/events?limit=100&type={kind}");
-    eventually(kind, async || Some(shop.list(&path).await).filter(|events| events.len() == count)).await
-}
 
 #[tokio::test]
 async fn an_email_is_delivered_and_its_events_follow_in_order() {
@@ -79,7 +68,7 @@ async fn refusals_for_reputation_never_add_up_to_a_stop() {
     lab.mx.at_data("anna@a.test", &[&refusals[..], &["250 OK"]].concat());
     for (sent, refusal) in (1..).zip(refusals) {
         shop.send("anna@a.test", json!({})).await;
-        assert_eq!(events(&shop, "email.rejected", sent).await[sent - 1]["data"]["smtp"]["reply"], refusal);
+        assert_eq!(shop.wait_for_events("email.rejected", sent).await[sent - 1]["smtp"]["reply"], refusal);
     }
     shop.send("anna@a.test", json!({})).await;
     lab.mx.wait("anna@a.test").await;
@@ -94,16 +83,16 @@ async fn temporary_failures_follow_the_schedule_until_the_email_expires() {
     let began = lab.clock.now();
 
     for (attempts, minutes) in (1..).zip([1, 5, 15, 30, 60, 120, 240, 240]) {
-        events(&shop, "email.deferred", attempts).await;
+        shop.wait_for_events("email.deferred", attempts).await;
         let due = shop.app.service.store.mail_backlog(None).await.unwrap()[0].due;
         let (wait, planned) = (due.duration_since(lab.clock.now()).unsigned_abs(), Duration::from_mins(minutes));
         assert!(wait > planned - Duration::from_secs(30) && wait < planned.mul_f64(1.1), "{wait:?} for {planned:?}");
         lab.clock.advance(wait);
     }
-    events(&shop, "email.deferred", 9).await;
+    shop.wait_for_events("email.deferred", 9).await;
     lab.clock.advance((began + Duration::from_hours(96)).duration_since(lab.clock.now()).unsigned_abs());
 
-    let failed = &events(&shop, "email.failed", 1).await[0]["data"];
+    let failed = &shop.wait_for_events("email.failed", 1).await[0];
     assert_eq!((&failed["reason"], &failed["smtp"]["code"]), (&json!("expired"), &json!(451)));
     assert!(!shop.is_suppressed("busy@a.test").await);
     assert!(shop.app.service.store.mail_backlog(None).await.unwrap().is_empty());
@@ -126,10 +115,10 @@ async fn the_stop_list_is_checked_again_before_a_retry() {
     let shop = lab.shop(&[]).await;
     lab.mx.at_rcpt("anna@a.test", &["451 4.7.1 Greylisted", "250 OK"]);
     shop.send("anna@a.test", json!({})).await;
-    events(&shop, "email.deferred", 1).await;
+    shop.wait_for_events("email.deferred", 1).await;
     shop.post("/suppressions", json!({"email": "Anna@A.test"})).await;
     lab.clock.advance(Duration::from_mins(2));
-    assert_eq!(events(&shop, "email.failed", 1).await[0]["data"]["reason"], "suppressed");
+    assert_eq!(shop.wait_for_events("email.failed", 1).await[0]["reason"], "suppressed");
     assert!(lab.mx.inbox().is_empty());
 }
 
@@ -140,8 +129,8 @@ async fn a_broken_lookup_waits_and_a_missing_domain_is_listed_for_a_month() {
     lab.dns.add("flaky.test", "A", "127.0.0.1");
     lab.dns.fail("flaky.test", "MX");
     shop.send(["x@flaky.test", "y@nowhere.test"].as_slice(), json!({})).await;
-    assert_eq!(events(&shop, "email.deferred", 1).await[0]["data"]["reason"], "dns");
-    assert_eq!(events(&shop, "email.bounced", 1).await[0]["data"]["reason"], "no_such_domain");
+    assert_eq!(shop.wait_for_events("email.deferred", 1).await[0]["reason"], "dns");
+    assert_eq!(shop.wait_for_events("email.bounced", 1).await[0]["reason"], "no_such_domain");
     assert_eq!(lab.mx.connections(), 0);
 
     lab.dns.mend("flaky.test", "MX");
@@ -150,6 +139,41 @@ async fn a_broken_lookup_waits_and_a_missing_domain_is_listed_for_a_month() {
     assert!(shop.is_suppressed("y@nowhere.test").await);
     lab.clock.advance(Duration::from_hours(31 * 24));
     assert!(!shop.is_suppressed("y@nowhere.test").await);
+}
+
+#[tokio::test]
+async fn a_denial_left_in_the_cache_by_a_broken_resolver_bounces_nobody() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    let domain = shop.list("/domains").await.remove(0);
+    lab.dns.set_ttl(300);
+    domain["records"].as_array().unwrap().iter().for_each(|record| lab.dns.remove(text(&record["name"])));
+    shop.send("anna@hidden.test", json!({})).await;
+    shop.wait_for_events("email.deferred", 1).await;
+
+    lab.dns.publish(&domain);
+    lab.dns.add("hidden.test", "MX", "10 mx.hidden.test");
+    lab.dns.add("mx.hidden.test", "A", "127.0.0.1");
+    shop.send("bob@hidden.test", json!({})).await;
+    lab.mx.wait("bob@hidden.test").await;
+}
+
+#[tokio::test]
+async fn a_servers_word_on_a_domain_or_on_another_address_stops_nobody() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    let hook = shop.hook(json!({})).await;
+    for (to, reply, kind, reason) in [
+        ("a@a.test", "550 5.1.2 <a@a.test>: Recipient address rejected: Domain not found", "rejected", "dns"),
+        ("b@a.test", "550 5.1.1 <old@b.test>: User unknown", "rejected", "forward_failed"),
+        ("c@a.test", "550 5.1.1 <C@A.test>: User unknown", "bounced", "no_such_mailbox"),
+        ("d@a.test", "550 5.1.10", "bounced", "no_such_mailbox"),
+    ] {
+        lab.mx.at_rcpt(to, &[reply]);
+        shop.send(to, json!({})).await;
+        assert_eq!(hook.wait(&format!("email.{kind}"), to).await["data"]["reason"], reason);
+        assert_eq!(shop.is_suppressed(to).await, kind == "bounced");
+    }
 }
 
 #[tokio::test]
@@ -162,7 +186,7 @@ async fn one_idempotency_key_sends_one_email_for_a_day() {
     let order = email("anna@a.test", json!({}));
     let answers = join_all((0..20).map(|_| post(&shop, order.to_string()))).await;
     assert!(answers.iter().all(|answer| answer.status == 200 && answer.body == answers[0].body));
-    events(&shop, "email.delivered", 1).await;
+    shop.wait_for_events("email.delivered", 1).await;
 
     shop.stop().await;
     let shop = lab.node(&[]).await;

@@ -16,7 +16,7 @@ mod tests;
 use self::parts::Parts;
 use crate::address::Address;
 use crate::reply::SmtpReply;
-use crate::verdict::{Judgement, Reason, Verdict};
+use crate::verdict::{Judgement, Verdict};
 
 /// How many bytes of a message are read. The rest can only be the returned original.
 pub const MAX_MESSAGE: usize = 512 * 1024;
@@ -49,17 +49,23 @@ impl Finding {
     }
 
     fn is_about(&self, address: &Address) -> bool {
-        let is_it = |text: &str| Address::parse(text).is_ok_and(|named| named.key() == address.key());
         let named = self.recipient.iter().chain(&self.original_recipient).find(|text| !is_redacted(text));
         // Some forwarders report under the address that we used; only the quoted reply shows where the mail went.
-        let reply = self.smtp.as_ref().map_or("", |smtp| &smtp.reply);
-        let quoted: Vec<_> =
-            reply.split('<').skip(1).filter_map(|rest| fields::address(rest.split('>').next()?)).collect();
         let blames_another = self.judgement.verdict == Verdict::Bounced
-            && quoted.iter().any(|text| !is_redacted(text))
-            && !quoted.iter().any(|text| is_it(text));
-        named.is_none_or(|text| is_it(text)) && !blames_another
+            && self.smtp.as_ref().is_some_and(|smtp| names_only_others(smtp, address));
+        named.is_none_or(|text| is_same(text, address)) && !blames_another
     }
+}
+
+/// Whether a reply quotes addresses in angle brackets, and this one is not among them.
+pub fn names_only_others(smtp: &SmtpReply, address: &Address) -> bool {
+    let quoted = smtp.reply.split('<').skip(1).filter_map(|rest| fields::address(rest.split('>').next()?));
+    let quoted: Vec<_> = quoted.filter(|text| !is_redacted(text) || is_same(text, address)).collect();
+    !quoted.is_empty() && !quoted.iter().any(|text| is_same(text, address))
+}
+
+fn is_same(text: &str, address: &Address) -> bool {
+    Address::parse(text).is_ok_and(|named| named.key() == address.key())
 }
 
 fn is_redacted(recipient: &str) -> bool {
@@ -97,11 +103,11 @@ impl Report {
 
     /// Whether the report says that this address got the message. A quoted `To` does not: all copies share it.
     pub fn names(&self, address: &Address) -> bool {
-        let named = self.findings.iter().filter_map(|finding| match finding.judgement.verdict {
+        let mut named = self.findings.iter().filter_map(|finding| match finding.judgement.verdict {
             Verdict::Complained => finding.original_recipient.as_ref(),
             _ => finding.original_recipient.as_ref().or(finding.recipient.as_ref()),
         });
-        named.filter_map(|text| Address::parse(text).ok()).any(|named| named.key() == address.key())
+        named.any(|text| is_same(text, address))
     }
 
     /// What the report means for the address that we sent to, if anything.
@@ -110,7 +116,7 @@ impl Report {
         weightiest(telling().filter(|finding| finding.is_about(address))).or_else(|| {
             let mut finding = weightiest(telling())?;
             if is_failure(&finding) {
-                finding.judgement = Judgement::failure(Verdict::Rejected, Reason::ForwardFailed, "another-address");
+                finding.judgement = Judgement::ANOTHER_ADDRESS;
             }
             Some(finding)
         })

@@ -52,7 +52,10 @@ pub(super) fn is_bounce(parts: &Parts) -> bool {
         // A daemon that returns mail needs no words that we know; a postmaster may be a person.
         says_failure || has_failure_subject || has_reply || (has_original && parts.author.contains("daemon"))
     } else {
-        says_failure && (has_reply || has_original) && (has_failure_subject || parts.has_null_sender)
+        // Auto-replies have no sender either, and may quote our own words about a parcel and its number.
+        let is_robot = ["no-reply", "noreply"].iter().any(|name| parts.author.contains(name));
+        let looks_returned = parts.has_null_sender && (is_robot || (has_reply && has_original));
+        !parts.is_auto_reply && says_failure && (has_reply || has_original) && (has_failure_subject || looks_returned)
     }
 }
 

@@ -10,6 +10,8 @@ use crate::verdict::wording::{Phrases, Wording};
 
 const MAX_PARTS: usize = 64;
 const MAX_DEPTH: usize = 4;
+/// In all the headers of a part. Joining the sections of RFC 2231 parameters takes mail-parser quadratic time.
+const MAX_PARAMETERS: usize = 1000;
 /// For each of the three texts.
 const MAX_TEXT: usize = 64 * 1024;
 
@@ -26,6 +28,8 @@ pub(super) struct Parts {
     pub subject: String,
     /// Return-Path is `<>` or, as in mail straight from the wire, absent.
     pub has_null_sender: bool,
+    /// It says so in a header (RFC 3834), as many true bounces do too.
+    pub is_auto_reply: bool,
     /// Exim's X-Failed-Recipients.
     pub failed_recipient: Option<String>,
     /// The text for people.
@@ -39,11 +43,13 @@ pub(super) struct Parts {
 impl Parts {
     pub fn of(raw: &[u8]) -> Option<Self> {
         let raw = &raw[..raw.len().min(MAX_MESSAGE)];
-        let message = MessageParser::new().parse_headers(raw)?;
+        let message = split(raw).0?;
         let mut parts = Self {
             author: message.header_raw("From").unwrap_or_default().trim().to_lowercase(),
             subject: message.subject().unwrap_or_default().to_owned(),
             has_null_sender: message.header_raw("Return-Path").is_none_or(|path| !path.contains('@')),
+            is_auto_reply: (message.header_raw("Auto-Submitted"))
+                .is_some_and(|kind| kind.to_ascii_lowercase().contains("auto-replied")),
             failed_recipient: message.header_raw("X-Failed-Recipients").and_then(fields::address).map(str::to_owned),
             ..Self::default()
         };
@@ -55,11 +61,8 @@ impl Parts {
     /// Walks the MIME tree here, because the library's own walk follows enclosed messages to any depth.
     fn add(&mut self, raw: &[u8], depth: usize, budget: &mut usize) -> Option<()> {
         *budget = budget.checked_sub(1)?;
-        let parser = MessageParser::new();
-        let lines = raw.split_inclusive(|&byte| byte == b'\n');
-        let head_length = lines.take_while(|line| !matches!(line, [b'\n'] | [b'\r', b'\n'])).map(<[u8]>::len);
-        let body = raw[head_length.sum()..].trim_ascii_start();
-        let Some(head) = parser.parse_headers(raw).filter(|head| !head.headers().is_empty()) else {
+        let (head, body) = split(raw);
+        let Some(head) = head.filter(|head| !head.headers().is_empty()) else {
             self.add_text(&String::from_utf8_lossy(raw));
             return Some(());
         };
@@ -85,7 +88,7 @@ impl Parts {
             }
             ("text", "html") if !self.notice.trim().is_empty() => {}
             ("text", _) => {
-                let leaf = parser.parse(raw)?;
+                let leaf = MessageParser::new().parse(raw)?;
                 let text = leaf.root_part().text_contents()?;
                 self.add_text(&if subtype == "html" { visible_text(text) } else { text.to_owned() });
             }
@@ -112,6 +115,15 @@ impl Parts {
         append(&mut self.notice, &text[..offset]);
         append(&mut self.original, &text[offset..]);
     }
+}
+
+/// The headers, if they can be read, and the body.
+fn split(raw: &[u8]) -> (Option<Message<'_>>, &[u8]) {
+    let lines = raw.split_inclusive(|&byte| byte == b'\n');
+    let head_length = lines.take_while(|line| !matches!(line, [b'\n'] | [b'\r', b'\n'])).map(<[u8]>::len).sum();
+    let (head, body) = raw.split_at(head_length);
+    let is_modest = head.iter().filter(|&&byte| byte == b';').count() <= MAX_PARAMETERS;
+    (is_modest.then(|| MessageParser::new().parse_headers(raw)).flatten(), body.trim_ascii_start())
 }
 
 /// The parts of a multipart (RFC 2046 §5.1.1). Delimiters may be indented, and the closing one may be missing.

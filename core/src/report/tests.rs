@@ -1,7 +1,7 @@
 //! Reports in their many shapes, and what each means for the address that we sent to.
 
 use super::*;
-use crate::verdict::Reason::*;
+use crate::verdict::Reason::{self, *};
 use crate::verdict::Verdict::{Bounced, Complained, Deferred, Delivered, Rejected};
 
 const ORIGINAL: &str = "Return-Path: <b-token@bounces.shop.test>\nMessage-ID: <token@shop.test>\n\
@@ -150,6 +150,10 @@ fn people_and_their_auto_replies_change_nothing() {
         "From: anna@a.test\nSubject: Нет на месте: Delivery failed\n\nYour message was not delivered to me.",
         "From: anna@a.test\nSubject: Re: Delivery failed\n\nNot delivered? I got 550 no such user.",
         "From: postmaster@a.test\nSubject: Automatic reply: Delivery failed\n\nThis account is closed.",
+        "From: anna@a.test\nAuto-Submitted: auto-replied\nSubject: [7] Delivery problem\n\n\
+         > We could not deliver order 512 - the address was not found.",
+        "From: anna@a.test\nSubject: Отпуск\n\nЕсли заказ не доставлен, звоните 8 800 555-35-35.",
+        "From: anna@a.test\nSubject: Away\n\nFor delivery problems ask Bob.\n-----Original Message-----\nHello",
         "",
     ] {
         assert_eq!(for_anna(message), None, "{message}");
@@ -162,7 +166,8 @@ fn nesting_and_repetition_are_cut_short() {
     let encoded = data_encoding::BASE64_MIME.encode(nested.as_bytes());
     let encoded = format!("Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n{encoded}");
     let multiparts = (0..10_000).map(|n| format!("Content-Type: multipart/mixed; boundary={n}\n\n--{n}\n")).collect();
-    for message in [nested, encoded, multiparts] {
+    let sections: String = (0..40_000).map(|n| format!(";a{n}*1=x")).collect();
+    for message in [nested, encoded, multiparts, format!("Subject: Long\nContent-Type: text/plain{sections}\n\n")] {
         assert_eq!(parse(message.as_bytes()), Report::default());
     }
     let many = "anna@a.test\nAction: delayed\nOriginal-Mail-From: x\nFinal-Recipient: ".repeat(20_000);

@@ -57,6 +57,22 @@ pub struct Judgement {
 
 impl Judgement {
     pub(crate) const UNCLEAR: Self = Self::failure(Verdict::Rejected, Reason::Unknown, "unclear");
+    /// The mailbox that is said to be dead is not the one that we sent to.
+    pub const ANOTHER_ADDRESS: Self = Self::failure(Verdict::Rejected, Reason::ForwardFailed, "another-address");
+
+    /// For a bounce that blames the recipient's domain: what is left of it unless DNS agrees.
+    pub fn if_the_domain_takes_mail(self) -> Option<Self> {
+        match (self.verdict, self.reason?) {
+            // Exchange gives the code of a null MX to an unknown recipient.
+            (Verdict::Bounced, _) if self.rule == rules::CODE_NULL_MX => {
+                Some(Self { reason: Some(Reason::NoSuchMailbox), ..self })
+            }
+            (Verdict::Bounced, Reason::NoSuchDomain | Reason::NullMx) => {
+                Some(Self::failure(Verdict::Rejected, Reason::Dns, self.rule))
+            }
+            _ => None,
+        }
+    }
 
     pub(crate) const fn plain(verdict: Verdict, rule: &'static str) -> Self {
         Self { verdict, reason: None, rule }

@@ -9,6 +9,7 @@ use super::wording::{Phrases, Wording};
 use crate::reply::Stage;
 
 pub(super) const TOO_MANY_RECIPIENTS: &str = "too-many-recipients";
+pub(super) const CODE_NULL_MX: &str = "code-null-mx";
 
 pub(super) struct Rule {
     pub name: &'static str,
@@ -245,7 +246,7 @@ static VAGUE: [Rule; 11] = [
     rule("code-no-such-mailbox", NoSuchMailbox, "1.1", ""),
     rule("code-mailbox-moved", MailboxClosed, "1.6", ""),
     rule("code-no-such-domain", NoSuchDomain, "1.2", "").only(Scope::Reporter),
-    rule("code-null-mx", NullMx, "1.10", "").only(Scope::Recipient),
+    rule(CODE_NULL_MX, NullMx, "1.10", "").only(Scope::Recipient),
     rule("code-mailbox-full", MailboxFull, "2.2", ""),
     rule("code-message-size", MessageTooLarge, "2.3 3.4", ""),
     rule("code-routing", Routing, "4.4", ""),

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use hickory_resolver::proto::op::{Message, ResponseCode};
-use hickory_resolver::proto::rr::rdata::{CNAME, MX, PTR, TXT};
+use hickory_resolver::proto::rr::rdata::{CNAME, MX, PTR, SOA, TXT};
 use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
 use parking_lot::Mutex;
 use tokio::net::UdpSocket;
@@ -106,7 +106,12 @@ impl Zone {
                 let wanted = records.iter().filter(|data| data.record_type() == kind);
                 answer.add_answers(wanted.map(|data| Record::from_rdata(name.clone(), self.ttl, data.clone())));
             }
-            None => answer.metadata.response_code = ResponseCode::NXDomain,
+            None => {
+                // RFC 2308 §5: only with this may a denial be cached.
+                let zone = SOA::new(full("test"), full("test"), 1, 0, 0, 0, self.ttl);
+                answer.add_authority(Record::from_rdata(full("test"), self.ttl, RData::SOA(zone)));
+                answer.metadata.response_code = ResponseCode::NXDomain;
+            }
         }
         answer
     }
