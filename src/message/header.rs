@@ -221,11 +221,29 @@ pub fn decode_words(value: &str) -> String {
 
 /// The display names and addresses in an address field's value, groups flattened.
 pub fn parse_mailboxes(value: &str) -> Vec<(Option<String>, String)> {
-    let line = format!("{value}\n");
+    let line = for_parsing(value);
     let parsed = MessageStream::new(line.as_bytes()).parse_address();
-    let mailboxes = parsed.as_address().into_iter().flat_map(|list| list.iter());
+    let (mut mailboxes, mut names) = (Vec::new(), Vec::new());
+    for found in parsed.as_address().into_iter().flat_map(|list| list.iter()) {
+        // An unquoted comma cuts a name such as `Shop, Inc.` in two.
+        names.extend(found.name().map(without_controls));
+        if let Some(address) = found.address() {
+            mailboxes.push((found.name().map(|_| names.join(", ")), without_controls(address)));
+            names.clear();
+        }
+    }
     mailboxes
-        .filter_map(|found| Some((found.name().map(without_controls), without_controls(found.address()?))))
+}
+
+/// A value as mail-parser needs it. Inside quotes it would keep the space between encoded words, which is not text.
+fn for_parsing(value: &str) -> String {
+    let pieces = value.split_inclusive("?=").enumerate().map(|(index, piece)| match piece.trim_ascii_start() {
+        next if index > 0 && next.starts_with("=?") => next,
+        _ => piece,
+    });
+    pieces
+        .chain(["
+"])
         .collect()
 }
 
@@ -238,11 +256,13 @@ pub fn without_controls(text: &str) -> String {
 pub struct Parameterized {
     pub value: String,
     parameters: Vec<(String, String)>,
+    /// The text that was parsed, while it still says the same.
+    source: Option<String>,
 }
 
 impl Parameterized {
     pub fn new(value: &str) -> Self {
-        Self { value: value.to_owned(), parameters: Vec::new() }
+        Self { value: value.to_owned(), ..Self::default() }
     }
 
     /// `None` unless the value and the parameters' names are tokens (RFC 2045 §5.1).
@@ -251,13 +271,14 @@ impl Parameterized {
             let is_allowed = |byte: u8| byte.is_ascii_graphic() && !br#"()<>@,;:\"/[]?="#.contains(&byte);
             (1..=127).contains(&token.len()) && token.bytes().all(is_allowed)
         };
-        let line = format!("{text}\n");
+        let line = for_parsing(text);
         let parsed = MessageStream::new(line.as_bytes()).parse_content_type();
         let parsed = parsed.as_content_type()?;
         let names: Vec<_> = [Some(parsed.ctype()), parsed.subtype()].into_iter().flatten().collect();
         let parameters = parsed.attributes().unwrap_or_default().iter().filter(|found| is_token(&found.name));
         let parameters = parameters.map(|found| (found.name.to_string(), found.value.to_string())).collect();
-        names.iter().all(|name| is_token(name)).then(|| Self { value: names.join("/"), parameters })
+        let source = Some(text.to_owned());
+        names.iter().all(|name| is_token(name)).then(|| Self { value: names.join("/"), parameters, source })
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -267,10 +288,14 @@ impl Parameterized {
     pub fn with(mut self, key: &str, text: &str) -> Self {
         self.parameters.retain(|(other, _)| other != key);
         self.parameters.push((key.to_owned(), text.to_owned()));
-        self
+        Self { source: None, ..self }
     }
 
+    /// Untouched if it can be: mail-parser breaks a letter that is cut between two RFC 2231 sections.
     pub fn field(&self, name: &str) -> Field {
+        if let Some(field) = self.source.as_ref().and_then(|source| Field::ascii(name, source)) {
+            return field;
+        }
         let parameters: Vec<_> = self.parameters.iter().map(|(key, text)| (key.as_str(), text.as_str())).collect();
         Field::with_parameters(name, &self.value, &parameters)
     }
@@ -316,6 +341,23 @@ mod tests {
             let field = Field::mailboxes("From", [(Some(&*name), "a@a.test".to_owned())]);
             assert_eq!(parse_mailboxes(&unfolded_value(&field)), [(Some(name), "a@a.test".to_owned())]);
         }
+    }
+
+    #[test]
+    fn names_survive_the_ways_that_mailers_cut_them() {
+        let name = |value: &str| parse_mailboxes(value).remove(0).0.unwrap();
+        let words = "\"=?utf-8?B?0KHRhw==?=  =?utf-8?B?0LXRgg==?=\"";
+        assert_eq!(name("Shop, Inc. <o@shop.test>"), "Shop, Inc.");
+        assert_eq!(name(&format!("{words} <o@shop.test>")), "Счет");
+        assert_eq!(
+            Parameterized::parse(&format!("attachment; filename={words}")).unwrap().get("filename"),
+            Some("Счет")
+        );
+        let sections = "attachment; filename*0*=windows-1251''%D1%F7; filename*1*=%E5%F2.pdf";
+        assert_eq!(
+            unfolded_value(&Parameterized::parse(sections).unwrap().field("Content-Disposition")).trim(),
+            sections
+        );
     }
 
     #[test]
