@@ -24,6 +24,8 @@ pub(super) struct Layout {
     pub column: usize,
     /// Rows above this line are titles and the header.
     pub first_line: u64,
+    /// Without a heading that we know, what looks like a title may be a badly written first row.
+    pub has_known_header: bool,
     /// Present in our own export only.
     pub export_headings: Option<Vec<String>>,
     /// Nothing tells what a second address in a row would mean.
@@ -46,8 +48,9 @@ impl Layout {
         };
         // Without a header, the list starts at the first thing that was meant as an address.
         let first_address = body.iter().find(|row| is_address(row.cell(column)) || is_misspelled(row.cell(column)));
+        let has_known_header = headings.iter().any(|it| is_address_heading(it));
         let first_line = match header {
-            Some(header) if headings.iter().any(|it| is_address_heading(it)) => header.line + 1,
+            Some(header) if has_known_header => header.line + 1,
             _ => first_address.map_or(0, |row| row.line),
         };
         let is_export = EXPORT_HEADINGS.iter().all(|name| headings.iter().any(|heading| heading == name));
@@ -55,6 +58,7 @@ impl Layout {
             separator: sample.separator,
             column,
             first_line,
+            has_known_header,
             is_plain_list: wanted.is_none() && headings.len() < 2,
             export_headings: is_export.then_some(headings),
         })

@@ -79,7 +79,11 @@ fn row(record: &Record, layout: &Layout) -> Option<Row> {
         return skipped(format!("a quote opened here takes in the rows up to line {}", record.last_line()));
     }
     if line < layout.first_line {
-        return address(text).ok().and_then(|_| skipped("the address stands above the header".to_owned()));
+        if is_address(text) {
+            return skipped("the address stands above the header".to_owned());
+        } else if layout.has_known_header || !text.contains('@') {
+            return None;
+        }
     }
     if layout.is_plain_list && record.cells().filter(|cell| address(cell).is_ok()).count() > 1 {
         return skipped("the row holds several addresses; give each its own line".to_owned());

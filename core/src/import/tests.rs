@@ -65,6 +65,10 @@ fn no_address_is_dropped_in_silence() {
     ] {
         assert_eq!(rows(file, None).unwrap()[0], row);
     }
+    for (start, line) in [("a@a.test - by phone", "1: "), ("a@a.test b@a.test", "1: "), ("who\na @a.test", "2: ")] {
+        let rows = rows(format!("{start}\nc@a.test\n"), None).unwrap();
+        assert!(rows.len() == 2 && rows[0].starts_with(line), "{rows:?}");
+    }
 }
 
 #[test]
