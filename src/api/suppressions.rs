@@ -41,6 +41,8 @@ pub struct Suppression {
     expires_at: Option<Time>,
     /// The email that bounced or was complained of.
     email_id: Option<String>,
+    /// The same, under Resend's name.
+    source_id: Option<String>,
     reason: Option<String>,
     /// What the server said.
     reply: Option<String>,
@@ -57,6 +59,7 @@ impl From<Entry> for Suppression {
             created_at: Time(entry.id.created_at()),
             expires_at: entry.expires_at.map(Time),
             email_id: entry.email.map(|id| id.to_string()),
+            source_id: entry.email.map(|id| id.to_string()),
             reason: entry.reason,
             reply: entry.reply,
         }
@@ -99,7 +102,9 @@ struct Filters {
 
 impl From<Filters> for Search {
     fn from(Filters { search, domain, origin, since, until }: Filters) -> Self {
-        Self { text: search, domain, origin, since: since.map(|time| time.0), until: until.map(|time| time.0) }
+        // No address has a space, so this was a `+` that the caller did not escape.
+        let text = search.map(|text| text.trim().replace(' ', "+"));
+        Self { text, domain, origin, since: since.map(|time| time.0), until: until.map(|time| time.0) }
     }
 }
 
@@ -118,10 +123,8 @@ async fn list_suppressions(
     Ok(Json(page.map(Suppression::from).into()))
 }
 
-/// A misspelled condition must not widen a removal, so unknown ones are refused.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
 struct Removal {
     domain: Option<String>,
     /// `bounce` if left out, so that complaints are removed only on purpose.
@@ -142,6 +145,10 @@ struct Removed {
     responses((status = OK, description = "How many were removed", body = Removed)))]
 async fn remove_suppressions(Caller { service, project }: Caller, Params(removal): Params<Removal>) -> Reply<Removed> {
     let Removal { domain, origin, since, until } = removal;
+    // An unset shell variable must not widen the removal to every domain.
+    if domain.as_ref().is_some_and(|domain| domain.trim().is_empty()) {
+        return Err(Problem::invalid("`domain` is empty; name one, or leave it out to mean all"));
+    }
     let filters = Filters { search: None, domain, origin: origin.or(Some(Origin::Bounce)), since, until };
     Ok(Json(Removed { removed: stop_list::remove(&service, project, &filters.into()).await? }))
 }
@@ -185,24 +192,36 @@ async fn export_suppressions(caller: Caller, Params(filters): Params<Filters>) -
 }
 
 /// Find out why an address is stop-listed
-#[utoipa::path(get, path = "/suppressions/{email}", tag = "stop-list", params(("email" = String, Path)),
+#[utoipa::path(get, path = "/suppressions/{email}", tag = "stop-list",
+    params(("email" = String, Path, description = "The address, or the id of its entry")),
     responses((status = OK, description = "The entry that stops the most", body = Suppression)))]
-async fn get_suppression(Caller { service, project }: Caller, Named(email): Named<String>) -> Reply<Suppression> {
-    let address = Address::parse(email.trim()).or(Err(NOT_LISTED))?;
-    let entries = service.store.suppressions(project, &EntryFilter::of(&address), Paging::newest(100)).await?.items;
-    let widest = entries.into_iter().min_by_key(|entry| (entry.scope != Scope::All, entry.scope != Scope::AllLists));
-    Ok(Json(widest.ok_or(NOT_LISTED)?.into()))
+async fn get_suppression(caller: Caller, Named(name): Named<String>) -> Reply<Suppression> {
+    Ok(Json(widest_entry(&caller, &name).await?.1.into()))
 }
 
 /// Take an address off the stop-list
 ///
 /// Its unsubscribes stay.
-#[utoipa::path(delete, path = "/suppressions/{email}", tag = "stop-list", params(("email" = String, Path)),
+#[utoipa::path(delete, path = "/suppressions/{email}", tag = "stop-list",
+    params(("email" = String, Path, description = "The address, or the id of its entry")),
     responses((status = OK, description = "Removed", body = Reference)))]
-async fn delete_suppression(Caller { service, project }: Caller, Named(email): Named<String>) -> Reply<Reference> {
-    let address = Address::parse(email.trim()).or(Err(NOT_LISTED))?;
-    match service.store.unsuppress(project, &EntryFilter::of(&address), None, None).await? {
-        0 => Err(NOT_LISTED.into()),
-        _ => Ok(Reference::deleted("suppression", address)),
-    }
+async fn delete_suppression(caller: Caller, Named(name): Named<String>) -> Reply<Reference> {
+    let (filter, entry) = widest_entry(&caller, &name).await?;
+    caller.service.store.unsuppress(caller.project, &filter, None, None).await?;
+    Ok(Reference::deleted("suppression", entry.id))
+}
+
+/// What finds all the entries of the named address, and the one of them that stops the most.
+async fn widest_entry(Caller { service, project }: &Caller, name: &str) -> Result<(EntryFilter, Entry), Error> {
+    let address = match name.parse::<SuppressionId>() {
+        Ok(id) => {
+            let entry = service.store.suppression(*project, id).await?;
+            entry.filter(|entry| entry.origin != Origin::Unsubscribe).ok_or(NOT_LISTED)?.address
+        }
+        Err(_) => name.trim().to_owned(),
+    };
+    let filter = EntryFilter::of(&Address::parse(&address).or(Err(NOT_LISTED))?);
+    let entries = service.store.suppressions(*project, &filter, Paging::newest(100)).await?.items;
+    let widest = entries.into_iter().min_by_key(|entry| (entry.scope != Scope::All, entry.scope != Scope::AllLists));
+    Ok((filter, widest.ok_or(NOT_LISTED)?))
 }

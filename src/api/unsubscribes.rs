@@ -13,6 +13,7 @@ use super::input::{Named, Params, Time, field};
 use super::output::{List, Reference, Window};
 use super::problem::Reply;
 use crate::error::Error;
+use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
 pub fn routes() -> Routes {
@@ -75,7 +76,6 @@ async fn list_unsubscribes(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
 struct Undo {
     /// Every list if left out.
     list: Option<String>,
@@ -91,8 +91,8 @@ async fn undo_unsubscribe(
 ) -> Reply<Reference> {
     const UNKNOWN: Error = Error::NotFound("unsubscribe");
     let address = Address::parse(email.trim()).or(Err(UNKNOWN))?;
-    match service.store.unsuppress(project, &filter(Some(address.clone()), list), None, None).await? {
-        0 => Err(UNKNOWN.into()),
-        _ => Ok(Reference::deleted("unsubscribe", address)),
-    }
+    let filter = filter(Some(address), list);
+    let newest = service.store.suppressions(project, &filter, Paging::newest(1)).await?.items.pop().ok_or(UNKNOWN)?;
+    service.store.unsuppress(project, &filter, None, None).await?;
+    Ok(Reference::deleted("unsubscribe", newest.id))
 }

@@ -179,25 +179,35 @@ impl EntryFilter {
     }
 }
 
-/// Adds entries and counts the new ones. One that is there keeps its evidence, unless it was going to lapse.
+/// Adds entries and counts the new ones. One that is there stays, unless it was going to lapse, or it is a bounce and
+/// the new one is not: bounces get undone in bulk, and that must not lift a complaint or a block. The old evidence
+/// stays unless the new entry has its own.
 pub(super) async fn insert(database: &Database, tx: &mut Tx, entries: &[NewEntry]) -> Result<u64> {
-    let mut seen = HashSet::new();
-    let rows: Vec<(&NewEntry, String)> = (entries.iter())
+    let mut rows: Vec<(i64, &NewEntry, String)> = (entries.iter())
         .filter(|entry| entry.address.domain().as_str() != SIMULATOR_DOMAIN)
-        .map(|entry| (entry, entry.address.key()))
-        .filter(|(entry, key)| seen.insert((entry.project, key.clone(), &entry.scope)))
+        .map(|entry| (database.new_id(), entry, entry.address.key()))
         .collect();
+    let mut seen = HashSet::new();
+    rows.sort_by_key(|(_, entry, _)| (entry.expires_at.is_some(), entry.origin == Origin::Bounce));
+    rows.retain(|&(_, entry, ref key)| seen.insert((entry.project, key.clone(), &entry.scope)));
     let upsert = "INSERT INTO suppressions AS s
             (id, project_id, address_key, scope, address, domain, origin, email_id, reason, reply, expires_at) {rows}
-        ON CONFLICT (project_id, address_key, scope) DO UPDATE SET id = excluded.id, origin = excluded.origin,
-            email_id = excluded.email_id, reason = excluded.reason, reply = excluded.reply, expires_at = excluded.expires_at
-        WHERE s.expires_at IS NOT NULL";
-    let upsert = tx.run_rows(upsert, &rows, |(entry, key), values| {
-        row!(values; database.new_id(), entry.project, key, &entry.scope, entry.address.as_str(), entry.address.domain().as_str());
+        ON CONFLICT (project_id, address_key, scope) DO UPDATE
+        SET id = CASE WHEN s.expires_at IS NULL THEN s.id ELSE excluded.id END,
+            origin = excluded.origin, expires_at = excluded.expires_at, email_id = COALESCE(excluded.email_id, s.email_id),
+            reason = CASE WHEN excluded.email_id IS NULL THEN COALESCE(excluded.reason, s.reason) ELSE excluded.reason END,
+            reply = CASE WHEN excluded.email_id IS NULL THEN COALESCE(excluded.reply, s.reply) ELSE excluded.reply END
+        WHERE s.expires_at IS NOT NULL OR (s.origin = 'bounce' AND excluded.origin <> 'bounce' AND excluded.expires_at IS NULL)
+        RETURNING id";
+    let bind = |(id, entry, key): &(i64, &NewEntry, String), values: &mut Values| {
+        row!(values; *id, entry.project, key, &entry.scope, entry.address.as_str(), entry.address.domain().as_str());
         row!(values; entry.origin, entry.email, entry.reason.as_ref(), entry.reply.as_ref(), entry.expires_at);
-    });
-    upsert.await
+    };
+    let written: HashSet<i64> = HashSet::from_iter(tx.all_rows(upsert, &rows, bind, |row| row.read()).await?);
+    Ok(rows.iter().filter(|(id, ..)| written.contains(id)).count() as u64)
 }
+
+const COLUMNS: &str = "SELECT id, address, origin, scope, email_id, reason, reply, expires_at";
 
 fn read_entry(row: &mut Row) -> Result<Entry> {
     Ok(Entry {
@@ -221,9 +231,14 @@ impl Store {
     }
 
     pub async fn suppressions(&self, project: ProjectId, filter: &EntryFilter, paging: Paging) -> Result<Page<Entry>> {
-        let query = sql!("SELECT id, address, origin, scope, email_id, reason, reply, expires_at");
-        let query = filter.restrict(&self.database, query, project, paging).await?;
+        let query = filter.restrict(&self.database, sql!(COLUMNS), project, paging).await?;
         Ok(paging.page(self.database.all(query, read_entry).await?))
+    }
+
+    pub async fn suppression(&self, project: ProjectId, id: SuppressionId) -> Result<Option<Entry>> {
+        self.database
+            .first(sql!(COLUMNS, id, project).then("FROM suppressions WHERE id = ? AND project_id + 0 = ?"), read_entry)
+            .await
     }
 
     /// Removes every entry that matches and was made in the given time, and counts them.

@@ -96,6 +96,30 @@ async fn only_a_proven_dead_address_is_stop_listed() {
 }
 
 #[tokio::test]
+async fn undoing_bounces_lifts_no_complaint_and_no_block() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    for to in ["anna@a.test", "bob@a.test", "eve@a.test"] {
+        let mail = deliver(&lab, &shop, &[to], json!({})).await;
+        take(&shop, &mail.return_path, &dsn(to, "failed", GONE, "")).await;
+    }
+    take(&shop, &lab.mx.wait("anna@a.test").await.return_path, &feedback("abuse", "")).await;
+    let import = shop.call("POST", "/suppressions/import", &[], "bob@a.test").await.json();
+    assert_eq!([&import["added"], &import["already_listed"]], [0, 1]);
+
+    assert_eq!(shop.request("DELETE", "/suppressions?domain=&since=2020-01-01T00:00:00Z", json!({})).await.status, 422);
+    assert_eq!(shop.ok("DELETE", "/suppressions?domain=a.test", json!({})).await["removed"], 1);
+    assert_eq!(shop.get("/suppressions/anna@a.test").await["origin"], "complaint");
+    let blocked = shop.get("/suppressions/bob@a.test").await;
+    assert_eq!([&blocked["origin"], &blocked["reply"]], ["manual", GONE]);
+
+    let by_id = format!("/suppressions/{}", text(&blocked["id"]));
+    assert_eq!(shop.project("other", Permission::Full).await.request("GET", &by_id, json!({})).await.status, 404);
+    assert_eq!(shop.ok("DELETE", &by_id, json!({})).await["id"], blocked["id"]);
+    assert!(!shop.is_suppressed("bob@a.test").await);
+}
+
+#[tokio::test]
 async fn a_relays_reports_decide_but_its_word_on_a_domain_is_checked() {
     let lab = Lab::start().await;
     let shop = lab.shop(&[("RELAY_URL", &format!("smtp://127.0.0.1:{}", lab.mx.port()))]).await;
