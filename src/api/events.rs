@@ -17,7 +17,7 @@ use super::caller::Caller;
 use super::input::{Params, field};
 use super::output::limit;
 use super::problem::{Problem, Reply};
-use crate::store::events::{Feed, FeedQuery};
+use crate::store::events::{Cursor, Feed, FeedQuery};
 
 const LONGEST_WAIT: u64 = 60;
 /// Other projects' events wake a reader too. This bounds how often it then looks.
@@ -62,9 +62,12 @@ async fn read_events(Caller { service, project }: Caller, Params(reading): Param
     let wait = wait.ok_or_else(|| Problem::invalid(format!("`wait` may be at most {LONGEST_WAIT} seconds")))?;
     let deadline = Instant::now() + Duration::from_secs(wait);
     let head = service.store.feed_head().await?;
-    let after =
-        reading.after.map(|after| if after == "now" { Ok(head) } else { field("after", &after) }).transpose()?;
-    if after > Some(head) {
+    let cursor = match reading.after.as_deref() {
+        None => Cursor::START,
+        Some("now") => Cursor::after(head),
+        Some(text) => field("after", text)?,
+    };
+    if cursor.after > head {
         return Err(Problem::invalid(
             "`after` is newer than any event here; was the database restored? Use `now`, or leave it out",
         ));
@@ -72,7 +75,7 @@ async fn read_events(Caller { service, project }: Caller, Params(reading): Param
     let types =
         reading.types.map(|names| names.split(',').map(|name| field::<EventType>("type", name.trim())).collect());
     let mut query =
-        FeedQuery { after, limit: limit(reading.limit)?, types: types.transpose()?, email: reading.email_id };
+        FeedQuery { cursor, limit: limit(reading.limit)?, types: types.transpose()?, email: reading.email_id };
     loop {
         let Feed::Page { events, has_more, cursor } = service.store.feed(project, query).await? else {
             let message =
@@ -81,13 +84,13 @@ async fn read_events(Caller { service, project }: Caller, Params(reading): Param
         };
         let more = async {
             tokio::time::sleep(BETWEEN_LOOKS).await;
-            service.store.feed_moves_past(cursor).await;
+            service.store.feed_moves_past(cursor.after).await;
         };
         let may_wait = events.is_empty() && Instant::now() < deadline;
         if !may_wait || !matches!(service.stopping.run_until_cancelled(timeout_at(deadline, more)).await, Some(Ok(())))
         {
             return Ok(Json(Events { object: "list", has_more, data: events, cursor: cursor.to_string() }));
         }
-        query.after = Some(cursor);
+        query.cursor = cursor;
     }
 }

@@ -1,10 +1,12 @@
 //! The event feed. Ids are given out in commit order, so a reader who has seen one has missed nothing before it.
 
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde_json::value::RawValue;
 use synapsea_core::event::{Event, EventTypes};
-use synapsea_core::id::{EmailId, EventId, ProjectId};
+use synapsea_core::id::{EmailId, EventId, InvalidId, ProjectId};
 
 use super::sql::sql;
 use super::{Backend, Result, Store};
@@ -14,10 +16,42 @@ pub(super) const NO_PROJECT: ProjectId = ProjectId(0);
 /// How often a waiting reader looks for events that other nodes have written.
 const OTHER_NODES_POLL: Duration = Duration::from_millis(200);
 
+/// A reader's place in the feed.
+#[derive(Debug, Clone, Copy)]
+pub struct Cursor {
+    pub after: EventId,
+    /// The reader began at the oldest event kept, and is still among those that waiting webhooks have kept past their
+    /// time. The gaps between these are no news to it.
+    is_among_remains: bool,
+}
+
+impl Cursor {
+    pub const START: Self = Self { after: EventId(0), is_among_remains: true };
+    const REMAINS: &str = ".kept";
+
+    pub fn after(event: EventId) -> Self {
+        Self { after: event, is_among_remains: false }
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.after, if self.is_among_remains { Self::REMAINS } else { "" })
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> std::result::Result<Self, InvalidId> {
+        let id = text.strip_suffix(Self::REMAINS);
+        Ok(Self { after: id.unwrap_or(text).parse()?, is_among_remains: id.is_some() })
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct FeedQuery {
-    /// `None` starts with the oldest event that is kept.
-    pub after: Option<EventId>,
+    pub cursor: Cursor,
     pub limit: usize,
     pub types: Option<EventTypes>,
     pub email: Option<EmailId>,
@@ -27,7 +61,7 @@ pub enum Feed {
     Page {
         events: Vec<Box<RawValue>>,
         has_more: bool,
-        cursor: EventId,
+        cursor: Cursor,
     },
     /// Retention has removed events that came after the cursor.
     CursorTooOld,
@@ -52,7 +86,7 @@ impl Store {
                 }
                 None => sql!(format!("SELECT id, body FROM {table} WHERE project_id = ?"), project),
             };
-            select.then("AND id > ? AND id <= ?").bind(query.after.unwrap_or(EventId(0))).bind(head)
+            select.then("AND id > ? AND id <= ?").bind(query.cursor.after).bind(head)
         };
         // One query for each type: each walks its index in order, however rare the type is.
         let kinds = query.types.map_or(vec![None], |types| types.iter().map(Some).collect());
@@ -65,13 +99,17 @@ impl Store {
         let purged =
             self.database.first(sql!("SELECT purged_through FROM projects WHERE id = ?", project), |row| row.read());
         let purged: EventId = purged.await?.unwrap_or(EventId(0));
-        if query.after.is_some_and(|after| after < purged) {
+        if query.cursor.after < purged && !query.cursor.is_among_remains {
             return Ok(Feed::CursorTooOld);
         }
         events.sort_unstable_by_key(|&(id, _)| id);
         let has_more = events.len() > query.limit;
         events.truncate(query.limit);
-        let cursor = events.last().map_or(head.max(query.after.unwrap_or(head)), |&(id, _)| id.max(purged));
+        let cursor = match events.last() {
+            Some(&(last, _)) if has_more => Cursor { after: last, is_among_remains: last < purged },
+            Some(&(last, _)) => Cursor::after(last.max(purged)),
+            None => Cursor::after(head.max(query.cursor.after)),
+        };
         Ok(Feed::Page { events: events.into_iter().map(|(_, body)| body).collect(), has_more, cursor })
     }
 

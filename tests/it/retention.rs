@@ -103,6 +103,26 @@ async fn history_is_purged_at_start_and_a_cursor_behind_it_is_told_so() {
 }
 
 #[tokio::test]
+async fn the_feed_pages_through_events_that_waiting_webhooks_have_kept() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[]).await;
+    let paused = node.hook(json!({"events": ["email.sent"]})).await;
+    node.ok("PATCH", &paused.path, json!({"status": "paused"})).await;
+    node.post("/emails/batch", json!(vec![email("delivered@simulator.test", json!({})); 5])).await;
+    node.wait_for_events("email.delivered", 5).await;
+    lab.clock.advance(31 * DAY);
+    wait_for_rows(&lab, &[("events", 5)]).await;
+
+    let (mut query, mut sizes) = (String::new(), Vec::new());
+    for _ in 0..4 {
+        let page = node.get(&format!("/events?limit=2{query}")).await;
+        sizes.push(page["data"].as_array().unwrap().len());
+        query = format!("&after={}", text(&page["cursor"]));
+    }
+    assert_eq!(sizes, [2, 2, 1, 0]);
+}
+
+#[tokio::test]
 async fn bodies_can_go_sooner_but_not_before_they_are_sent() {
     let lab = Lab::start().await;
     let shop = lab.shop(&[("BODY_RETENTION", "1h")]).await;
