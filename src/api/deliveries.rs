@@ -68,8 +68,9 @@ struct Delivery {
 
 #[derive(Serialize, ToSchema)]
 struct DeliveryRequest {
+    /// That of the latest attempt; before the first, the endpoint's.
     url: String,
-    /// Those of the latest attempt.
+    /// Those of the latest attempt, with the custom ones that the endpoint has now.
     headers: BTreeMap<String, String>,
     /// The exact text of every attempt.
     body: String,
@@ -78,6 +79,7 @@ struct DeliveryRequest {
 #[derive(Serialize, ToSchema)]
 struct Attempt {
     at: Time,
+    url: String,
     status_code: Option<u16>,
     duration_ms: u32,
     error: Option<String>,
@@ -125,15 +127,17 @@ async fn get_delivery(
         delivery.history.last().into_iter().flat_map(|latest| request::shown_headers(&endpoint, id.event, latest));
     let attempt = |attempt: &deliveries::Attempt| Attempt {
         at: Time(attempt.at()),
+        url: attempt.url.clone(),
         status_code: attempt.status_code,
         duration_ms: attempt.duration_ms,
         error: attempt.error.clone(),
         response: attempt.status_code.map(|_| attempt.response.clone()),
     };
+    let url = delivery.history.last().map_or_else(|| endpoint.url.to_string(), |latest| latest.url.clone());
     Ok(Json(Delivery {
         summary: DeliverySummary::from(&delivery),
         history: delivery.history.iter().map(attempt).collect(),
-        request: DeliveryRequest { url: endpoint.url.to_string(), headers: headers.collect(), body: delivery.body },
+        request: DeliveryRequest { url, headers: headers.collect(), body: delivery.body },
     }))
 }
 

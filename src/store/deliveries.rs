@@ -8,11 +8,11 @@ use synapsea_core::id::{DeliveryId, EmailId, EndpointId, EventId, ProjectId, Rec
 
 use super::events::NO_PROJECT;
 use super::sql::{Row, Sql, sql};
-use super::{Error, Owner, Page, Paging, Result, Store};
+use super::{Backend, Error, Owner, Page, Paging, Result, Store};
 use crate::queue::{Class, Job};
 
 /// How many deliveries one transaction of a recovery reopens; live events are committed in between.
-const RECOVERY_STEP: usize = 1000;
+const RECOVERY_STEP: usize = 500;
 
 /// The numbers are stored in the database.
 #[derive(
@@ -73,6 +73,8 @@ pub struct Attempt {
     /// Its start, in the seconds of the timestamp header.
     #[serde(rename = "t")]
     pub timestamp: i64,
+    #[serde(rename = "u")]
+    pub url: String,
     #[serde(rename = "ms")]
     pub duration_ms: u32,
     #[serde(rename = "c", skip_serializing_if = "Option::is_none")]
@@ -224,12 +226,11 @@ impl Store {
 
     /// Reopens, as bulk work, every delivery that failed at `since` or later, and counts them.
     pub async fn recover_deliveries(&self, endpoint: EndpointId, since: Timestamp) -> Result<usize> {
-        let undelivered = self.database.backend.through("deliveries", "deliveries_undelivered");
+        let failed = failed_deliveries(self.database.backend);
         let reopen = format!(
             "UPDATE deliveries SET status = 0, class = 1, failures = 0, due_at = ?
             WHERE endpoint_id = ? AND event_id IN (
-                SELECT event_id FROM {undelivered} WHERE endpoint_id = ? AND status <> 1 AND status = 2 AND event_id > ?
-                    AND due_at >= ? ORDER BY event_id LIMIT ?
+                SELECT event_id {failed} AND event_id > ? AND due_at >= ? ORDER BY event_id LIMIT ?
             ) RETURNING event_id"
         );
         let (now, mut total, mut after) = (self.database.clock.now(), 0, EventId(0));
@@ -237,12 +238,14 @@ impl Store {
             let mut tx = self.database.begin().await?;
             let step = sql!(&reopen, now, endpoint, endpoint, after, since, RECOVERY_STEP);
             let reopened: Vec<EventId> = tx.all(step, |row| row.read()).await?;
-            let Some(&last) = reopened.iter().max() else { return Ok(total) };
+            let Some(&last) = reopened.iter().max() else { break };
             tx.run(add_to_backlog(endpoint, reopened.len())).await?;
             tx.commit().await?;
-            self.deliveries.note_due(&endpoint, Class::Bulk, now);
             (total, after) = (total + reopened.len(), last);
         }
+        // Only now, or the caller would wait for their commits as well.
+        self.deliveries.note_due(&endpoint, Class::Bulk, now);
+        Ok(total)
     }
 
     pub(super) async fn survey_deliveries(&self) -> Result<()> {
@@ -258,6 +261,13 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// `FROM … WHERE …` for the failed deliveries of the endpoint that is bound next.
+pub(super) fn failed_deliveries(backend: Backend) -> String {
+    // A partial index serves only a query that repeats its condition.
+    let table = backend.through("deliveries", "deliveries_undelivered");
+    format!("FROM {table} WHERE endpoint_id = ? AND status <> 1 AND status = 2")
 }
 
 fn add_to_backlog(endpoint: EndpointId, count: usize) -> Sql {

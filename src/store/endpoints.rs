@@ -10,6 +10,7 @@ use synapsea_core::id::{EndpointId, ProjectId};
 use synapsea_core::signature::Secret;
 
 use super::counts::hour_of;
+use super::deliveries::failed_deliveries;
 use super::sql::{Row, Sql, sql};
 use super::{Error, Result, Store};
 
@@ -193,10 +194,11 @@ impl Store {
 
     /// Ends the outage as of `healthy_at`. A delivery that has failed since then begins the next one.
     pub async fn note_recovered(&self, id: EndpointId, outage: Timestamp, healthy_at: Timestamp) -> Result<bool> {
-        let undelivered = self.database.backend.through("deliveries", "deliveries_undelivered");
-        let update = format!("UPDATE endpoint_health SET exhausted_at = (
-                SELECT MIN(due_at) FROM {undelivered} WHERE endpoint_id = ? AND status <> 1 AND status = 2 AND due_at > ?
-            ) WHERE endpoint_id = ? AND exhausted_at = ?");
+        let failed = failed_deliveries(self.database.backend);
+        let update = format!(
+            "UPDATE endpoint_health SET exhausted_at = (SELECT MIN(due_at) {failed} AND due_at > ?)
+            WHERE endpoint_id = ? AND exhausted_at = ?"
+        );
         Ok(self.database.write(sql!(update, id, healthy_at, id, outage)).await? > 0)
     }
 }

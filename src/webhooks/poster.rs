@@ -91,7 +91,8 @@ impl Poster {
                 break;
             }
         }
-        (Attempt { duration_ms: began.elapsed().as_millis().try_into().unwrap_or(u32::MAX), ..attempt }, feedback)
+        let duration_ms = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
+        (Attempt { url: endpoint.url.to_string(), duration_ms, ..attempt }, feedback)
     }
 
     async fn post(

@@ -40,7 +40,9 @@ async fn leave_work_in(folder: &Path) {
     let attachments = json!([{"filename": "Счёт.txt", "content": "NDgxNTE="}]);
     let fields = json!({"html": format!("<a href=\"{TARGET}\">Заказ</a>"), "attachments": attachments, "metadata": {"order": 7}});
     shop.send(["anna@a.test", "gone@a.test", "busy@a.test"].as_slice(), fields).await;
-    eventually("four events", async || (shop.list("/events").await.len() == 4).then_some(())).await;
+    let attempted = "SELECT COUNT(*) FROM deliveries WHERE attempts = 1";
+    eventually("the attempts", async || (lab.number(attempted).await == 3).then_some(())).await;
+    shop.wait_for_events("email.deferred", 1).await;
 
     let mail = lab.mx.wait("anna@a.test").await;
     let html = MessageParser::new().parse(&mail.raw).unwrap().body_html(0).unwrap().into_owned();
@@ -82,6 +84,9 @@ async fn finish_the_work_in(folder: &Path) {
         assert_eq!(post.headers["x-synapsea-signature"], secret.sign(timestamp, &post.body));
         assert_eq!(post.headers["authorization"], "Bearer 7");
     }
+    let oldest = shop.list(&format!("{webhook}/deliveries")).await.pop().unwrap();
+    let history = &shop.get(&format!("{webhook}/deliveries/{}", text(&oldest["id"]))).await["history"];
+    assert_eq!(history[0]["url"], "https://hooks.shop.test/");
     let mail = lab.mx.wait("busy@a.test").await;
     assert!(mail.raw.starts_with(b"DKIM-Signature:"));
     assert_eq!(MessageParser::new().parse(&mail.raw).unwrap().attachment(0).unwrap().contents(), b"48151");
