@@ -6,8 +6,10 @@ use serde_json::value::RawValue;
 use strum::IntoEnumIterator;
 
 use crate::id::{EmailId, EventId};
-use crate::reply::SmtpReply;
-use crate::verdict::Reason;
+#[doc(inline)]
+pub use crate::reply::SmtpReply;
+#[doc(inline)]
+pub use crate::verdict::Reason;
 
 /// The numbers are stored in the database: add to them, never change them.
 #[derive(
@@ -147,6 +149,7 @@ pub struct EventData {
 
 /// The email that an event is about.
 #[derive(Debug, Clone)]
+#[doc(hidden)]
 pub struct Subject {
     pub email_id: EmailId,
     pub message_id: String,
@@ -158,6 +161,7 @@ pub struct Subject {
 }
 
 impl EventData {
+    #[doc(hidden)]
     pub fn new(email: Subject, to: Vec<String>, sequence: u32, ts: Timestamp, details: Details) -> Self {
         let Subject { email_id, message_id, from, subject, tags, metadata, list } = email;
         Self { email_id, message_id, to, tags, ts, from, subject, metadata, sequence, list, details }
@@ -191,15 +195,18 @@ pub struct Details {
 }
 
 impl Details {
+    #[doc(hidden)]
     pub fn answer(reason: Option<Reason>, smtp: Option<SmtpReply>, detail: Option<String>) -> Self {
         Self { reason: reason.map(|reason| reason.to_string()), smtp, detail, ..Self::default() }
     }
 
+    #[doc(hidden)]
     pub fn because(reason: Reason) -> Self {
         Self::answer(Some(reason), None, None)
     }
 
     /// An open, or with `url` a click.
+    #[doc(hidden)]
     pub fn visit(url: Option<String>, machine: Option<String>, user_agent: Option<String>, ip: Option<String>) -> Self {
         Self { url, machine: Some(machine), user_agent, ip, ..Self::default() }
     }
@@ -227,6 +234,7 @@ impl Event {
 }
 
 /// In JSON, a non-ASCII character can only stand inside a string, where its escape means the same.
+#[doc(hidden)]
 pub fn escape_non_ascii(json: String) -> String {
     if json.is_ascii() {
         return json;
@@ -243,6 +251,7 @@ pub fn escape_non_ascii(json: String) -> String {
 }
 
 /// Times in events and in the API: UTC, whole seconds, with `Z`.
+#[doc(hidden)]
 pub mod whole_seconds {
     use jiff::Timestamp;
     use serde::{Deserialize, Deserializer, Serializer};

@@ -1,16 +1,27 @@
 //! The parts of Synapsea that need no I/O, no async runtime and no clock.
 //!
 //! A Rust program that receives webhooks needs only [`signature::Secret::verify`] and the types in [`event`].
+//! The hidden modules and items are public only for the server.
 
-pub mod address;
 pub mod event;
 pub mod id;
-pub mod import;
-pub mod machine;
-pub mod progress;
-pub mod reply;
-pub mod report;
-pub mod schedule;
 pub mod signature;
+
+#[doc(hidden)]
+pub mod address;
+#[doc(hidden)]
+pub mod import;
+#[doc(hidden)]
+pub mod machine;
+#[doc(hidden)]
+pub mod progress;
+#[doc(hidden)]
+pub mod reply;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
+pub mod schedule;
+#[doc(hidden)]
 pub mod token;
+#[doc(hidden)]
 pub mod verdict;

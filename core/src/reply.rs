@@ -18,6 +18,7 @@ pub enum Stage {
 
 /// A server's answer as events quote it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SmtpReply {
     /// The three-digit code; a report may quote none.
     pub code: Option<u16>,

@@ -67,6 +67,7 @@ impl Reason {
         matches!(self, Self::NoSuchMailbox | Self::MailboxClosed | Self::NoSuchDomain | Self::NullMx)
     }
 
+    #[doc(hidden)]
     pub fn advice(self) -> Advice {
         let (en, ru) = match self {
             Self::NoSuchMailbox => (
