@@ -8,6 +8,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use synapsea_core::id::ProjectId;
 
+use super::document::refuse_unknown_parameters;
 use super::problem::Problem;
 use crate::service::Service;
 use crate::store::projects::Permission;
@@ -50,11 +51,15 @@ async fn identify(parts: &Parts, service: &Arc<Service>) -> Result<(Caller, Perm
         .and_then(|value| value.to_str().ok()?.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .ok_or_else(|| refuse("missing_api_key", "send the header `Authorization: Bearer <key>`"))?;
-    let key = (service.store.authenticate(key.trim()).await?)
-        .ok_or_else(|| refuse("invalid_api_key", "this API key is not known; `synapsea keys create` makes one"))?;
+    let unknown = match service.config.storage.dev {
+        true => "this API key is not known; use the one that `serve --dev` printed, or `synapsea keys create --dev`",
+        false => "this API key is not known; `synapsea keys create` makes one, given the server's data directory",
+    };
+    let key = service.store.authenticate(key.trim()).await?.ok_or_else(|| refuse("invalid_api_key", unknown))?;
     service.admit(key.id).map_err(|wait| {
         let message = "this key has made more requests than SYNAPSEA_API_RATE_LIMIT allows; wait as Retry-After says";
         Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message).retry_after(wait)
     })?;
+    refuse_unknown_parameters(parts)?;
     Ok((Caller { service: service.clone(), project: key.project }, key.permission))
 }

@@ -99,6 +99,10 @@ struct NewDomain {
     name: String,
     open_tracking: Option<bool>,
     click_tracking: Option<bool>,
+    /// Resend's choice of a data centre, which means nothing here.
+    #[serde(rename = "region")]
+    #[schema(ignore, value_type = Option<String>)]
+    _region: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize, ToSchema)]

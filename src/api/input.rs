@@ -141,7 +141,8 @@ pub struct Time(#[serde(with = "synapsea_core::event::whole_seconds")] pub Times
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let wrong = |_| serde::de::Error::custom("is not an RFC 3339 time with its zone, such as 2026-04-24T10:15:32Z");
+        let advice = "is not an RFC 3339 time with its zone, such as 2026-04-24T10:15:32Z; in a URL, write + as %2B";
+        let wrong = |_| serde::de::Error::custom(advice);
         String::deserialize(deserializer)?.parse().map(Self).map_err(wrong)
     }
 }

@@ -2,6 +2,7 @@
 
 mod caller;
 mod deliveries;
+mod document;
 mod domains;
 mod emails;
 mod erasure;
@@ -21,20 +22,17 @@ mod webhooks;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::routing::get;
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
+use self::document::Document;
+pub use self::document::openapi;
 use self::problem::Problem;
+use crate::error::quoted;
 use crate::service::Service;
 
 type Routes = OpenApiRouter<Arc<Service>>;
-
-#[derive(utoipa::OpenApi)]
-#[openapi(info(title = "Synapsea", version = "1"), components(schemas(Problem)), security(("key" = [])))]
-struct Document;
 
 fn routes() -> Routes {
     let v1 = Routes::new()
@@ -57,27 +55,12 @@ pub fn router(service: Arc<Service>) -> Router {
         .merge(health::routes())
         .merge(metrics::routes())
         .route("/openapi.json", get(async || axum::Json(openapi())))
-        .fallback(async || {
-            Problem::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; see /openapi.json")
+        .fallback(async |uri: Uri| {
+            let message = format!("there is no route {}; the API is under /v1, see /openapi.json", quoted(uri.path()));
+            Problem::new(StatusCode::NOT_FOUND, "not_found", message)
         })
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route does not take that method")
         })
         .with_state(service)
-}
-
-pub fn openapi() -> utoipa::openapi::OpenApi {
-    let mut document = routes().into_openapi();
-    let key = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("key", key);
-    for path in document.paths.paths.values_mut() {
-        for operation in [&mut path.get, &mut path.post, &mut path.patch, &mut path.delete].into_iter().flatten() {
-            for (codes, meaning) in [("4XX", "The request was refused"), ("503", "Nothing was stored; try again")] {
-                let problem = Content::new(Some(Ref::from_schema_name("Problem")));
-                let response = ResponseBuilder::new().description(meaning).content("application/json", problem);
-                operation.responses.responses.insert(codes.into(), response.into());
-            }
-        }
-    }
-    document
 }

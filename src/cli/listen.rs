@@ -55,7 +55,14 @@ pub struct Arguments {
 }
 
 fn local_url(text: &str) -> Result<Uri, &'static str> {
-    let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    // A URL parser would read a bare port as an IP address.
+    let url = match text.trim_start_matches(':') {
+        _ if text.contains("://") => text.to_owned(),
+        rest if rest.split('/').next().is_some_and(|port| port.parse::<u16>().is_ok()) => {
+            format!("http://localhost:{rest}")
+        }
+        _ => format!("http://{text}"),
+    };
     (url.parse::<url::Url>().ok())
         .filter(|url| matches!(url.scheme(), "http" | "https") && !url.authority().contains('@'))
         .and_then(|url| url.as_str().parse().ok())

@@ -29,6 +29,7 @@ async fn a_bad_email_is_refused_by_its_field_and_nothing_is_stored() {
         ("attachments", json!([{"filename": "a", "content": "not base64!"}])),
         ("attachments", json!([{"filename": "a", "content": [256]}])),
         ("attachments", json!([{"filename": "a", "path": "https://shop.test/a"}])),
+        ("attachments", json!([{"filename": "a", "content": {}}])),
         ("tags", json!([""])),
         ("tags", json!(["я".repeat(1025)])),
         ("tags", json!([{"name": "kind"}])),
@@ -50,6 +51,21 @@ async fn a_bad_email_is_refused_by_its_field_and_nothing_is_stored() {
         assert!([400, 422].contains(&node.call("POST", "/emails", &[], body.to_vec()).await.status));
     }
     assert!(node.list("/emails").await.is_empty() && node.list("/events").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_misspelled_parameter_is_refused_with_the_right_ones() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[]).await;
+    for (method, path, advice) in [
+        ("GET", "/events?limit=5&cursor=ev_1", "`after`"),
+        ("GET", "/suppressions?email=anna@a.test", "`search`"),
+        ("DELETE", "/suppressions?domain=a.test&orgin=manual", "`origin`"),
+        ("POST", "/emails?dry_run=1", "takes none"),
+    ] {
+        let refusal = node.request(method, path, email("anna@a.test", json!({}))).await;
+        assert!(refusal.status == 422 && refusal.text().contains(advice), "{path}: {refusal:?}");
+    }
 }
 
 #[tokio::test]

@@ -170,7 +170,9 @@ read_as! { Content, "the file in base64",
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Content, A::Error> {
         let mut bytes = Vec::new();
+        let mut has_keys = false;
         while let Some(key) = object.next_key::<String>()? {
+            has_keys = true;
             match key.as_str() {
                 "type" if object.next_value::<String>()? == "Buffer" => {}
                 "data" => bytes = object.next_value()?,
@@ -178,6 +180,7 @@ read_as! { Content, "the file in base64",
                 _ => return Err(A::Error::custom("is not a file's bytes; give them in base64")),
             }
         }
-        Ok(Content(bytes))
+        // This is what JSON makes of an ArrayBuffer, a Blob or a promise.
+        has_keys.then_some(Content(bytes)).ok_or_else(|| A::Error::custom("is an empty object; give the bytes in base64"))
     }
 }
