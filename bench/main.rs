@@ -14,17 +14,32 @@ mod throughput;
 
 use std::fmt::Display;
 
+use parking_lot::Mutex;
+
 use self::lab::Lab;
 
+static TICKS: Mutex<(u64, u64)> = Mutex::new((0, 0));
+
+/// The processor's ticks so far: those that the hypervisor gave to other machines, and all.
+fn ticks() -> (u64, u64) {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let columns: Vec<u64> = stat.split_whitespace().skip(1).take(8).map(|count| count.parse().unwrap()).collect();
+    (columns[7], columns.iter().sum())
+}
+
+/// With the share of time that was stolen since the row before: a latency means little unless that is near zero.
 fn row(measure: &str, figure: impl Display) {
-    println!("| {measure} | {figure} |");
+    let (stolen, all) = ticks();
+    let (stolen_before, all_before) = std::mem::replace(&mut *TICKS.lock(), (stolen, all));
+    println!("| {measure} | {figure} | {}% |", 100 * (stolen - stolen_before) / (all - all_before).max(1));
 }
 
 #[tokio::main]
 async fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let wanted = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
-    println!("| measure | result |\n|---|---|");
+    *TICKS.lock() = ticks();
+    println!("| measure | result | stolen |\n|---|---|---|");
     if wanted("throughput") {
         let limits = throughput::limits().await;
         throughput::run("SQLite", Lab::on_sqlite, &limits).await;

@@ -19,9 +19,10 @@ pub struct Limits {
 }
 
 pub async fn limits() -> Limits {
-    let speed = crate::peers::output_of("openssl", "speed -seconds 1 -mr rsa2048").await;
+    let cores = std::thread::available_parallelism().unwrap();
+    let speed = crate::peers::output_of("openssl", &format!("speed -seconds 2 -multi {cores} -mr rsa2048")).await;
     let signatures = speed.lines().find_map(|line| line.strip_prefix("+F2:")?.split(':').nth(2)?.parse::<f64>().ok());
-    row("limit: RSA-2048 signatures on one core, by OpenSSL", format!("{:.0}/s", signatures.unwrap()));
+    row("limit: RSA-2048 signatures on all cores, by OpenSSL", format!("{:.0}/s", signatures.unwrap()));
     let (mail, web) = (MailSink::start().await, WebSink::start().await);
     row("limit: smtp-source to smtp-sink", format!("{:.0}/s", mail.rate_through(mail.port, 20_000).await));
     let http = median_of_three(async || wrk(&web.url, "", &"x".repeat(400), 2).await as f64 / 2.0).await;

@@ -175,6 +175,7 @@ impl Courier {
         let policy = self.policies.of(service, address.domain(), job.attempts > 0).await?;
         let (email, recipient) = (Arc::new(email), job.recipient);
         let (Copy { return_path, token, message }, _loan) = match body {
+            // Signed right here. With threads of its own for that, the writer runs more often, and for smaller commits.
             Some(stored) => {
                 (copy::make(service, &email, recipient, address.as_str(), &Body::from_stored(&stored)?), None)
             }

@@ -24,7 +24,8 @@ pub struct MailJob {
     pub lane: Arc<str>,
     pub class: Class,
     pub attempts: u32,
-    /// A small new email as it was just stored, and when. It spares the first attempt a query.
+    /// A small new email as it was just stored, and when. It spares the first attempt a query, which is a fifth of
+    /// the work on an email apart from signing and sending it.
     pub(super) fresh: Option<(Box<Outgoing>, Timestamp)>,
 }
 
