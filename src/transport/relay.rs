@@ -135,7 +135,7 @@ impl Transport {
                 Err(setback) => (setback, Some(Stage::Connect)),
             },
         };
-        let trouble = is_own_trouble(&outcome).then(|| outcome.0.explanation());
+        let trouble = is_own_trouble(&outcome, trip.transaction.recipient).then(|| outcome.0.explanation());
         let (handover, stage) = outcome;
         if trouble.is_some() || handover.judgement.verdict == Verdict::Delivered {
             match self.0.relay_trouble.lock().note(trouble.clone(), Instant::now()) {
@@ -199,7 +199,7 @@ impl Transport {
 }
 
 /// Whether a failure is between us and the relay, rather than about this recipient or this message.
-fn is_own_trouble((handover, stage): &Outcome) -> bool {
+fn is_own_trouble((handover, stage): &Outcome, recipient: &str) -> bool {
     if handover.judgement.verdict == Verdict::Delivered {
         return false;
     }
@@ -210,9 +210,10 @@ fn is_own_trouble((handover, stage): &Outcome) -> bool {
     // The words of an address, such as daily@ or sandbox.example.com, say nothing about the cause.
     let words = smtp.reply.split_whitespace().filter(|word| !word.contains('@')).collect::<Vec<_>>();
     let words = words.join(" ").to_lowercase();
-    // "Account disabled" is about our account, unless the code or an address says that it is a mailbox.
+    // "Account disabled" is about our account, unless the code or the recipient's address says that it is their mailbox.
     let subject = smtp.enhanced_code.as_deref().and_then(|code| code.split('.').nth(1));
-    let names_a_mailbox = matches!(subject, Some("1" | "2")) || smtp.reply.contains('@');
+    let names_a_mailbox =
+        matches!(subject, Some("1" | "2")) || smtp.reply.to_lowercase().contains(&recipient.to_lowercase());
     let is_dead = handover.judgement.verdict == Verdict::Bounced;
     let may_be_our_account = is_dead && (*stage == Some(Stage::Data) || reason == Some(Reason::MailboxClosed))
         || words.contains("account") && !is_dead && reason != Some(Reason::MailboxFull);
@@ -263,6 +264,9 @@ mod tests {
             (Stage::Data, "550 Account locked", true),
             (Stage::Rcpt, "550 5.7.1 This account has been deactivated", true),
             (Stage::Rcpt, "550 5.2.1 This account has been deactivated", false),
+            (Stage::Data, "550 5.7.1 Account disabled, contact support@relay.test", true),
+            (Stage::Rcpt, "550 5.7.1 Account <orders@shop.test> has been disabled", true),
+            (Stage::Rcpt, "550 5.7.1 Account <daily@a.test> has been disabled", false),
             (Stage::Rcpt, "550 No such user", false),
             (Stage::Mail, "552 5.3.4 Message size exceeds fixed limit", false),
             (
@@ -275,7 +279,7 @@ mod tests {
         ] {
             let reply = Reply { code: text[..3].parse().unwrap(), text: text.into() };
             assert_eq!(
-                is_own_trouble(&(Handover::answered(stage, &reply, "relay.test"), Some(stage))),
+                is_own_trouble(&(Handover::answered(stage, &reply, "relay.test"), Some(stage)), "Daily@a.test"),
                 is_own,
                 "{text}"
             );

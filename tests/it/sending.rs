@@ -167,6 +167,8 @@ async fn a_servers_word_on_a_domain_or_on_another_address_stops_nobody() {
         ("a@a.test", "550 5.1.2 <a@a.test>: Recipient address rejected: Domain not found", "rejected", "dns"),
         ("b@a.test", "550 5.1.1 <old@b.test>: User unknown", "rejected", "forward_failed"),
         ("c@a.test", "550 5.1.1 <C@A.test>: User unknown", "bounced", "no_such_mailbox"),
+        ("e@a.test", "550 5.1.1 e@a.test does not exist; message <1@shop.test> refused", "bounced", "no_such_mailbox"),
+        ("f@a.test", "550 5.1.1 User unknown. Questions to <postmaster@a.test>", "bounced", "no_such_mailbox"),
         ("d@a.test", "550 5.1.10", "bounced", "no_such_mailbox"),
     ] {
         lab.mx.at_rcpt(to, &[reply]);

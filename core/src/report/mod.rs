@@ -57,11 +57,12 @@ impl Finding {
     }
 }
 
-/// Whether a reply quotes addresses in angle brackets, and this one is not among them.
+/// Whether a reply quotes addresses in angle brackets, and this one is neither among them nor named before them.
 pub fn names_only_others(smtp: &SmtpReply, address: &Address) -> bool {
-    let quoted = smtp.reply.split('<').skip(1).filter_map(|rest| fields::address(rest.split('>').next()?));
-    let quoted: Vec<_> = quoted.filter(|text| !is_redacted(text) || is_same(text, address)).collect();
-    !quoted.is_empty() && !quoted.iter().any(|text| is_same(text, address))
+    let is_contact = |text: &str| ["postmaster@", "abuse@"].iter().any(|role| text.to_lowercase().starts_with(role));
+    let quoted = || smtp.reply.split('<').skip(1).filter_map(|rest| fields::address(rest.split('>').next()?));
+    quoted().any(|text| !is_redacted(text) && !is_contact(text))
+        && !fields::address(&smtp.reply).into_iter().chain(quoted()).any(|text| is_same(text, address))
 }
 
 fn is_same(text: &str, address: &Address) -> bool {
