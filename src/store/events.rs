@@ -20,23 +20,23 @@ const OTHER_NODES_POLL: Duration = Duration::from_millis(200);
 #[derive(Debug, Clone, Copy)]
 pub struct Cursor {
     pub after: EventId,
-    /// The reader began at the oldest event kept, and is still among those that waiting webhooks have kept past their
-    /// time. The gaps between these are no news to it.
-    is_among_remains: bool,
+    /// Events up to here were gone before the reader began, so it misses nothing by them. This is past `after` only
+    /// while it reads those that waiting webhooks have kept beyond their time.
+    forgone: EventId,
 }
 
 impl Cursor {
-    pub const START: Self = Self { after: EventId(0), is_among_remains: true };
-    const REMAINS: &str = ".kept";
+    pub const START: Self = Self { after: EventId(0), forgone: EventId(i64::MAX) };
 
     pub fn after(event: EventId) -> Self {
-        Self { after: event, is_among_remains: false }
+        Self { after: event, forgone: event }
     }
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.after, if self.is_among_remains { Self::REMAINS } else { "" })
+        let Self { after, forgone } = self;
+        if forgone > after { write!(f, "{after}.{forgone}") } else { write!(f, "{after}") }
     }
 }
 
@@ -44,8 +44,8 @@ impl FromStr for Cursor {
     type Err = InvalidId;
 
     fn from_str(text: &str) -> std::result::Result<Self, InvalidId> {
-        let id = text.strip_suffix(Self::REMAINS);
-        Ok(Self { after: id.unwrap_or(text).parse()?, is_among_remains: id.is_some() })
+        let (after, forgone) = text.split_once('.').unwrap_or((text, text));
+        Ok(Self { after: after.parse()?, forgone: forgone.parse()? })
     }
 }
 
@@ -99,14 +99,14 @@ impl Store {
         let purged =
             self.database.first(sql!("SELECT purged_through FROM projects WHERE id = ?", project), |row| row.read());
         let purged: EventId = purged.await?.unwrap_or(EventId(0));
-        if query.cursor.after < purged && !query.cursor.is_among_remains {
+        if query.cursor.forgone < purged {
             return Ok(Feed::CursorTooOld);
         }
         events.sort_unstable_by_key(|&(id, _)| id);
         let has_more = events.len() > query.limit;
         events.truncate(query.limit);
         let cursor = match events.last() {
-            Some(&(last, _)) if has_more => Cursor { after: last, is_among_remains: last < purged },
+            Some(&(last, _)) if has_more => Cursor { after: last, forgone: last.max(purged) },
             Some(&(last, _)) => Cursor::after(last.max(purged)),
             None => Cursor::after(head.max(query.cursor.after)),
         };

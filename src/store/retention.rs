@@ -69,8 +69,18 @@ impl Retention {
             let round = async {
                 is_tidy = is_tidy || self.tidy(&database).await?;
                 let mut has_more = !is_tidy;
+                // Emails follow a little behind events, so that the first look at one finds its events gone.
+                let mut events_reach = began - self.history;
                 for sweep in &mut sweeps {
-                    has_more |= sweep.step(&database).await?;
+                    let before = match sweep.kind {
+                        Kind::Emails => events_reach - self.history / 1000,
+                        Kind::Events | Kind::Bodies => began - sweep.keep,
+                    };
+                    let is_behind = sweep.step(&database, before).await?;
+                    if is_behind && matches!(sweep.kind, Kind::Events) {
+                        events_reach = id::time_of(sweep.front);
+                    }
+                    has_more |= is_behind;
                 }
                 Result::Ok(has_more)
             };
@@ -122,8 +132,8 @@ async fn forget_a_removed_endpoint(database: &Database) -> Result<bool> {
 }
 
 impl Sweep {
-    /// `true` if another step should follow at once.
-    async fn step(&mut self, database: &Database) -> Result<bool> {
+    /// Goes on among the rows made before a time. `true` if another step should follow at once.
+    async fn step(&mut self, database: &Database, before: Timestamp) -> Result<bool> {
         let mut has_more = false;
         if self.revisit.is_none() && std::mem::take(&mut self.is_revisit_due) {
             self.revisit = Some(0);
@@ -133,8 +143,7 @@ impl Sweep {
             self.revisit = passed.as_ref().filter(|passed| passed.is_full).map(|passed| passed.last);
             has_more = passed.is_some_and(|passed| passed.removed > 0);
         }
-        let of_age = id::first_at(database.clock.now() - self.keep) - 1;
-        if let Some(passed) = self.pass(database, (self.front, of_age)).await? {
+        if let Some(passed) = self.pass(database, (self.front, id::first_at(before) - 1)).await? {
             self.front = passed.last;
             has_more |= passed.is_full;
         }
@@ -202,9 +211,11 @@ async fn remove_events(tx: &mut Tx, (after, last): Span, lately: Timestamp) -> R
     Ok(removed.len() as u64)
 }
 
+/// An email outlives its events, since erasure finds them only through its recipients.
 async fn remove_emails(tx: &mut Tx, (after, last): Span, lately: Timestamp) -> Result<u64> {
     let delete = "DELETE FROM emails WHERE id > ? AND id <= ?
         AND NOT EXISTS (SELECT 1 FROM mail_queue q WHERE q.email_id = emails.id)
+        AND NOT EXISTS (SELECT 1 FROM events v WHERE v.email_id = emails.id)
         AND NOT EXISTS (SELECT 1 FROM recipients r WHERE r.email_id = emails.id AND r.changed_at >= ?)";
     let removed = tx.run(sql!(delete, after, last, lately)).await?;
     if removed > 0 {

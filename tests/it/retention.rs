@@ -56,7 +56,7 @@ async fn every_table_and_the_file_level_off_while_what_is_owed_survives() {
         let pending = "SELECT COUNT(*) FROM deliveries WHERE status = 0";
         eventually("the webhooks", async || (lab.number(pending).await == 1).then_some(())).await;
         lab.clock.advance(31 * DAY);
-        wait_for_rows(&lab, &[("emails", 2), ("events", 1), ("idempotency_keys", 0), ("endpoint_counts", 0)]).await;
+        wait_for_rows(&lab, &[("emails", 3), ("events", 1), ("idempotency_keys", 0), ("endpoint_counts", 0)]).await;
         tables.push(lab.rows().await);
         tables[cycle - 1].retain(|table, _| !["hourly_counts", "provider_counts"].contains(&table.as_str()));
         if lab.database_url.is_none() {
@@ -64,7 +64,7 @@ async fn every_table_and_the_file_level_off_while_what_is_owed_survives() {
         }
     }
     assert!(tables.iter().all(|rows| *rows == tables[0]), "{tables:#?}");
-    assert_eq!(["bodies", "recipients", "email_tags", "deliveries"].map(|table| tables[0][table]), [2, 2, 0, 1]);
+    assert_eq!(["bodies", "recipients", "email_tags", "deliveries"].map(|table| tables[0][table]), [3, 3, 0, 1]);
     assert!(pages.iter().all(|&size| size <= pages[0] * 11 / 10), "{pages:?}");
     let opens = lab.number("SELECT CAST(SUM(count) AS BIGINT) FROM hourly_counts WHERE type = 5").await;
     assert_eq!(opens, 5 * 100 * hundreds);
@@ -113,13 +113,20 @@ async fn the_feed_pages_through_events_that_waiting_webhooks_have_kept() {
     lab.clock.advance(31 * DAY);
     wait_for_rows(&lab, &[("events", 5)]).await;
 
-    let (mut query, mut sizes) = (String::new(), Vec::new());
-    for _ in 0..4 {
-        let page = node.get(&format!("/events?limit=2{query}")).await;
+    let (mut queries, mut sizes) = (vec![String::new()], Vec::new());
+    for number in 0..4 {
+        let page = node.get(&format!("/events?limit=2{}", queries[number])).await;
         sizes.push(page["data"].as_array().unwrap().len());
-        query = format!("&after={}", text(&page["cursor"]));
+        queries.push(format!("&after={}", text(&page["cursor"])));
     }
     assert_eq!(sizes, [2, 2, 1, 0]);
+    assert_eq!(node.ok("DELETE", "/recipients/delivered@simulator.test", json!({})).await["pending"], 5);
+
+    node.send("bounced@simulator.test", json!({})).await;
+    node.wait_for_events("email.bounced", 1).await;
+    lab.clock.advance(31 * DAY);
+    node.wait_for_events("email.bounced", 0).await;
+    assert_eq!(status_of(&node, &format!("/events?limit=2{}", queries[1])).await, 410);
 }
 
 #[tokio::test]

@@ -168,10 +168,12 @@ impl Api {
     pub async fn events(&self, kind: &str) -> Vec<Value> {
         let (mut found, mut cursor) = (Vec::new(), String::new());
         loop {
-            let page = self.list(&format!("/events?limit=100&type={kind}{cursor}")).await;
-            let Some(last) = page.last() else { return found };
-            cursor = format!("&after={}", text(&last["id"]));
-            found.extend(page.iter().map(|event| event["data"].clone()));
+            let page = self.get(&format!("/events?limit=100&type={kind}{cursor}")).await;
+            found.extend(page["data"].as_array().unwrap().iter().map(|event| event["data"].clone()));
+            if page["has_more"] == false {
+                return found;
+            }
+            cursor = format!("&after={}", text(&page["cursor"]));
         }
     }
 
