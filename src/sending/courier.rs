@@ -216,7 +216,8 @@ impl Courier {
         let lane = provider.clone().unwrap_or_else(|| RELAY_LANE.into());
         let has_moved = std::mem::replace(&mut job.lane, lane) != job.lane;
         // Overdue, so that it keeps its place before the mail that came after it.
-        has_moved.then(|| Ending { again_at: Some(first_due(email)), provider, ..Ending::SKIPPED })
+        let again_at = Some(first_due(email).min(self.service.clock.now()));
+        has_moved.then_some(Ending { again_at, provider, ..Ending::SKIPPED })
     }
 
     async fn hand_over(&self, job: &MailJob, parcel: Parcel<'_>) -> Handover {

@@ -133,3 +133,24 @@ async fn what_resend_has_and_we_lack_is_refused_by_name() {
         assert!(message.starts_with(named), "{message}");
     }
 }
+
+#[tokio::test]
+async fn new_work_does_not_wait_for_a_clock_that_was_set_back() {
+    let ahead = Lab::on_sqlite().await;
+    ahead.clock.advance(Duration::from_hours(1));
+    let node = ahead.node(&[]).await;
+    node.send("delivered@simulator.test", json!({})).await;
+    node.wait_for_events("email.delivered", 1).await;
+    node.stop().await;
+
+    let lab = Lab::on_sqlite().await;
+    let shop = lab.shop(&[("DATA_DIR", &ahead.settings(&[])["DATA_DIR"])]).await;
+    let hook = shop.hook(json!({})).await;
+    shop.ok("PATCH", &hook.path, json!({"status": "paused"})).await;
+    shop.post("/emails/batch", json!(vec![email("delivered@simulator.test", json!({})); 100])).await;
+    shop.post("/emails/batch", json!(vec![email("rejected@simulator.test", json!({})); 100])).await;
+    shop.send("anna@a.test", json!({})).await;
+    shop.wait_for_events("email.delivered", 102).await;
+    shop.ok("PATCH", &hook.path, json!({"status": "enabled"})).await;
+    hook.wait("email.delivered", "anna@a.test").await;
+}

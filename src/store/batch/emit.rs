@@ -1,5 +1,7 @@
 //! Writing events, each with a delivery for every endpoint that wants it.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use jiff::Timestamp;
 use synapsea_core::event::{Event, EventData, EventType};
@@ -11,6 +13,9 @@ use crate::store::Result;
 use crate::store::deliveries::DeliveryJob;
 use crate::store::events::NO_PROJECT;
 use crate::store::sql::{row, sql};
+
+/// How far the clocks of nodes may differ.
+const MOST_SKEW: Duration = Duration::from_secs(5);
 
 pub(super) struct NewEvent {
     id: EventId,
@@ -62,7 +67,7 @@ impl Batch<'_> {
 
         let mut rows = Vec::new();
         for event in events {
-            let (body, due) = (Bytes::from(event.body), event.id.created_at());
+            let (body, due) = (Bytes::from(event.body), self.due(event.id));
             for endpoint in event.endpoints {
                 let id = DeliveryId { event: event.id, endpoint };
                 let owner = self
@@ -96,6 +101,12 @@ impl Batch<'_> {
         insert.await.map(drop)
     }
 
+    /// An id's time never goes back, so it keeps deliveries in order whichever node's clock is behind. But once a clock
+    /// has been set back, it lies in the future, and they must not wait for that.
+    fn due(&self, event: EventId) -> Timestamp {
+        Some(event.created_at()).filter(|&time| time < self.now + MOST_SKEW).unwrap_or(self.now)
+    }
+
     /// Only one node at a time works for an endpoint, which keeps its events in order and its limits whole. So new
     /// rows are left unleased where another node holds some, or has left some that are due.
     async fn yield_to_other_nodes(&mut self, mut endpoints: Vec<EndpointId>) -> Result<()> {
@@ -114,7 +125,7 @@ impl Batch<'_> {
             |row| Ok((row.read()?, row.optional::<bool>()?.is_some(), row.optional::<Timestamp>()?)),
         );
         for (endpoint, is_taken, due) in lanes.await? {
-            if is_taken || due.is_some_and(|due| due <= self.last_event.created_at()) {
+            if is_taken || due.is_some_and(|due| due <= self.due(self.last_event)) {
                 self.deliveries.room.insert((endpoint, Class::Urgent), 0);
             }
         }
