@@ -29,6 +29,8 @@ pub struct Lane<J> {
     pub claiming: [bool; 2],
     /// No claim is made before this: the last one failed, or another node has the lane.
     pub claim_after: Timestamp,
+    /// The earliest alarm that is set for it.
+    pub alarm: Option<Timestamp>,
     not_before: Timestamp,
     /// How far the latest start put `not_before` off.
     turn: Duration,
@@ -49,6 +51,7 @@ impl<J: Job> Lane<J> {
             due: [None; 2],
             claiming: [false; 2],
             claim_after: Timestamp::MIN,
+            alarm: None,
             not_before: Timestamp::MIN,
             turn: Duration::ZERO,
             backoff: Duration::ZERO,

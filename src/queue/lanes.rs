@@ -1,6 +1,6 @@
 //! All lanes of one queue, and the decision of what starts and what is claimed next. No I/O and no clock.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,8 +19,9 @@ pub struct Lanes<J: Job> {
     lanes: HashMap<J::Lane, Lane<J>>,
     /// The lanes where something may have become possible since the last plan.
     changed: HashSet<J::Lane>,
-    /// When time alone next makes something possible.
-    alarm: Option<Timestamp>,
+    /// When time alone may make something possible, and in which lanes. Each wakes only its own: there may be a lane
+    /// for every domain that is being retried.
+    alarms: BTreeMap<Timestamp, HashSet<J::Lane>>,
     running: usize,
     /// Jobs in memory that have not started, and those being claimed.
     held: usize,
@@ -53,7 +54,7 @@ fn window<J: Job>(tuning: &Tuning, lane: &Lane<J>, held: usize, now: Timestamp) 
 
 impl<J: Job> Lanes<J> {
     pub fn new(tuning: Tuning) -> Self {
-        Self { tuning, lanes: HashMap::new(), changed: HashSet::new(), alarm: None, running: 0, held: 0 }
+        Self { tuning, lanes: HashMap::new(), changed: HashSet::new(), alarms: BTreeMap::new(), running: 0, held: 0 }
     }
 
     fn touch(&mut self, name: &J::Lane) -> &mut Lane<J> {
@@ -114,20 +115,22 @@ impl<J: Job> Lanes<J> {
     }
 
     pub fn plan(&mut self, now: Timestamp, limits_of: impl Fn(&J::Lane) -> Limits) -> Plan<J> {
-        if self.alarm.take_if(|alarm| *alarm <= now).is_some() {
-            self.touch_all();
+        while let Some(alarm) = self.alarms.first_entry().filter(|alarm| *alarm.key() <= now) {
+            self.changed.extend(alarm.remove());
         }
-        let mut plan = Plan { starts: Vec::new(), claims: Vec::new(), alarm: self.alarm };
+        let mut plan = Plan { starts: Vec::new(), claims: Vec::new(), alarm: None };
         for name in std::mem::take(&mut self.changed) {
             self.plan_lane(&name, now, &limits_of(&name), &mut plan);
         }
-        self.alarm = plan.alarm;
-        plan
+        Plan { alarm: self.alarms.keys().next().copied(), ..plan }
     }
 
     fn plan_lane(&mut self, name: &J::Lane, now: Timestamp, limits: &Limits, plan: &mut Plan<J>) {
         let Some(lane) = self.lanes.get_mut(name) else { return };
-        let mut wake_at = |time: Timestamp| plan.alarm = Some(plan.alarm.map_or(time, |alarm| alarm.min(time)));
+        // It has rung. This is forgotten now, since the clock may be set back.
+        lane.alarm.take_if(|time| *time <= now);
+        let mut alarm = None;
+        let mut wake_at = |time: Timestamp| alarm = Some(time.min(alarm.unwrap_or(time)));
 
         while let Some(time) = lane.next_start(limits) {
             if time > now {
@@ -160,10 +163,15 @@ impl<J: Job> Lanes<J> {
         }
 
         match lane.is_idle(now) {
-            true if lane.done_lately(now) < 0.5 => drop(self.lanes.remove(name)),
+            true if lane.done_lately(now) < 0.5 => return drop(self.lanes.remove(name)),
             // A brisk lane is often empty for a moment, and keeps what it has earned.
             true => wake_at(now + LATELY),
             false => {}
+        }
+        // An earlier alarm that has yet to ring will do.
+        if let Some(time) = alarm.filter(|&time| lane.alarm.is_none_or(|set| time < set)) {
+            lane.alarm = Some(time);
+            self.alarms.entry(time).or_default().insert(name.clone());
         }
     }
 }
@@ -227,6 +235,15 @@ mod tests {
         assert!(lanes.held < 1024 + 60 * MIN_WINDOW && lanes.room(&99, Class::Urgent, NOW) > 0);
         lanes.hold(note(99, 7));
         assert_eq!(started(&mut lanes, 0, Limits::NONE), [7]);
+    }
+
+    #[test]
+    fn an_alarm_wakes_only_its_own_lane() {
+        let (mut lanes, at) = (Lanes::<Note>::new(TUNING), |second: u32| NOW + Duration::from_secs(second.into()));
+        (1..100).for_each(|lane| lanes.note_due(&lane, Class::Urgent, at(lane)));
+        assert_eq!(lanes.plan(NOW, |_| Limits::NONE).alarm, Some(at(1)));
+        let plan = lanes.plan(at(1), |&lane| if lane == 1 { Limits::NONE } else { panic!("lane {lane} was woken") });
+        assert_eq!((plan.claims.len(), plan.alarm), (1, Some(at(2))));
     }
 
     #[test]
