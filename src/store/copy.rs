@@ -4,6 +4,7 @@
 //! table needs nothing here.
 
 use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -73,6 +74,7 @@ pub struct Backup {
 impl Backup {
     pub fn put_in_place(self) -> anyhow::Result<()> {
         let draft = self.draft.path().join(DATABASE_FILE);
+        std::fs::set_permissions(&draft, PermissionsExt::from_mode(0o600))?;
         File::open(&draft)?.sync_all()?;
         std::fs::rename(draft, self.folder.join(DATABASE_FILE))?;
         Ok(File::open(&self.folder)?.sync_all()?)

@@ -4,6 +4,7 @@
 //! no races between a check and its write, and ids given out inside a transaction are in commit order. Throughput
 //! comes from the size of the batches, not from their number.
 
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -98,6 +99,12 @@ impl Database {
             Location::Folder(folder) => Some(std::fs::File::open(folder).and_then(|file| file.lock().map(|()| file))?),
             Location::Postgres(_) => None,
         };
+        // The folder may be an old one that everybody can read. SQLite gives its log the mode of this file.
+        if let Location::Folder(folder) = location
+            && !folder.join(DATABASE_FILE).try_exists()?
+        {
+            std::fs::File::options().write(true).create_new(true).mode(0o600).open(folder.join(DATABASE_FILE))?;
+        }
         let database = Self::connect(backend, url, clock).await?;
         database.migrate().await?;
         Ok(database)
@@ -180,7 +187,6 @@ impl Database {
 }
 
 pub(super) fn make_folder(folder: &Path) -> anyhow::Result<()> {
-    use std::os::unix::fs::DirBuilderExt;
     let problem = || format!("cannot write to the data directory {}", folder.display());
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(problem)?;
     rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).with_context(problem)

@@ -1,5 +1,6 @@
 //! Backups, the move to PostgreSQL, and the databases that a node refuses.
 
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use serde_json::json;
@@ -62,6 +63,7 @@ async fn a_backup_made_under_load_is_whole_and_carries_the_work_on() {
         () = load => panic!("the backup did not end"),
     };
     assert!(is_done, "{output}");
+    assert_eq!(std::fs::metadata(format!("{folder}/synapsea.db")).unwrap().mode() & 0o777, 0o600);
     shop.stop().await;
     let rows = copy.rows().await;
     assert_eq!((rows["bodies"], rows["recipients"]), (rows["emails"], rows["emails"] + 1));
