@@ -1,5 +1,7 @@
 //! `synapsea keys`. It writes to the database directly, so it works whether or not a server is running.
 
+use std::io::IsTerminal;
+
 use crate::clock::Clock;
 use crate::config::Storage;
 use crate::store::Database;
@@ -25,6 +27,14 @@ pub enum Command {
 
 pub async fn run(Command::Create { project, name, send_only, storage }: Command) -> anyhow::Result<()> {
     let database = Database::open(&storage.location(), Clock::default()).await?;
+    // A key that opens nothing is the usual end of a wrong data directory or a renamed project.
+    let known: Vec<String> = database.projects().await?.into_iter().map(|project| project.name).collect();
+    if !known.contains(&project) && std::io::stderr().is_terminal() {
+        let place =
+            if storage.database_url.is_some() { "PostgreSQL".into() } else { storage.folder().display().to_string() };
+        let others = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        eprintln!("Making the new project {project:?} in {place}. Projects there so far: {others}");
+    }
     let (key, permission) = (generate_key(), if send_only { Permission::SendOnly } else { Permission::Full });
     database.add_key(database.ensure_project(&project).await?.id, &name, permission, &key).await?;
     database.close().await;

@@ -1,6 +1,6 @@
 //! `synapsea reset-password`. It writes to the database directly, so it works whether or not a server is running.
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use synapsea_core::address::Address;
 
 use crate::clock::Clock;
@@ -18,7 +18,8 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { email, storage }: Arguments) -> anyhow::Result<()> {
-    let database = Database::open(&storage.location(), Clock::default()).await?;
+    let database = Database::open_existing(&storage.location(), Clock::default()).await?;
+    let database = database.context("there is no database here; give the server's --data-dir or --database-url")?;
     let Some(member) = database.member_named(&email.key()).await? else {
         let members: Vec<String> = database.members().await?.into_iter().map(|member| member.email).collect();
         if members.is_empty() {

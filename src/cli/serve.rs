@@ -10,7 +10,7 @@ use crate::app::{Addresses, App, local_url};
 use crate::clock::Clock;
 use crate::config::{Config, LogFormat};
 use crate::dashboard::{self, Entrance};
-use crate::store::projects::{DEFAULT_PROJECT, Permission};
+use crate::store::projects::Permission;
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
     super::logs::start(&config)?;
@@ -71,7 +71,7 @@ async fn dev_welcome(app: &App) -> anyhow::Result<String> {
         "syn_{}",
         data_encoding::BASE32_DNSSEC.encode(&store.keyring.secret_key.derive("development key")[..20])
     );
-    let project = store.database.ensure_project(DEFAULT_PROJECT).await?;
+    let project = store.database.first_project().await?;
     store.database.add_key(project.id, "development", Permission::Full, &key).await?;
     let url = local_url(app.addresses.http);
     Ok(format!(

@@ -40,7 +40,7 @@ impl Search {
         let mut filter = EntryFilter { origin: self.origin, ..EntryFilter::default() };
         match filled(&self.text) {
             Some(text) if text.starts_with('@') => filter.domain = Some(domain("search", text)?),
-            Some(text) => filter.prefix = Some(Address::parse(text).map_or(text.to_lowercase(), |whole| whole.key())),
+            Some(text) => filter.prefix = Some(key_prefix(text)),
             None => {}
         }
         if let Some(text) = filled(&self.domain) {
@@ -51,6 +51,15 @@ impl Search {
 
     fn within(&self, paging: Paging) -> Paging {
         Paging { since: self.since, until: self.until, ..paging }
+    }
+}
+
+/// Keys hold their domain in punycode, where the start of a name does not give the start of its code.
+fn key_prefix(text: &str) -> String {
+    match (Address::parse(text), text.rsplit_once('@')) {
+        (Ok(whole), _) => whole.key(),
+        (_, Some((local, domain))) if !domain.is_ascii() => format!("{}@", local.to_lowercase()),
+        _ => text.to_lowercase(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The figures of a project's overview. None of them takes longer as the history or the queue grows.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,6 +9,7 @@ use synapsea_core::progress::Status;
 
 use super::counts::{Count, DAY_MS, day_of};
 use super::sql::{Sql, row, sql};
+use super::suppressions::SIMULATOR_DOMAIN;
 use super::{Result, Store};
 
 /// Waiting mail is counted up to here.
@@ -36,7 +38,7 @@ impl Store {
         self.counts(sql!(query, since, step.as_millis() as i64, project, since)).await
     }
 
-    /// The totals of the largest providers, from the start of the UTC day of `since`. `events` is about how many
+    /// The totals of the largest providers and the simulator, from the start of the UTC day of `since`. `events` is about how many
     /// events that time has had; it lets the long tail of small providers be passed over unsorted.
     pub async fn largest_providers(
         &self,
@@ -49,8 +51,10 @@ impl Store {
         let floor = events / NEGLIGIBLE_SHARE / days.len().max(1) as i64;
         let largest = "SELECT provider FROM provider_counts WHERE project_id = ? AND day >= ? AND count > ?
             GROUP BY provider ORDER BY SUM(count) DESC, provider LIMIT ?";
-        let largest: Vec<String> =
-            self.database.all(sql!(largest, project, day_of(since), floor, limit), |row| row.read()).await?;
+        let mut largest: BTreeSet<String> = BTreeSet::from_iter(
+            self.database.all(sql!(largest, project, day_of(since), floor, limit), |row| row.read()).await?,
+        );
+        largest.insert(SIMULATOR_DOMAIN.to_owned());
         let pairs: Vec<_> = days.iter().flat_map(|&day| largest.iter().map(move |name| (day, name))).collect();
         if pairs.is_empty() {
             return Ok(Vec::new());
@@ -62,8 +66,7 @@ impl Store {
     }
 
     pub async fn waiting(&self, project: ProjectId, status: Status) -> Result<Waiting> {
-        let query =
-            "SELECT COUNT(*) FROM (SELECT 1 FROM recipients WHERE project_id = ? AND status = ? LIMIT ?) AS few";
+        let query = "SELECT COUNT(*) FROM (SELECT DISTINCT email_id FROM recipients WHERE project_id = ? AND status = ? LIMIT ?) AS few";
         let count = self.database.first(sql!(query, project, status, MOST_COUNTED), |row| row.read()).await?;
         Ok(Waiting { status, count: count.unwrap_or_default() })
     }

@@ -76,6 +76,14 @@ impl Database {
         found.ok_or_else(|| Error::unreadable("a new project"))
     }
 
+    /// The oldest project, whatever it has been renamed to; made now if there is none.
+    pub async fn first_project(&self) -> Result<Project> {
+        match self.projects().await?.into_iter().next() {
+            Some(project) => Ok(project),
+            None => self.ensure_project(DEFAULT_PROJECT).await,
+        }
+    }
+
     pub async fn project(&self, id: ProjectId) -> Result<Option<Project>> {
         self.first(sql!(PROJECTS, id).then("WHERE id = ?"), project).await
     }

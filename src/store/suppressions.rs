@@ -197,7 +197,8 @@ pub(super) async fn insert(database: &Database, tx: &mut Tx, entries: &[NewEntry
             origin = excluded.origin, expires_at = excluded.expires_at, email_id = COALESCE(excluded.email_id, s.email_id),
             reason = CASE WHEN excluded.email_id IS NULL THEN COALESCE(excluded.reason, s.reason) ELSE excluded.reason END,
             reply = CASE WHEN excluded.email_id IS NULL THEN COALESCE(excluded.reply, s.reply) ELSE excluded.reply END
-        WHERE s.expires_at IS NOT NULL OR (s.origin = 'bounce' AND excluded.origin <> 'bounce' AND excluded.expires_at IS NULL)
+        WHERE (s.expires_at IS NOT NULL AND COALESCE(excluded.expires_at > s.expires_at, TRUE))
+            OR (s.origin = 'bounce' AND excluded.origin <> 'bounce' AND excluded.expires_at IS NULL)
         RETURNING id";
     let bind = |(id, entry, key): &(i64, &NewEntry, String), values: &mut Values| {
         row!(values; *id, entry.project, key, &entry.scope, entry.address.as_str(), entry.address.domain().as_str());

@@ -119,6 +119,7 @@ async fn a_providers_bad_day_is_found_and_undone_by_domain_and_time() {
     add("anna@пример.рф,bounce\nangry@пример.рф,complaint\nAnna@b.test,bounce").await;
 
     assert_eq!(found(&node, "?search=ANN").await, ["Anna@b.test", "anna@пример.рф"]);
+    assert!(found(&node, "?search=anna@%D0%BF%D1%80").await.contains(&"anna@пример.рф".to_owned()));
     assert_eq!(found(&node, "?search=@B.test").await, ["Anna@b.test"]);
     assert_eq!(found(&node, "?search=%25").await, [""; 0]);
     assert_eq!(found(&node, "?origin=complaint").await, ["angry@пример.рф"]);

@@ -8,7 +8,7 @@ use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::render;
 use crate::dashboard::visitor::Visitor;
 use crate::store::members::{Invitation, Joiner};
-use crate::store::projects::{DEFAULT_PROJECT, Project};
+use crate::store::projects::Project;
 
 const GONE: Problem = Problem::new(StatusCode::GONE, "problem-link-gone");
 
@@ -42,9 +42,7 @@ pub async fn submit(visitor: Visitor) -> Result {
         password_hash = visitor.new_password().await?;
         Joiner::New { email: &email, password_hash: &password_hash }
     };
-    if database.projects().await?.is_empty() {
-        database.ensure_project(DEFAULT_PROJECT).await?;
-    }
+    database.first_project().await?;
     let member = database.accept_invitation(&invitation, joiner).await?.ok_or(GONE)?;
     visitor.enter(member, &invitation.project.map_or(ROOT.to_owned(), |project| format!("{ROOT}/{project}"))).await
 }

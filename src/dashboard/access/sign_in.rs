@@ -11,7 +11,6 @@ use crate::dashboard::ROOT;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::render;
 use crate::dashboard::visitor::{SESSION_COOKIE, Visitor};
-use crate::store::projects::DEFAULT_PROJECT;
 
 const DEVELOPER: &str = "dev@synapsea.test";
 
@@ -47,9 +46,7 @@ pub async fn as_developer(visitor: Visitor) -> Result {
     if !visitor.is_dev() || verify_slices_are_equal(given.as_bytes(), right.as_bytes()).is_err() {
         return Err(Problem::NOT_FOUND);
     }
-    if visitor.database().projects().await?.is_empty() {
-        visitor.database().ensure_project(DEFAULT_PROJECT).await?;
-    }
+    visitor.database().first_project().await?;
     let developer = visitor.database().ensure_owner(DEVELOPER).await?.ok_or(Problem::NOT_FOUND)?;
     visitor.enter(developer.id, ROOT).await
 }

@@ -70,6 +70,12 @@ impl OverviewPage<'_> {
         self.endpoints.iter().map(|listed| listed.health.backlog).sum()
     }
 
+    /// Simulated bounces and complaints cost no reputation.
+    fn real_totals(&self) -> Totals {
+        let simulator = self.providers.iter().find(|one| one.name == SIMULATOR_DOMAIN);
+        simulator.map_or(self.totals, |simulator| self.totals.without(simulator.totals))
+    }
+
     fn relay_is_silent(&self) -> bool {
         let config = &self.ui.service.config;
         let real = || self.providers.iter().filter(|one| one.name != SIMULATOR_DOMAIN).map(|one| one.totals);

@@ -40,6 +40,19 @@ impl Totals {
         }
     }
 
+    /// `part` may cover some hours more than the whole.
+    pub fn without(self, part: Self) -> Self {
+        let rest = |count: fn(&Self) -> i64| (count(&self) - count(&part)).max(0);
+        Self {
+            sent: rest(|totals| totals.sent),
+            delivered: rest(|totals| totals.delivered),
+            bounced: rest(|totals| totals.bounced),
+            rejected: rest(|totals| totals.rejected),
+            complained: rest(|totals| totals.complained),
+            failed: rest(|totals| totals.failed),
+        }
+    }
+
     /// What rates are a share of. Mail that is refused before it is sent has an outcome too, and mail through a
     /// relay may have none.
     pub fn tried(&self) -> i64 {

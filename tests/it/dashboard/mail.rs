@@ -14,21 +14,28 @@ const LETTER: &str = r#"<meta http-equiv="refresh" content="0; url=https://a.tes
 #[tokio::test]
 async fn the_overview_counts_by_period_and_provider_and_warns_of_bounces() {
     let lab = Lab::start().await;
-    let node = lab.node(&[]).await;
+    let node = lab.shop(&[]).await;
     let owner = Person::owner(&node).await;
+    let send = async |name: &str, count, domain: &str| {
+        node.send(Vec::from_iter((0..count).map(|number| format!("{name}+{number}@{domain}"))), json!({})).await;
+    };
     for (name, count) in [("delivered", 50), ("opened", 44), ("bounced", 6)] {
-        node.send(Vec::from_iter((0..count).map(|number| format!("{name}+{number}@simulator.test"))), json!({})).await;
+        send(name, count, "simulator.test").await;
     }
-    owner.wait_for("", "Delivered <b>94</b>").await;
-    let page = owner.wait_for("", "6.0% of your mail bounces").await;
-    assert!(page.contains("People <b>44</b>") && page.contains("No such mailbox <b>6</b>"));
+    for figure in ["Delivered <b>94</b>", "People <b>44</b>", "No such mailbox <b>6</b>"] {
+        assert!(!owner.wait_for("", figure).await.contains("of your mail bounces"));
+    }
+    for (name, count, domain) in [("anna", 50, "a.test"), ("bob", 46, "a.test"), ("eve", 4, "nowhere.test")] {
+        send(name, count, domain).await;
+    }
+    owner.wait_for("", "4.0% of your mail bounces").await;
 
     lab.clock.advance(Duration::from_hours(48));
     let later = (lab.clock.now() + Duration::from_hours(1)).to_string();
-    node.send("delivered@simulator.test", json!({"scheduled_at": later})).await;
-    assert!(owner.page("?period=month").await.contains("Delivered <b>94</b>"));
+    node.send(vec!["anna@a.test", "bob@a.test"], json!({"scheduled_at": later})).await;
+    assert!(owner.page("?period=month").await.contains("Delivered <b>190</b>"));
     let page = owner.page("?period=day").await;
-    assert!(!page.contains("Delivered <b>94</b>") && !page.contains("of your mail bounces"));
+    assert!(!page.contains("Delivered <b>190</b>") && !page.contains("of your mail bounces"));
     assert_eq!(between(between(&page, "status=scheduled", "</a>"), "<strong>", "<"), "1");
 }
 
