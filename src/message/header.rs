@@ -241,10 +241,7 @@ fn for_parsing(value: &str) -> String {
         next if index > 0 && next.starts_with("=?") => next,
         _ => piece,
     });
-    pieces
-        .chain(["
-"])
-        .collect()
+    pieces.chain(["\n"]).collect()
 }
 
 pub fn without_controls(text: &str) -> String {

@@ -38,8 +38,8 @@ impl Store {
         self.counts(sql!(query, since, step.as_millis() as i64, project, since)).await
     }
 
-    /// The totals of the largest providers and the simulator, from the start of the UTC day of `since`. `events` is about how many
-    /// events that time has had; it lets the long tail of small providers be passed over unsorted.
+    /// The totals of the largest providers and the simulator, from the start of the UTC day of `since`. `events` is
+    /// about how many events that time has had; it lets the long tail of small providers be passed over unsorted.
     pub async fn largest_providers(
         &self,
         project: ProjectId,
