@@ -2,15 +2,12 @@
 
 use std::fs::File;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use parking_lot::Mutex;
+use anyhow::{Context, bail, ensure};
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
@@ -20,17 +17,18 @@ use crate::inbound::submission::Submission;
 use crate::keyring::{KEY_FILE, Keyring, SecretKey};
 use crate::metrics::Metrics;
 use crate::net::{http_server, tls};
+use crate::parts::Parts;
 use crate::queue::Queue;
 use crate::service::{Network, Service, machine_name};
 use crate::smtp::server::Server;
 use crate::store::retention::Retention;
-use crate::store::{Backend, Database, Store};
+use crate::store::{Backend, Database, Folder, Store};
 use crate::throttle::Throttle;
 use crate::{api, dashboard, sending, tracking, webhooks};
 
-/// Together these stay under the 20 s that a shutdown may take. The first outlasts a webhook's timeout.
+/// From the start of a shutdown, which may take 20 s. The first outlasts a webhook's timeout.
 const FINISH_WORK: Duration = Duration::from_millis(15_500);
-const FINISH_WRITING: Duration = Duration::from_secs(3);
+const FINISH_WRITING: Duration = Duration::from_millis(18_500);
 
 /// Where the listeners are, with the ports that the system chose.
 #[derive(Debug, Clone, Copy)]
@@ -46,8 +44,9 @@ pub struct Addresses {
 pub struct App {
     pub service: Arc<Service>,
     pub addresses: Addresses,
-    parts: Parts,
-    writer: JoinHandle<()>,
+    pub parts: Parts,
+    /// The writer and the lease, which outlast the other parts.
+    storage: Parts,
     /// Cancelled when nothing more will be written.
     work_is_over: CancellationToken,
     _only_server: Option<File>,
@@ -60,7 +59,7 @@ impl App {
         let tls = certificate.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
         let network = Network::new(&config)?;
         let database = Database::open(&config.storage.location(), clock.clone()).await?;
-        let only_server = (database.backend == Backend::Sqlite).then(|| lock(&config.storage.folder())).transpose()?;
+        let only_server = database.folder.as_ref().map(Folder::lock_for_serving).transpose()?;
         let secret_key = secret_key(&config.storage, &database).await?;
 
         let http = listen(config.http_listen, "HTTP_LISTEN")?;
@@ -87,10 +86,10 @@ impl App {
         let place = format!("{} {}", machine_name(), addresses.http);
         let (store, writer) = Store::open(database, Keyring::new(secret_key)?, place, mail, deliveries).await?;
         let (stop, work_is_over) = (CancellationToken::new(), CancellationToken::new());
+        let mut storage = Parts::default();
         // Everything waits for the writer, so it has a thread to itself and never queues behind a signature.
-        let (runtime, writing) = (tokio::runtime::Handle::current(), writer.run(work_is_over.clone()));
-        let writer = tokio::task::spawn_blocking(move || runtime.block_on(writing));
-        tokio::spawn(store.clone().keep_up(work_is_over.clone()));
+        storage.start_on_a_thread("the database's writes", writer.run(work_is_over.clone()));
+        storage.start("the lease", store.clone().keep_up(work_is_over.clone()));
         let (metrics, key_rates) = (Metrics::default(), config.api_rate_limit.map(Throttle::new));
         let service = Arc::new(Service {
             config,
@@ -102,11 +101,19 @@ impl App {
             stopping: stop.clone(),
         });
 
-        let parts = Parts::default();
-        parts.start("mail", store.mail.clone().run(sending::Courier::new(service.clone()).await, stop.clone()));
+        let mut parts = Parts::default();
+        let rates = Arc::new(sending::Rates::new(&service.config.provider_limits));
+        let (shared, knows_all) = (service.clone(), rates.look_up(&service).await);
+        parts
+            .start("mail", store.mail.clone().run(sending::Courier::new(service.clone(), rates.clone()), stop.clone()));
+        parts.start_chore("provider limits", &stop, async move { rates.keep_looking_up(&shared, knows_all).await });
         parts.start("webhooks", store.deliveries.clone().run(webhooks::Poster::new(service.clone()), stop.clone()));
         parts.start_chore("alerts", &stop, webhooks::alerts::keep_watching(service.clone()));
         parts.start_chore("domain checks", &stop, sending::domains::keep_checking(service.clone()));
+        let shared = service.clone();
+        parts.start_chore("due times", &stop, async move {
+            shared.store.keep_due_times_in_reach(&shared.config.mail_retries, &shared.config.webhook_retries).await;
+        });
         let retention = Retention { history: service.config.retention, bodies: service.config.body_retention };
         parts.start_chore("retention", &stop, retention.enforce(store.database.clone()));
 
@@ -132,25 +139,41 @@ impl App {
         }
         parts.start("HTTP requests", http_server::serve(http, site, None, stop.clone()));
         parts.start("opens and clicks", visits);
-        Ok(Self { service, addresses, parts, writer, work_is_over, _only_server: only_server })
+        parts.start_chore("held clicks", &stop, tracking::keep_releasing_clicks(service.clone()));
+        Ok(Self { service, addresses, parts, storage, work_is_over, _only_server: only_server })
+    }
+
+    /// Serves until `signal`, or until a part has ended. A node without one of them would look well and not be.
+    pub async fn serve_until(&mut self, signal: impl Future<Output = ()>) -> anyhow::Result<()> {
+        tokio::select! {
+            () = signal => Ok(()),
+            failure = self.parts.failure() => Err(failure),
+            failure = self.storage.failure() => Err(failure),
+        }
     }
 
     /// Finishes what is in flight. What takes too long stays in the queue for the next start.
-    pub async fn stop(mut self) {
+    pub async fn stop(mut self) -> anyhow::Result<()> {
+        let began = Instant::now();
         self.service.stopping.cancel();
-        self.parts.finish().await;
+        self.parts.finish(began + FINISH_WORK).await;
         self.work_is_over.cancel();
+        ensure!(
+            self.storage.finish(began + FINISH_WRITING).await,
+            "the database did not take the last results, so their mail and webhooks will be sent again"
+        );
         let store = &self.service.store;
         let close = async {
-            let _ = (&mut self.writer).await;
             if let Err(error) = store.leave().await {
                 tracing::warn!(%error, "could not free this node's work; it will be taken over");
             }
             store.database.close().await;
+            if let Some(folder) = &store.database.folder {
+                folder.remove_stamp();
+            }
         };
-        if timeout(FINISH_WRITING, close).await.is_err() {
-            tracing::warn!("the database did not take the last results; their work will be done again");
-        }
+        let _ = timeout_at(began + FINISH_WRITING, close).await;
+        Ok(())
     }
 }
 
@@ -159,41 +182,6 @@ impl Drop for App {
     fn drop(&mut self) {
         self.service.stopping.cancel();
         self.work_is_over.cancel();
-    }
-}
-
-/// The tasks of a node, by name, so that a slow shutdown can say what it waits for.
-#[derive(Default)]
-struct Parts(Mutex<Vec<(&'static str, JoinHandle<()>)>>);
-
-impl Parts {
-    fn start(&self, name: &'static str, part: impl Future<Output = ()> + Send + 'static) {
-        self.0.lock().push((name, tokio::spawn(part)));
-    }
-
-    /// A chore may be cut off at any point.
-    fn start_chore(
-        &self,
-        name: &'static str,
-        stop: &CancellationToken,
-        chore: impl Future<Output = ()> + Send + 'static,
-    ) {
-        let chore = stop.clone().run_until_cancelled_owned(chore);
-        self.start(name, async { chore.await.unwrap_or_default() });
-    }
-
-    async fn finish(&self) {
-        let deadline = tokio::time::Instant::now() + FINISH_WORK;
-        let parts = std::mem::take(&mut *self.0.lock());
-        for (name, mut part) in parts {
-            if timeout(Duration::from_millis(100), &mut part).await.is_ok() {
-                continue;
-            }
-            tracing::info!("waiting for {name} in flight");
-            if tokio::time::timeout_at(deadline, &mut part).await.is_err() {
-                tracing::warn!("gave up waiting for {name}");
-            }
-        }
     }
 }
 
@@ -216,16 +204,6 @@ pub fn local_url(address: SocketAddr) -> String {
     match address.ip().is_unspecified() {
         true => format!("http://localhost:{}", address.port()),
         false => format!("http://{address}"),
-    }
-}
-
-/// On SQLite a node takes all leased work back at its start, so there must be no other.
-pub fn lock(folder: &Path) -> anyhow::Result<File> {
-    let file =
-        File::create(folder.join("serve.lock")).with_context(|| format!("cannot write to {}", folder.display()))?;
-    match file.try_lock() {
-        Err(std::fs::TryLockError::WouldBlock) => bail!("another `synapsea serve` is using {}", folder.display()),
-        locked => Ok(locked.map(|()| file)?),
     }
 }
 

@@ -1,33 +1,80 @@
-//! The time that schedules go by. It is the system's, and can be moved forward so that nobody sleeps through one.
+//! The time that schedules go by. It is the system's, and can be moved so that nobody sleeps through one.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
+
+/// How far the clocks of nodes may differ.
+pub const MOST_SKEW: Duration = Duration::from_secs(5);
+/// How often the time of day is held against the steady time, and the least step that counts.
+const STEP: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Default)]
 pub struct Clock {
-    ahead: watch::Sender<Duration>,
+    moved: watch::Sender<Moved>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Moved {
+    ahead: Duration,
+    back: Duration,
 }
 
 impl Clock {
+    /// The time of day, for what is stored or shown. It can be set back.
     pub fn now(&self) -> Timestamp {
-        Timestamp::now() + *self.ahead.borrow()
+        let Moved { ahead, back } = *self.moved.borrow();
+        Timestamp::now() + ahead - back
     }
 
+    /// The steady time, for waits that live in memory.
+    pub fn instant(&self) -> Instant {
+        Instant::now() + self.moved.borrow().ahead
+    }
+
+    /// Lets this much time pass at once.
     pub fn advance(&self, by: Duration) {
-        self.ahead.send_modify(|ahead| *ahead += by);
+        self.moved.send_modify(|moved| moved.ahead += by);
+    }
+
+    /// Changes the time of day alone, as an operator does.
+    pub fn set_back(&self, by: Duration) {
+        self.moved.send_modify(|moved| moved.back += by);
     }
 
     pub async fn sleep_until(&self, deadline: Timestamp) {
-        let mut moved = self.ahead.subscribe();
-        while let Ok(left) = Duration::try_from(deadline.duration_since(self.now())) {
-            // The system's clock can be stepped too, so a long sleep looks at it now and then.
+        // The system's clock can be stepped too, so a long sleep looks at it now and then.
+        self.sleep_while(|| Duration::try_from(deadline.duration_since(self.now())).ok()).await;
+    }
+
+    pub async fn sleep(&self, duration: Duration) {
+        let deadline = self.instant() + duration;
+        self.sleep_while(|| deadline.checked_duration_since(self.instant())).await;
+    }
+
+    async fn sleep_while(&self, time_left: impl Fn() -> Option<Duration>) {
+        let mut moved = self.moved.subscribe();
+        while let Some(left) = time_left() {
             let _ = tokio::time::timeout(left.min(Duration::from_mins(1)), moved.changed()).await;
         }
     }
 
-    pub async fn sleep(&self, duration: Duration) {
-        self.sleep_until(self.now() + duration).await;
+    /// A reading of both times, against which [`Self::until_set_back`] holds the later ones.
+    pub fn reading(&self) -> (Timestamp, Instant) {
+        (self.now(), self.instant())
+    }
+
+    /// Returns once the time of day has gone back since `reading`.
+    pub async fn until_set_back(&self, mut reading: (Timestamp, Instant)) {
+        loop {
+            self.sleep(STEP).await;
+            let (now, instant) = self.reading();
+            let expected = reading.0 + (instant - reading.1);
+            if expected.duration_since(now) > SignedDuration::from_secs(STEP.as_secs() as i64) {
+                return;
+            }
+            reading = (now, instant);
+        }
     }
 }

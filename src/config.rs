@@ -10,7 +10,7 @@ use synapsea_core::address::DomainName;
 use synapsea_core::schedule::{Rate, Schedule, parse_duration};
 
 use crate::keyring::SecretKey;
-use crate::store::{Location, Mode};
+use crate::store::{Folder, Location, Mode};
 use crate::transport::Relay;
 
 /// Where an installation keeps its data. Every command that opens the database takes these.
@@ -29,6 +29,9 @@ pub struct Storage {
     /// 64 hex digits that encrypt stored secrets and sign tokens; generated for SQLite, required with PostgreSQL
     #[arg(long, env = "SYNAPSEA_SECRET_KEY", value_name = "HEX", hide_env_values = true)]
     pub secret_key: Option<SecretKey>,
+    /// A PEM file of further roots to trust, for PostgreSQL and every other server
+    #[arg(long, env = "SYNAPSEA_EXTRA_CA", value_name = "FILE")]
+    pub extra_ca: Option<PathBuf>,
 }
 
 impl Storage {
@@ -36,12 +39,16 @@ impl Storage {
         if self.dev { Mode::Dev } else { Mode::Live }
     }
 
-    pub fn folder(&self) -> PathBuf {
-        self.data_dir.clone().unwrap_or_else(|| if self.dev { "synapsea-dev-data" } else { "synapsea-data" }.into())
+    pub fn folder(&self) -> Folder {
+        let default = if self.dev { "synapsea-dev-data" } else { "synapsea-data" };
+        Folder(self.data_dir.clone().unwrap_or_else(|| default.into()))
     }
 
     pub fn location(&self) -> Location {
-        self.database_url.clone().map_or_else(|| Location::Folder(self.folder()), Location::Postgres)
+        match &self.database_url {
+            Some(url) => Location::Postgres { url: url.clone(), extra_ca: self.extra_ca.clone() },
+            None => Location::Folder(self.folder()),
+        }
     }
 }
 
@@ -170,9 +177,6 @@ pub struct Config {
     #[arg(long, env = "SYNAPSEA_ALLOW_NETWORKS", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
     #[arg(help_heading = "Network")]
     pub allow_networks: Vec<IpNet>,
-    /// A PEM file of roots to trust besides the system's
-    #[arg(long, env = "SYNAPSEA_EXTRA_CA", value_name = "FILE", help_heading = "Network")]
-    pub extra_ca: Option<PathBuf>,
 
     /// How log lines are written
     #[arg(long, env = "SYNAPSEA_LOG_FORMAT", value_name = "FORMAT", default_value = "text", help_heading = "Logs")]

@@ -17,6 +17,7 @@ pub mod keyring;
 pub mod message;
 pub mod metrics;
 pub mod net;
+pub mod parts;
 pub mod queue;
 pub mod sending;
 pub mod service;

@@ -13,7 +13,7 @@ use crate::net::dns::Dns;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
 use crate::net::tls::Trust;
-use crate::store::Store;
+use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
 use crate::transport::{self, Transport};
 
@@ -30,6 +30,15 @@ pub struct Service {
 }
 
 impl Service {
+    /// Waits until a job leased by `owner` may start. `false` if it never will on this node.
+    pub async fn may_start(&self, owner: Owner) -> bool {
+        tokio::select! {
+            biased;
+            may_start = self.store.may_start(owner) => may_start,
+            () = self.stopping.cancelled() => false,
+        }
+    }
+
     /// Counts one request of a key. If it is one too many, says how long to wait.
     pub fn admit(&self, key: KeyId) -> Result<(), Duration> {
         let Some(rates) = &self.key_rates else { return Ok(()) };
@@ -50,7 +59,7 @@ pub struct Network {
 impl Network {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         let hostname = config.hostname.clone().unwrap_or_else(machine_name);
-        let (dns, trust) = (Dns::new(&config.dns_servers)?, Trust::load(config.extra_ca.as_deref())?);
+        let (dns, trust) = (Dns::new(&config.dns_servers)?, Trust::load(config.storage.extra_ca.as_deref())?);
         let mut allowed = config.allow_networks.clone();
         if config.storage.dev {
             allowed.extend(["127.0.0.0/8".parse::<ipnet::IpNet>()?, "::1/128".parse()?]);

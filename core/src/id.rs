@@ -10,7 +10,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 const EPOCH_MS: i64 = 1_735_689_600_000;
 const COUNTER_BITS: u32 = 13;
 const TIME_SHIFT: u32 = 8 + COUNTER_BITS;
-const COUNTER_MASK: i64 = (1 << COUNTER_BITS) - 1;
 
 /// The lowest id that can be made at `time`.
 pub fn first_at(time: Timestamp) -> i64 {
@@ -22,18 +21,45 @@ pub fn time_of(id: i64) -> Timestamp {
     Timestamp::from_millisecond((id >> TIME_SHIFT) + EPOCH_MS).unwrap_or_default()
 }
 
-/// The next id of `node` above `last`, even if the clock has stepped back or `last` came from another node.
-pub fn next_after(last: i64, node: u8, now: Timestamp) -> i64 {
-    let node = i64::from(node) << COUNTER_BITS;
-    let in_the_same_millisecond = (last >> TIME_SHIFT << TIME_SHIFT) | node;
-    let next = if in_the_same_millisecond > last {
-        in_the_same_millisecond
-    } else if last - in_the_same_millisecond < COUNTER_MASK {
-        last + 1
-    } else {
-        in_the_same_millisecond + (1 << TIME_SHIFT)
-    };
-    next.max(first_at(now) | node)
+/// The next place in the feed: above `last`, even if the clock has stepped back.
+pub fn next_after(last: i64, now: Timestamp) -> i64 {
+    (last + 1).max(first_at(now))
+}
+
+/// Makes the ids of one node. They tell the time that the clock shows, and grow unless it is set back.
+#[derive(Debug, Default)]
+pub struct Generator {
+    node: u8,
+    /// Changes when the clock is set back, so that a millisecond that comes round again yields other ids.
+    lap: u8,
+    /// The lowest id of the millisecond in use, and how many have been made in it.
+    start: i64,
+    made: i64,
+}
+
+impl Generator {
+    const LAPS: u8 = 16;
+    const PER_LAP: i64 = (1 << COUNTER_BITS) / Self::LAPS as i64;
+    /// Through a step smaller than this second, the ids go on growing.
+    const SMALL_STEP: i64 = 1000 << TIME_SHIFT;
+
+    /// `lap` should be random, for a clock that was set back while the node was down.
+    pub fn assign(&mut self, node: u8, lap: u8) {
+        (self.node, self.lap, self.made) = (node, lap % Self::LAPS, Self::PER_LAP);
+    }
+
+    pub fn next(&mut self, now: Timestamp) -> i64 {
+        let start = first_at(now);
+        if self.start - start > Self::SMALL_STEP {
+            (self.lap, self.start, self.made) = ((self.lap + 1) % Self::LAPS, start, 0);
+        } else if start > self.start {
+            (self.start, self.made) = (start, 0);
+        } else if self.made == Self::PER_LAP {
+            (self.start, self.made) = (self.start + (1 << TIME_SHIFT), 0);
+        }
+        self.made += 1;
+        self.start + (i64::from(self.node) << COUNTER_BITS) + i64::from(self.lap) * Self::PER_LAP + self.made - 1
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -143,23 +169,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ids_grow_and_keep_their_node_whatever_the_clock_does() {
-        let mut random = fastrand::Rng::with_seed(1);
+    fn ids_grow_through_a_small_step_and_follow_a_large_one_without_repeating() {
+        let (mut random, mut ids) = (fastrand::Rng::with_seed(1), Generator::default());
         let start: Timestamp = "2026-04-24T10:15:32Z".parse().unwrap();
-        let mut last = 0;
-        for round in 0..40_000 {
-            let node = if round < 20_000 { 7 } else { random.u8(..) };
-            let next = next_after(last, node, start - jiff::SignedDuration::from_millis(random.i64(0..3)));
-            assert!(next > last);
-            assert_eq!((next >> COUNTER_BITS) as u8, node);
-            last = next;
+        let mut seen = std::collections::HashSet::new();
+        ids.assign(7, 200);
+        for _ in 0..3 {
+            let mut last = 0;
+            for _ in 0..20_000 {
+                let next = ids.next(start - jiff::SignedDuration::from_millis(random.i64(0..3)));
+                assert!(next > last && seen.insert(next));
+                assert_eq!(((next >> COUNTER_BITS) as u8, time_of(next).duration_since(start).as_secs()), (7, 0));
+                last = next;
+            }
+            ids.next(start + jiff::SignedDuration::from_hours(240));
         }
     }
 
     #[test]
     fn an_id_tells_its_time_and_reads_back_only_as_its_own_type() {
         let now: Timestamp = "2026-04-24T10:15:32.5Z".parse().unwrap();
-        let id = EmailId(next_after(0, 3, now));
+        let id = EmailId(Generator::default().next(now));
         assert_eq!((id.created_at(), id.to_string().parse()), (now, Ok(id)));
         assert!(id.to_string().parse::<EventId>().is_err());
         assert!("em_+000000000000001".parse::<EmailId>().is_err());

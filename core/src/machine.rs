@@ -1,8 +1,12 @@
-//! Why an open or a click looks automatic, judged by the user agent alone.
+//! Why an open or a click looks automatic: by its user agent, or by being one of a burst.
 //!
 //! Speed and source address prove nothing: people click login links within seconds, and privacy relays carry people's
 //! traffic too. A provider's image proxy fetches when its user reads, so it counts as a person.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
@@ -20,6 +24,10 @@ pub enum Machine {
     /// Many of an email's links were fetched at once. This takes several clicks to see, so no user agent yields it.
     Burst,
 }
+
+/// Nobody opens this many different links of one email within the window.
+pub const BURST_LINKS: usize = 3;
+pub const BURST_WINDOW: Duration = Duration::from_secs(1);
 
 const IMAGE_PROXIES: &[&str] = &["googleimageproxy", "yahoomailproxy", "yandeximageresizer", "mail.ru_bot/img"];
 
@@ -59,6 +67,28 @@ impl Machine {
     }
 }
 
+/// For each of one recipient's clicks, oldest first and with its link, whether it is part of a burst.
+pub fn bursts(clicks: &[(Timestamp, &str)]) -> Vec<bool> {
+    let mut is_in_a_burst = vec![false; clicks.len()];
+    let (mut links_in_window, mut first, mut marked) = (HashMap::<&str, usize>::new(), 0, 0);
+    for (index, &(time, link)) in clicks.iter().enumerate() {
+        *links_in_window.entry(link).or_default() += 1;
+        while clicks[first].0 + BURST_WINDOW <= time {
+            let left = links_in_window.entry(clicks[first].1).or_insert(1);
+            *left -= 1;
+            if *left == 0 {
+                links_in_window.remove(clicks[first].1);
+            }
+            first += 1;
+        }
+        if links_in_window.len() >= BURST_LINKS {
+            is_in_a_burst[first.max(marked)..=index].fill(true);
+            marked = index;
+        }
+    }
+    is_in_a_burst
+}
+
 fn folded(user_agent: Option<&str>) -> String {
     user_agent.unwrap_or_default().trim().to_ascii_lowercase()
 }
@@ -89,6 +119,13 @@ mod tests {
         ] {
             assert_eq!((Machine::of_open(Some(agent)), Machine::of_click(Some(agent))), (None, None), "{agent}");
         }
+    }
+
+    #[test]
+    fn a_burst_is_three_links_within_a_second() {
+        let clicks = [(0, "a"), (1200, "a"), (1300, "a"), (1400, "b"), (2100, "c"), (2350, "d"), (3200, "a")];
+        let clicks = clicks.map(|(time, link)| (Timestamp::from_millisecond(time).unwrap(), link));
+        assert_eq!(bursts(&clicks), [false, true, true, true, true, true, false]);
     }
 
     #[test]

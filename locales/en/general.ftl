@@ -148,5 +148,6 @@ problem-domain-taken = The project has this domain already, or has too many.
 problem-endpoint = Enter an http(s) URL with no password in it. A private address must first be allowed with SYNAPSEA_ALLOW_NETWORKS.
 problem-file = Nothing was imported. Choose a list or a CSV file of up to 256 MB, and name the column if several hold addresses.
 problem-events = Choose at least one event.
+problem-headers-anew = Saved headers are not sent to another host. Enter their values again, or remove them.
 problem-headers = Write each header as “Name: value” in ASCII, and leave out those that Synapsea sets itself.
 problem-limits = This limit is out of range. Lower it, or leave it empty.

@@ -51,7 +51,7 @@ impl From<&deliveries::Delivery> for DeliverySummary {
             kind: delivery.kind.name(),
             status: delivery.status,
             attempts: delivery.history.len(),
-            created_at: Time(delivery.id.event.created_at()),
+            created_at: Time(delivery.created_at),
             next_attempt_at: delivery.next_attempt_at.map(Time),
         }
     }

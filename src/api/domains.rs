@@ -14,7 +14,7 @@ use super::output::{List, Reference, Window};
 use super::problem::{Problem, Reply};
 use crate::inbound::reports::feedback_address;
 use crate::net::records::{Checked, Status};
-use crate::sending::domains;
+use crate::sending::domains::{self, Findings};
 use crate::service::Service;
 use crate::store::{self, Page};
 
@@ -35,6 +35,8 @@ struct Domain {
     status: &'static str,
     created_at: Time,
     checked_at: Option<Time>,
+    /// Set while a verified domain lacks its DKIM record: it turns `pending` then, unless the record is back.
+    verified_until: Option<Time>,
     open_tracking: bool,
     click_tracking: bool,
     /// What to give a mailbox provider when enrolling in its feedback loop.
@@ -66,7 +68,7 @@ fn status(is_verified: bool) -> &'static str {
 }
 
 async fn present(service: &Service, domain: &store::domains::Domain) -> Result<Domain, Problem> {
-    let (records, checked_at) = domains::records(service, domain).await?;
+    let Findings { records, checked_at, verified_until } = domains::findings(service, domain).await?;
     let record = |Checked { record, status: finding, found, problem }| Record {
         record: record.purpose.into(),
         kind: record.kind,
@@ -85,6 +87,7 @@ async fn present(service: &Service, domain: &store::domains::Domain) -> Result<D
         status: status(domain.verified),
         created_at: Time(domain.id.created_at()),
         checked_at: checked_at.map(Time),
+        verified_until: verified_until.map(Time),
         open_tracking: domain.open_tracking,
         click_tracking: domain.click_tracking,
         feedback_address: feedback_address(&domain.name),

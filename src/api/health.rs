@@ -18,6 +18,7 @@ pub fn obstacle(Service { store, stopping, .. }: &Service) -> Option<&'static st
     let obstacles = [
         (stopping.is_cancelled(), "this node is shutting down"),
         (!store.database.is_writable(), "the database does not answer or takes no writes"),
+        (store.is_refusing_results(), "the results of attempts cannot be recorded, so none is started"),
         (!store.is_in_touch(), "this node has not been able to renew its lease"),
     ];
     obstacles.into_iter().find_map(|(is_there, obstacle)| is_there.then_some(obstacle))

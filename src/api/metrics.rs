@@ -26,7 +26,7 @@ use crate::store::gauges::{EndpointGauges, Totals};
 const REUSE: u32 = 100;
 
 /// Each project's latest count, and until when it is reused.
-type Recent = Arc<Mutex<HashMap<ProjectId, (Arc<Totals>, Timestamp)>>>;
+type Recent = Arc<Mutex<HashMap<ProjectId, (Arc<Totals>, Instant)>>>;
 
 pub fn routes() -> Router<Arc<Service>> {
     Router::new().route("/metrics", get(metrics).layer(Extension(Recent::default())))
@@ -47,13 +47,13 @@ async fn metrics(Caller { service, project }: Caller, Extension(recent): Extensi
 
 async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store::Result<Arc<Totals>> {
     let mut recent = recent.lock().await;
-    if let Some((totals, _)) = recent.get(&project).filter(|(_, until)| service.clock.now() < *until) {
+    if let Some((totals, _)) = recent.get(&project).filter(|(_, until)| service.clock.instant() < *until) {
         return Ok(totals.clone());
     }
     let began = Instant::now();
     let totals = Arc::new(service.store.totals(project).await?);
     let reuse = (began.elapsed() * REUSE).min(std::time::Duration::from_mins(1));
-    recent.insert(project, (totals.clone(), service.clock.now() + reuse));
+    recent.insert(project, (totals.clone(), service.clock.instant() + reuse));
     Ok(totals)
 }
 

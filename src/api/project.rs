@@ -11,7 +11,7 @@ use super::caller::Caller;
 use super::input::{Input, Time, nullable};
 use super::problem::Reply;
 use crate::error::Error;
-use crate::webhooks::alerts;
+use crate::sending::alerts;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_project, update_project))

@@ -1,4 +1,4 @@
-//! `synapsea move-to-postgres`. Everything arrives or nothing does, and the data directory stays as it was.
+//! `synapsea move-to-postgres`. Everything arrives or nothing does, and the data directory is not served again.
 
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -8,12 +8,14 @@ use crate::keyring::KEY_FILE;
 use crate::store::copy;
 
 pub async fn run(storage: Storage) -> anyhow::Result<()> {
-    let url = (storage.database_url.as_ref())
-        .context("name the empty PostgreSQL database in --database-url (SYNAPSEA_DATABASE_URL)")?;
+    anyhow::ensure!(
+        storage.database_url.is_some(),
+        "name the empty PostgreSQL database in --database-url (SYNAPSEA_DATABASE_URL)"
+    );
     let folder = storage.folder();
-    copy::find_database(&folder)?;
-    let _no_server = crate::app::lock(&folder).context("stop the server first, or its new mail would stay behind")?;
-    let tables = copy::move_to_postgres(&folder, url, &progress_bar()?).await?;
+    folder.expect_database()?;
+    let _no_server = folder.lock_for_serving().context("stop the server first, or its new mail would stay behind")?;
+    let tables = copy::move_to_postgres(&folder, &storage.location(), &progress_bar()?).await?;
     for table in &tables {
         println!("{:>12}  {}", table.rows, table.name);
     }
@@ -22,7 +24,6 @@ pub async fn run(storage: Storage) -> anyhow::Result<()> {
         None => format!("SYNAPSEA_SECRET_KEY set to the text of {}", folder.join(KEY_FILE).display()),
     };
     println!("Moved, and the row counts agree. Serve with SYNAPSEA_DATABASE_URL and {key}.");
-    println!("Do not serve from {} again: its queued mail would go out twice.", folder.display());
     Ok(())
 }
 

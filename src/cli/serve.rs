@@ -21,7 +21,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
-    let app = App::start(config, Clock::default()).await?;
+    let mut app = App::start(config, Clock::default()).await?;
     let welcome = if app.service.config.storage.dev { dev_welcome(&app).await? } else { String::new() };
     let welcome = welcome + &dashboard_welcome(&app).await?;
     let welcome = match app.service.config.log_format {
@@ -33,16 +33,19 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let _ = std::io::stdout().write_all(welcome.as_bytes());
     log_listeners(app.addresses);
 
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    tracing::info!("stopping");
-    tokio::select! {
-        () = app.stop() => {}
-        _ = interrupt.recv() => tracing::warn!("stopped at once; work in flight will be done again"),
-    }
-    Ok(())
+    let signal = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let served = app.serve_until(signal).await;
+    tracing::info!(cause = served.as_ref().err().map(display), "stopping");
+    let stopped = tokio::select! {
+        stopped = app.stop() => stopped,
+        _ = interrupt.recv() => Err(anyhow::anyhow!("stopped at once; work in flight will be done again")),
+    };
+    served.and(stopped)
 }
 
 fn log_listeners(Addresses { http, https, tracking, inbound, submission, submission_tls }: Addresses) {

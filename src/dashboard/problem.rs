@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use crate::error::Error;
 use crate::message::Invalid;
 use crate::store;
+use crate::webhooks::endpoints::HEADERS_ANEW;
 
 pub type Result<T = Response> = std::result::Result<T, Problem>;
 
@@ -40,6 +41,7 @@ impl From<Invalid> for Problem {
         let key = match invalid.field.as_str() {
             "endpoint" => "problem-endpoint",
             "events" => return Self::invalid("problem-events"),
+            "headers" if invalid.problem == HEADERS_ANEW => return Self::invalid("problem-headers-anew"),
             "headers" => "problem-headers",
             "max_concurrency" | "rate_limit" => "problem-limits",
             "file" => "problem-file",

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use synapsea_core::address::DomainName;
 
+use super::storage::Installation;
 use super::{Finding, Grade, Topic};
 use crate::config::Config;
 use crate::net::dns::{Dns, DnsError};
@@ -93,20 +94,34 @@ pub async fn outbound(config: &Config, network: &Network, probe: &DomainName) ->
     }
 }
 
-/// `domains` is `None` if there is no database to read, which is a finding of its own.
-pub async fn domains(config: &Config, network: &Network, domains: Option<&[Domain]>) -> Vec<Finding> {
-    let Some(domains) = domains else { return Vec::new() };
+pub async fn domains(config: &Config, network: &Network, installation: &Installation) -> Vec<Finding> {
+    // Having no database to read is a finding of its own.
+    let Some(domains) = &installation.domains else { return Vec::new() };
     if domains.is_empty() {
         let fix = "add the domain that you send from, in the dashboard or with POST /v1/domains";
         return vec![Topic("domains").warning("there are none, so only simulator.test takes mail", fix)];
     }
-    let checks = stream::iter(domains).map(|one| domain(config, network, one));
+    let checks = stream::iter(domains).map(|one| domain(config, network, installation, one));
     checks.buffered(DOMAINS_AT_ONCE).concat().await
 }
 
-async fn domain(config: &Config, network: &Network, domain: &Domain) -> Vec<Finding> {
-    let topic = format!("domain {}", domain.name);
+async fn domain(config: &Config, network: &Network, installation: &Installation, domain: &Domain) -> Vec<Finding> {
+    let project_of = |domain: &Domain| {
+        let project = installation.projects.iter().find(|project| project.id == domain.project);
+        format!("the project {:?}", project.map_or("", |project| &project.name))
+    };
+    let topic = match installation.projects.len() {
+        ..=1 => format!("domain {}", domain.name),
+        _ => format!("domain {} of {}", domain.name, project_of(domain)),
+    };
     let topic = Topic(&topic);
+    if let Some(rival) = domain.rival(installation.domains.iter().flatten()) {
+        let standing = if rival.verified { "has verified" } else { "has added" };
+        return vec![topic.warning(
+            format!("it is not verified, so it sends nothing, and {} {standing} {}", project_of(rival), rival.name),
+            "unless this project is meant to send in that domain's name, remove the domain from it",
+        )];
+    }
     let checked = expected(config, &network.hostname, domain).check(&network.dns).await;
     let mut findings: Vec<_> = checked.into_iter().filter_map(|checked| fault(topic, checked)).collect();
     if findings.iter().all(|finding| finding.grade != Grade::Failure) {

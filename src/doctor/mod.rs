@@ -67,7 +67,7 @@ pub async fn examine(config: &Config, probe: &DomainName) -> anyhow::Result<Vec<
         let (host, outbound, domains) = tokio::join!(
             mail::host(config, &network),
             mail::outbound(config, &network, probe),
-            mail::domains(config, &network, installation.domains.as_deref()),
+            mail::domains(config, &network, &installation),
         );
         host.into_iter().chain([outbound, reach::inbound(config)]).chain(domains).collect()
     };

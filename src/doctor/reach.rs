@@ -109,7 +109,7 @@ pub fn certificate(config: &Config, hostname: &str) -> Finding {
             false => topic.warning("there is none, so no other host can log in to submit mail over SMTP", set),
         };
     };
-    let Examined { fault, expires } = match tls::examine(cert, key, hostname, config.extra_ca.as_deref()) {
+    let Examined { fault, expires } = match tls::examine(cert, key, hostname, config.storage.extra_ca.as_deref()) {
         Ok(examined) => examined,
         Err(error) => return topic.failure(format!("{error:#}"), set),
     };

@@ -7,6 +7,7 @@ use crate::config::Storage;
 use crate::keyring::Keyring;
 use crate::store::Database;
 use crate::store::domains::Domain;
+use crate::store::projects::Project;
 
 /// A few of the largest emails, and SQLite's log.
 const LEAST_FREE_MB: u64 = 256;
@@ -16,6 +17,7 @@ const AMPLE_FREE_MB: u64 = 2048;
 #[derive(Default)]
 pub struct Installation {
     pub domains: Option<Vec<Domain>>,
+    pub projects: Vec<Project>,
     /// `None` before the first start.
     pub keyring: Option<Keyring>,
 }
@@ -49,7 +51,7 @@ async fn read(storage: &Storage) -> anyhow::Result<Option<Installation>> {
         }
         let mut domains = database.domains().await?;
         domains.sort_by_key(|domain| domain.id);
-        Ok(Some(Installation { domains: Some(domains), keyring }))
+        Ok(Some(Installation { domains: Some(domains), projects: database.projects().await?, keyring }))
     };
     let installation = look.await;
     database.close().await;
@@ -59,7 +61,7 @@ async fn read(storage: &Storage) -> anyhow::Result<Option<Installation>> {
 /// With PostgreSQL the data is on a disk that we cannot see.
 pub fn disk(storage: &Storage) -> Option<Finding> {
     let topic = Topic("disk");
-    let folder = std::path::absolute(storage.folder()).ok().filter(|_| storage.database_url.is_none())?;
+    let folder = std::path::absolute(storage.folder().0).ok().filter(|_| storage.database_url.is_none())?;
     let nearest = folder.ancestors().find(|folder| folder.exists())?;
     let writable = rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK);
     Some(match writable.and_then(|()| rustix::fs::statvfs(nearest)) {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use synapsea_core::address::{Address, DomainName};
 use synapsea_core::event::{Details, EventType};
 use synapsea_core::id::{ProjectId, RecipientId};
-use synapsea_core::progress::Status;
 use synapsea_core::report::{self, Finding, Report};
 use synapsea_core::verdict::{Reason, Verdict};
 use tokio::sync::{Mutex, Semaphore};
 
+use super::unmatched;
 use crate::error::{Result, quoted};
 use crate::sending::copy::BOUNCES;
 use crate::service::Service;
@@ -36,12 +36,12 @@ pub struct Reports {
 }
 
 /// An address of ours.
-struct Destination<'a> {
-    address: &'a str,
+pub(super) struct Destination<'a> {
+    pub address: &'a str,
     /// Whose copy the address was made for.
-    token: Option<RecipientId>,
+    pub token: Option<RecipientId>,
     /// Those that have proved to own its domain.
-    projects: Vec<ProjectId>,
+    pub projects: Vec<ProjectId>,
 }
 
 impl Handler for Reports {
@@ -93,15 +93,12 @@ impl Reports {
         let mut unmatched = Vec::new();
         for destination in envelope.recipients.iter().filter_map(|address| self.destination(address)) {
             if !self.apply(&destination, &report).await? {
-                unmatched.extend(destination.projects.iter().map(|&project| (project, destination.address)));
+                unmatched.push(destination);
             }
         }
-        unmatched.sort_by_key(|&(project, _)| project);
-        unmatched.dedup_by_key(|&mut (project, _)| project);
-        let verdict = report.summary().judgement.verdict.into();
-        for (project, address) in unmatched {
+        if !unmatched.is_empty() {
             let _turn = self.strangers.lock().await;
-            self.service.store.keep_unmatched_report(project, address, &report.subject, verdict, &data).await?;
+            unmatched::keep(&self.service, &unmatched, &report, &data).await?;
         }
         Ok(())
     }
@@ -128,13 +125,13 @@ impl Reports {
             return Ok(None);
         };
         let Some(EmailWithRecipients { email, mut recipients }) = store.email(id).await? else { return Ok(None) };
-        recipients.retain(|recipient| recipient.progress.status != Status::Suppressed);
         match copy {
             Some(copy) => recipients.retain(|recipient| recipient.id == copy),
-            // All the copies share the Message-ID, so the report must also say whose it was.
-            None if recipients.len() > 1 => recipients
-                .retain(|recipient| Address::parse(&recipient.address).is_ok_and(|address| report.names(&address))),
-            None => {}
+            // All the copies share the Message-ID, so with several it would let one recipient speak for another.
+            None if recipients.len() > 1 || store.is_partly_erased(id).await? => return Ok(None),
+            None => recipients.retain(|recipient| {
+                Address::parse(&recipient.address).is_ok_and(|address| !report.names_another_than(&address))
+            }),
         }
         Ok(<[_; 1]>::try_from(recipients).ok().map(|[recipient]| (email, recipient)))
     }

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
@@ -32,6 +32,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The pool finishes a connection in the background when another has served the request that asked for it.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(60);
+const LATE_TIMER: Duration = Duration::from_millis(100);
+const CATCHING_UP: Duration = Duration::from_secs(1);
 /// Unwanted body is read this far to save the connection; beyond it, a new connection is cheaper.
 const MAX_DRAINED: usize = 256 * 1024;
 const MAX_HEAD: usize = 64 * 1024;
@@ -128,7 +130,13 @@ impl HttpClient {
         timeout: Duration,
         keep: usize,
     ) -> Result<Answer, HttpError> {
-        tokio::time::timeout(timeout, self.exchange(request, keep)).await.unwrap_or(Err(HttpError::Timeout(timeout)))
+        let (began, mut exchange) = (Instant::now(), pin!(self.exchange(request, keep)));
+        let mut answer = tokio::time::timeout(timeout, &mut exchange).await;
+        // A timer this late means that the process was held up, and the answer may lie unread since long before.
+        if answer.is_err() && began.elapsed() > timeout + LATE_TIMER {
+            answer = tokio::time::timeout(CATCHING_UP, exchange).await;
+        }
+        answer.unwrap_or(Err(HttpError::Timeout(timeout)))
     }
 
     async fn exchange(&self, request: Request<Full<Bytes>>, keep: usize) -> Result<Answer, HttpError> {

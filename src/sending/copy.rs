@@ -45,7 +45,8 @@ pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &
     });
     let stamp = Stamp {
         message_id: &email.message_id,
-        date: email.scheduled_at.unwrap_or(email.id.created_at()),
+        // It may have been accepted while the clock was ahead.
+        date: email.scheduled_at.unwrap_or(email.id.created_at().min(service.clock.now())),
         complaint_address: &own_address("c"),
         complaint_id: &token,
         unsubscribe_url: unsubscribe_url.as_deref(),

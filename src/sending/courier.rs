@@ -1,9 +1,11 @@
 //! One attempt for one recipient. However it ends, it ends in one outcome that also gives up the lease.
 
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use synapsea_core::address::Address;
 use synapsea_core::event::{Details, EventType};
@@ -48,7 +50,7 @@ fn first_due(email: &Email) -> Timestamp {
 
 pub struct Courier {
     service: Arc<Service>,
-    rates: Rates,
+    rates: Arc<Rates>,
     large_bodies: LargeBodies,
     policies: Policies,
 }
@@ -103,10 +105,13 @@ impl Worker for Courier {
     }
 
     async fn perform(&self, mut job: MailJob, struggling: bool) -> Feedback {
-        if !self.service.store.still_holds(job.owner).await {
+        if !self.service.may_start(job.owner).await {
             return Feedback::None;
         }
-        let Ending { facts, again_at, provider, feedback } = match self.attempt(&mut job, struggling).await {
+        // Without an outcome the row would stay leased for good.
+        let attempt = AssertUnwindSafe(self.attempt(&mut job, struggling)).catch_unwind().await;
+        let attempt = attempt.unwrap_or_else(|_| Err(Setback::Broken("a fault in Synapsea; see its log".into())));
+        let Ending { facts, again_at, provider, feedback } = match attempt {
             Ok(ending) => ending,
             Err(Setback::Database(error)) => {
                 tracing::warn!(email = %job.recipient.email, %error, "cannot read an email; it stays in the queue");
@@ -120,20 +125,15 @@ impl Worker for Courier {
         let outcome = Outcome::new(job.recipient, facts);
         self.service
             .store
-            .record_in_time(Outcome { attempt: Some(AttemptEnd { job, again_at }), provider, ..outcome })
+            .record_in_background(Outcome { attempt: Some(AttemptEnd { job, again_at }), provider, ..outcome })
             .await;
         feedback
     }
 }
 
 impl Courier {
-    pub async fn new(service: Arc<Service>) -> Self {
-        Self {
-            rates: Rates::resolve(&service).await,
-            service,
-            large_bodies: LargeBodies::new(),
-            policies: Policies::new(),
-        }
+    pub fn new(service: Arc<Service>, rates: Arc<Rates>) -> Self {
+        Self { rates, service, large_bodies: LargeBodies::new(), policies: Policies::new() }
     }
 
     fn failure(&self, reason: Reason, detail: Option<String>) -> Ending {
@@ -158,9 +158,14 @@ impl Courier {
             return Ok(self.conclude(job, &email, facts, Feedback::Fine));
         }
         let domain = service.store.directory().domain_named(email.project, &email.sender_domain).cloned();
-        let Some(domain) = domain.filter(|domain| domain.verified) else {
-            return Ok(self.failure(Reason::DomainNotVerified, None));
-        };
+        let Some(domain) = domain else { return Ok(self.failure(Reason::DomainNotVerified, None)) };
+        // It was verified when this mail was accepted, and DNS may only have slipped.
+        if !domain.verified {
+            let detail = format!("{} has lost its DKIM record", domain.name);
+            let details = Details::answer(Some(Reason::DomainNotVerified), None, Some(detail));
+            let deferral = Fact::new(EventType::Deferred, service.clock.now(), details);
+            return Ok(self.conclude(job, &email, vec![deferral], Feedback::Skipped));
+        }
         if service.store.signer_of(&domain).is_none() {
             return Err(Setback::Broken(format!("the DKIM key of {} is damaged", domain.name)));
         }
@@ -194,9 +199,14 @@ impl Courier {
             message: &message,
             control_name: &domain.dkim_name(),
             policy: policy.as_deref(),
+            // After a pause of this process, another node may have sent it.
+            is_wanted: &|| service.store.holds(job.owner),
         };
         let began = Instant::now();
         let handover = self.hand_over(job, parcel).await;
+        if handover.withdrawn {
+            return Ok(Ending { again_at: Some(service.clock.now()), ..Ending::SKIPPED });
+        }
         service.metrics.mail_attempts.record(began.elapsed());
         let Handover { judgement, congested, .. } = &handover;
         tracing::debug!(email = %email.id, lane = %job.lane, verdict = ?judgement.verdict, rule = judgement.rule, "attempt");
@@ -213,6 +223,9 @@ impl Courier {
             None if is_unplaced => Some(self.service.network.transport.provider(address.domain()).await),
             _ => return None,
         };
+        if let Some(provider) = provider.as_ref().filter(|provider| ***provider != *address.domain().as_str()) {
+            self.rates.learn(address.domain(), provider);
+        }
         let lane = provider.clone().unwrap_or_else(|| RELAY_LANE.into());
         let has_moved = std::mem::replace(&mut job.lane, lane) != job.lane;
         // Overdue, so that it keeps its place before the mail that came after it.
@@ -233,7 +246,7 @@ impl Courier {
             biased;
             handover = &mut delivery => handover,
             Some(sent) = answer_is_slow => {
-                self.service.store.record_in_time(Outcome::new(job.recipient, vec![sent])).await;
+                self.service.store.record_in_background(Outcome::new(job.recipient, vec![sent])).await;
                 delivery.await
             }
         }

@@ -1,25 +1,42 @@
-//! Sending domains: making their keys, and checking their DNS. Only a definite answer changes a domain's status.
+//! Sending domains: making their keys, and checking their DNS. Only a definite answer changes a domain's status, and a
+//! check that nobody asked for takes it away only after days.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use synapsea_core::address::DomainName;
 use synapsea_core::id::{DomainId, ProjectId};
 
+use super::alerts::{self, Letter};
 use crate::config::Config;
 use crate::error::{Error, Result, quoted};
 use crate::keyring::random_text;
 use crate::message::dkim;
 use crate::net::records::{Checked, Expected, Purpose, Status};
 use crate::service::Service;
-use crate::store::domains::Domain;
+use crate::store::domains::{CheckTimes, Domain, LastCheck};
 
 const MAX_PER_PROJECT: usize = 1000;
 /// The return path, with its token, must fit SMTP's 254 octets.
 const MAX_NAME: usize = 200;
 const ROUND: Duration = Duration::from_mins(1);
-const LONGEST_PAUSE: Duration = Duration::from_hours(6);
+const CHECKS_AT_ONCE: usize = 8;
+const LONGEST_PAUSE_WHILE_PENDING: Duration = Duration::from_hours(6);
+const PAUSE_WHILE_VERIFIED: Duration = Duration::from_hours(24);
+const PAUSE_WITHOUT_KEY: Duration = Duration::from_hours(1);
+/// How long a verified domain stays so without its DKIM record. It outlasts a long weekend.
+const GRACE: Duration = Duration::from_hours(4 * 24);
+
+/// A domain's DNS as of its latest check.
+pub struct Findings {
+    /// The records to publish, each with what was found.
+    pub records: Vec<Checked>,
+    pub checked_at: Option<Timestamp>,
+    /// When it stops being verified, unless its DKIM record is back by then.
+    pub verified_until: Option<Timestamp>,
+}
 
 pub async fn find(service: &Service, project: ProjectId, id: DomainId) -> Result<Arc<Domain>> {
     service.store.refresh_directory().await?.domain(project, id).cloned().ok_or(Error::NotFound("domain"))
@@ -55,48 +72,105 @@ pub fn expected(config: &Config, hostname: &str, domain: &Domain) -> Expected {
     }
 }
 
-/// The records to publish, each with what the latest check found, and when that was.
-pub async fn records(service: &Service, domain: &Domain) -> Result<(Vec<Checked>, Option<Timestamp>)> {
+pub async fn findings(service: &Service, domain: &Domain) -> Result<Findings> {
     let last = service.store.last_domain_check(domain.id).await?;
     let with_finding = |record| {
         let checked = last.iter().flat_map(|last| &last.records).find(|checked| checked.record == record);
         checked.cloned().unwrap_or(Checked { record, status: Status::Unknown, found: Vec::new(), problem: None })
     };
     let records = expected(&service.config, &service.network.hostname, domain).records();
-    Ok((records.into_iter().map(with_finding).collect(), last.as_ref().map(|last| last.at)))
+    let key_missing_since = last.as_ref().and_then(|last| last.key_missing_since);
+    Ok(Findings {
+        records: records.into_iter().map(with_finding).collect(),
+        checked_at: last.as_ref().map(|last| last.at),
+        verified_until: key_missing_since.filter(|_| domain.verified).map(|since| since + GRACE),
+    })
+}
+
+/// The project's domains that had been verified and have lost their DKIM record.
+pub async fn without_key(service: &Service, project: ProjectId) -> Result<Vec<Arc<Domain>>> {
+    let times = service.store.domain_check_times(Some(project)).await?;
+    let has_lost_it = |domain: &&Arc<Domain>| times.get(&domain.id).is_some_and(|one| one.key_missing_since.is_some());
+    Ok(service.store.directory().domains_of(project).filter(has_lost_it).cloned().collect())
 }
 
 /// Looks the records up now, and gives the domain as it is after that.
 pub async fn check(service: &Service, domain: &Domain) -> Result<Arc<Domain>> {
-    let checked = expected(&service.config, &service.network.hostname, domain).check(&service.network.dns).await;
-    service.store.record_domain_check(domain.id, &checked, verdict(&checked, domain.verified)).await?;
+    check_with_grace(service, domain, Duration::ZERO).await?;
     find(service, domain.project, domain.id).await
 }
 
 /// Every required record makes a domain verified. Only the loss of its DKIM key, which is the proof of ownership,
-/// undoes that: a mistake in SPF is shown, but does not fail all its mail.
-fn verdict(checked: &[Checked], was_verified: bool) -> Option<bool> {
-    let mut deciding = checked.iter().filter(|one| one.record.required);
-    if was_verified {
-        let key = deciding.find(|one| one.record.purpose == Purpose::Dkim)?;
-        return (key.status != Status::Unknown).then_some(key.status == Status::Verified);
+/// undoes that: a mistake in SPF is shown, but does not stop all its mail.
+async fn check_with_grace(service: &Service, domain: &Domain, grace: Duration) -> Result<()> {
+    let records = expected(&service.config, &service.network.hostname, domain).check(&service.network.dns).await;
+    let (last, now) = (service.store.last_domain_check(domain.id).await?, service.clock.now());
+    let known_missing_since = last.as_ref().and_then(|last| last.key_missing_since);
+    let key = records.iter().find(|one| one.record.purpose == Purpose::Dkim).map_or(Status::Unknown, |key| key.status);
+    let (verified, key_missing_since) = match (domain.verified, key) {
+        (true, Status::Verified) => (true, None),
+        (true, Status::Unknown) => (true, known_missing_since),
+        (true, Status::Missing | Status::Wrong) => {
+            let since = known_missing_since.unwrap_or(now);
+            (now < since + grace, Some(since))
+        }
+        (false, _) if records.iter().all(|one| !one.record.required || one.status == Status::Verified) => (true, None),
+        (false, _) => (false, known_missing_since),
+    };
+    if let Some(until) =
+        key_missing_since.filter(|_| verified && known_missing_since.is_none()).map(|since| since + grace)
+    {
+        let email = alerts::send(service, domain.project, warning(domain, last.map(|last| last.at), until)).await?;
+        tracing::warn!(domain = %domain.name, %until, email, "a domain has lost its DKIM record, and will stop sending");
     }
-    Some(deciding.all(|one| one.status == Status::Verified))
+    service.store.record_domain_check(domain, &LastCheck { at: now, records, key_missing_since }, verified).await?;
+    match (domain.verified, verified) {
+        (false, true) => tracing::info!(domain = %domain.name, "a domain is now verified"),
+        (true, false) => tracing::warn!(domain = %domain.name, "a domain is no longer verified; its queued mail waits"),
+        _ => {}
+    }
+    Ok(())
 }
 
-/// Checks pending domains: each minute at first, and more rarely as they age.
+/// The check before names the loss, so two nodes that find it at once send one letter.
+fn warning(domain: &Domain, check_before: Option<Timestamp>, until: Timestamp) -> Letter {
+    Letter {
+        key: format!("synapsea alert: {} lost its key after {}", domain.id, check_before.unwrap_or_default()),
+        subject: format!("The DKIM record of {} is gone", domain.name),
+        text: format!(
+            "DNS no longer has this domain's key at {}, so receivers cannot check its mail.\n\n\
+             Publish the record again; the dashboard's Domains page has it. If it is still missing at {until:.0}, \
+             the domain stops being verified, and new mail from it fails.\n",
+            domain.dkim_name()
+        ),
+    }
+}
+
+/// A pending domain is checked each minute at first, and more rarely as it ages.
+fn is_due(domain: &Domain, times: &CheckTimes, now: Timestamp) -> bool {
+    let pause = match (domain.verified, times.key_missing_since) {
+        (true, None) => PAUSE_WHILE_VERIFIED,
+        (true, Some(_)) => PAUSE_WITHOUT_KEY,
+        (false, since) => {
+            let pending_for = now.duration_since(since.unwrap_or(domain.id.created_at()));
+            (Duration::try_from(pending_for).unwrap_or_default() / 30).min(LONGEST_PAUSE_WHILE_PENDING)
+        }
+    };
+    times.checked_at.is_none_or(|last| last + pause <= now)
+}
+
 pub async fn keep_checking(service: Arc<Service>) {
     loop {
         service.clock.sleep(ROUND).await;
-        for domain in service.store.directory().all_domains().filter(|domain| !domain.verified) {
-            let now = service.clock.now();
-            let pause = (now.duration_since(domain.id.created_at()).unsigned_abs() / 30).min(LONGEST_PAUSE);
-            let last = service.store.last_domain_check(domain.id).await;
-            if last.is_ok_and(|last| last.is_none_or(|last| last.at + pause <= now))
-                && check(&service, domain).await.is_ok_and(|domain| domain.verified)
-            {
-                tracing::info!(domain = %domain.name, "a domain is now verified");
+        // Whatever fails here has been logged, and is still due in the next round.
+        let times = service.store.domain_check_times(None).await.unwrap_or_default();
+        let (directory, now) = (service.store.directory(), service.clock.now());
+        let mut checks = Vec::new();
+        for domain in directory.all_domains() {
+            if times.get(&domain.id).is_some_and(|times| is_due(domain, times, now)) {
+                checks.push(check_with_grace(&service, domain, GRACE));
             }
         }
+        stream::iter(checks).buffer_unordered(CHECKS_AT_ONCE).count().await;
     }
 }

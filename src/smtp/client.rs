@@ -56,6 +56,8 @@ pub enum Failure {
     Refused(Stage, Reply),
     #[error(transparent)]
     Broken(#[from] io::Error),
+    #[error("the message was withdrawn before its end")]
+    Withdrawn,
 }
 
 fn out_of_protocol(text: &str) -> io::Error {
@@ -106,6 +108,8 @@ pub struct Transaction<'a> {
     /// Asks for delivery reports under this envelope id, where the server offers them (RFC 3461).
     pub report_as: Option<&'a str>,
     pub message: &'a [Bytes],
+    /// Asked until the final dot is written. Once it says no, the server never gets the whole message.
+    pub is_wanted: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl Transaction<'_> {
@@ -217,20 +221,23 @@ impl Connection {
         match result {
             Ok(_) => self.refusals_in_a_row = 0,
             Err(Failure::Refused(..)) => self.refusals_in_a_row += 1,
-            Err(Failure::Broken(_)) => self.is_in_step = false,
+            Err(Failure::Broken(_) | Failure::Withdrawn) => self.is_in_step = false,
         }
         result
     }
 
     async fn transact(&mut self, mail: &Transaction<'_>, transmitted: impl FnOnce()) -> Result<Reply, Failure> {
         self.announce(mail).await?;
-        if let Err(error) = self.write_message(mail.message).await {
-            self.is_in_step = false;
-            // A server that hangs up on a large message has often said why.
-            return Err(match self.reply(PARTING_TIMEOUT).await {
-                Ok(reply) if reply.code >= 400 => Failure::Refused(Stage::Data, reply),
-                _ => error.into(),
-            });
+        match self.write_message(mail).await {
+            Err(Failure::Broken(error)) => {
+                self.is_in_step = false;
+                // A server that hangs up on a large message has often said why.
+                return Err(match self.reply(PARTING_TIMEOUT).await {
+                    Ok(reply) if reply.code >= 400 => Failure::Refused(Stage::Data, reply),
+                    _ => error.into(),
+                });
+            }
+            written => written?,
         }
         transmitted();
         self.reply(FINAL_TIMEOUT).await?.expect(2, Stage::Data)
@@ -268,11 +275,14 @@ impl Connection {
         }
     }
 
-    async fn write_message(&mut self, message: &[Bytes]) -> io::Result<()> {
-        for piece in dots::stuff(message) {
+    async fn write_message(&mut self, mail: &Transaction<'_>) -> Result<(), Failure> {
+        for piece in dots::stuff(mail.message) {
+            if !(mail.is_wanted)() {
+                return Err(Failure::Withdrawn);
+            }
             self.wire.write(piece).await?;
         }
-        self.wire.flush().await
+        Ok(self.wire.flush().await?)
     }
 
     pub fn is_reusable(&self) -> bool {
@@ -331,7 +341,13 @@ mod tests {
 
     /// Sends one message to a server that says `script`, whatever it hears.
     async fn send_to(script: impl Into<Vec<u8>>) -> (Result<Reply, Failure>, bool) {
-        let mail = Transaction { sender: "a@a.test", recipient: "b@b.test", report_as: None, message: &[] };
+        let mail = Transaction {
+            sender: "a@a.test",
+            recipient: "b@b.test",
+            report_as: None,
+            message: &[],
+            is_wanted: &|| true,
+        };
         let mut transmitted = false;
         let result = async {
             let stream = tokio::io::join(Cursor::new(script.into()), tokio::io::sink());
@@ -378,8 +394,13 @@ mod tests {
         let text = "250-x\n250-SIZE 1000\n250-8BITMIME\n250-DSN\n250 SMTPUTF8".to_owned();
         let offers = Offers::read(&Reply { code: 250, text });
         let message = [Bytes::from("To: b\r\n\r"), Bytes::from("\nя\r\n")];
-        let mail =
-            Transaction { sender: "a@a.test", recipient: "b+1@b.test", report_as: Some("e=1"), message: &message };
+        let mail = Transaction {
+            sender: "a@a.test",
+            recipient: "b+1@b.test",
+            report_as: Some("e=1"),
+            message: &message,
+            is_wanted: &|| true,
+        };
         let (from, to) = mail.commands(offers);
         assert_eq!(from, "MAIL FROM:<a@a.test> SIZE=13 BODY=8BITMIME RET=HDRS ENVID=e+3D1");
         assert_eq!(to, "RCPT TO:<b+1@b.test> NOTIFY=SUCCESS,FAILURE,DELAY ORCPT=rfc822;b+2B1@b.test");

@@ -35,8 +35,8 @@ impl Upload {
         };
         // The system's temporary folder is often memory.
         let file = match service.config.storage.location() {
-            Location::Folder(folder) => tempfile::tempfile_in(folder),
-            Location::Postgres(_) => tempfile::tempfile(),
+            Location::Folder(folder) => tempfile::tempfile_in(&*folder),
+            Location::Postgres { .. } => tempfile::tempfile(),
         };
         let (mut file, mut chunks, mut size) = (tokio::fs::File::from_std(file.map_err(Error::ours)?), pin!(chunks), 0);
         while let Some(chunk) = chunks.next().await {

@@ -14,11 +14,12 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Connection, Executor};
 use tempfile::TempDir;
 
-use super::database::{Tx, make_folder, sqlite_url};
-use super::link::connect;
+use super::database::Tx;
+use super::folder::LOG_FILE;
+use super::link::connect_to_any;
 use super::migrate::MIGRATIONS;
 use super::sql::{Bind, Row, Sql, Values, sql};
-use super::{Backend, DATABASE_FILE, Database, Location, Result};
+use super::{Backend, DATABASE_FILE, Database, Folder, Location, Result};
 use crate::clock::Clock;
 use crate::keyring::KEY_FILE;
 
@@ -81,25 +82,19 @@ impl Backup {
     }
 }
 
-pub fn find_database(folder: &Path) -> anyhow::Result<()> {
-    let is_there =
-        folder.join(DATABASE_FILE).try_exists().with_context(|| format!("cannot read {}", folder.display()))?;
-    ensure!(is_there, "there is no database in {}; name the data directory in --data-dir", folder.display());
-    Ok(())
-}
-
 /// The source is only read, never migrated: an older server may be running on it.
 pub async fn back_up(source: &Location, folder: &Path, progress: &ProgressBar) -> anyhow::Result<Backup> {
-    let url = match source {
-        Location::Folder(data) => find_database(data).and_then(|()| sqlite_url(data))?,
-        Location::Postgres(url) => url.clone(),
-    };
-    let mut connection = connect(&url).await?;
+    if let Location::Folder(data) = source {
+        data.expect_database()?;
+        let _only_opener = data.lock_for_opening()?;
+        data.refuse_a_foreign_log()?;
+    }
+    let mut connection = connect_to_any(&source.urls()?).await?;
     // A log left from another database would be applied to this one.
-    for name in [DATABASE_FILE, &format!("{DATABASE_FILE}-wal"), KEY_FILE] {
+    for name in [DATABASE_FILE, LOG_FILE, KEY_FILE] {
         ensure!(!folder.join(name).exists(), "{} already holds {name}; choose a new folder", folder.display());
     }
-    make_folder(folder)?;
+    Folder(folder.into()).make()?;
     let draft = tempfile::Builder::new().prefix("unfinished-").tempdir_in(folder)?;
     if let Location::Folder(_) = source {
         let file = draft.path().canonicalize()?.join(DATABASE_FILE);
@@ -109,25 +104,30 @@ pub async fn back_up(source: &Location, folder: &Path, progress: &ProgressBar) -
         let version = number(&mut connection, Backend::Postgres, sql!("SELECT MAX(version) FROM _sqlx_migrations"));
         let version = version.await.context("this is not a Synapsea database")?;
         ensure!(version == MIGRATIONS.len(), "another version of Synapsea serves this database; back it up with that");
-        let target = Database::open(&Location::Folder(draft.path().into()), Clock::default()).await?;
-        copy(&mut connection, Backend::Postgres, &target, tables(&target).await?, progress).await?;
+        let target = Database::open(&Location::Folder(Folder(draft.path().into())), Clock::default()).await?;
+        let mut tables = tables(&target).await?;
+        copy(&mut connection, Backend::Postgres, &target, &mut tables, progress).await?.commit().await?;
         // This moves the log into the one file that is kept, and unlike closing it tells of a full disk.
-        let is_busy = target.first(sql!("PRAGMA wal_checkpoint(TRUNCATE)"), |row| row.read()).await?;
-        ensure!(is_busy == Some(false), "something else has opened the copy");
+        ensure!(target.empty_the_log().await?, "something else has opened the copy");
         target.close().await;
     }
     connection.close().await?;
     Ok(Backup { draft, folder: folder.into() })
 }
 
-pub async fn move_to_postgres(folder: &Path, url: &str, progress: &ProgressBar) -> anyhow::Result<Vec<Table>> {
-    let source = Database::open(&Location::Folder(folder.into()), Clock::default()).await?;
-    let tables = tables(&source).await?;
+pub async fn move_to_postgres(folder: &Folder, to: &Location, progress: &ProgressBar) -> anyhow::Result<Vec<Table>> {
+    let from = Location::Folder(folder.clone());
+    let source = Database::open(&from, Clock::default()).await?;
+    let mut tables = tables(&source).await?;
     source.close().await;
-    let target = Database::open(&Location::Postgres(url.into()), Clock::default()).await?;
+    let target = Database::open(to, Clock::default()).await?;
     let is_new = target.identity().await?.is_none() && target.projects().await?.is_empty();
     ensure!(is_new, "the PostgreSQL database already holds an installation; make an empty one");
-    let tables = copy(&mut connect(&sqlite_url(folder)?).await?, Backend::Sqlite, &target, tables, progress).await?;
+    let mut source = connect_to_any(&from.urls()?).await?;
+    let tx = copy(&mut source, Backend::Sqlite, &target, &mut tables, progress).await?;
+    // Before the commit, so that there is no moment at which both could be served.
+    folder.mark_as_moved().with_context(|| format!("cannot write to {folder}"))?;
+    tx.commit().await?;
     target.close().await;
     Ok(tables)
 }
@@ -149,13 +149,14 @@ async fn number(connection: &mut AnyConnection, backend: Backend, query: Sql) ->
     Ok(Row::map_all(&rows, |row| row.read())?.pop().unwrap_or_default())
 }
 
+/// Gives the target's transaction, ready to be committed.
 async fn copy(
     source: &mut AnyConnection,
     backend: Backend,
     target: &Database,
-    mut tables: Vec<Table>,
+    tables: &mut [Table],
     progress: &ProgressBar,
-) -> anyhow::Result<Vec<Table>> {
+) -> anyhow::Result<Tx> {
     const PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0";
     let mut tx = target.begin().await?;
     if backend == Backend::Postgres {
@@ -166,23 +167,22 @@ async fn copy(
         tx.command(PATIENT).await?;
     }
     let count = |table: &Table| sql!(format!("SELECT COUNT(*) FROM {}", table.name));
-    for table in &mut tables {
+    for table in tables.iter_mut() {
         table.rows = number(source, backend, count(table)).await?;
     }
     progress.set_length(tables.iter().map(|table| table.rows as u64).sum());
     // The migrations make a few rows of their own.
-    for table in &tables {
+    for table in tables.iter() {
         tx.run(sql!(format!("DELETE FROM {}", table.name))).await?;
     }
-    for table in &tables {
+    for table in tables.iter() {
         let Table { name, rows, .. } = table;
         progress.set_message(name.clone());
         copy_rows(source, backend, &mut tx, table, progress).await.with_context(|| format!("cannot copy {name}"))?;
         let arrived: usize = tx.first(count(table), |row| row.read()).await?.unwrap_or_default();
         ensure!(arrived == *rows, "{name} has {rows} rows, but {arrived} arrived; nothing was kept");
     }
-    tx.commit().await?;
-    Ok(tables)
+    Ok(tx)
 }
 
 async fn copy_rows(

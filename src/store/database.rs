@@ -4,34 +4,42 @@
 //! no races between a check and its write, and ids given out inside a transaction are in commit order. Throughput
 //! comes from the size of the batches, not from their number.
 
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use parking_lot::Mutex;
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, Executor};
 use synapsea_core::id;
 
-use super::Result;
 use super::link::{Link, Pools};
 use super::sql::{Row, Sql, Values, sql};
+use super::{Folder, Result, postgres_url};
 use crate::clock::Clock;
 use crate::metrics::{Counter, Histogram};
 
-/// The SQLite database in a data directory.
-pub const DATABASE_FILE: &str = "synapsea.db";
 /// Many-row statements come in powers of two up to this, so that all their shapes fit the statement cache.
 const MOST_ROWS: usize = 64;
 /// For this long after a write has failed, the next is expected to fail too.
 const DISTRUST: Duration = Duration::from_secs(3);
+const TRIES_TO_EMPTY_THE_LOG: usize = 5;
 
 #[derive(Clone)]
 pub enum Location {
-    Folder(PathBuf),
-    Postgres(String),
+    Folder(Folder),
+    Postgres { url: String, extra_ca: Option<PathBuf> },
+}
+
+impl Location {
+    /// What the driver connects to; for PostgreSQL, each of its hosts.
+    pub(super) fn urls(&self) -> anyhow::Result<Vec<String>> {
+        match self {
+            Self::Folder(folder) => Ok(vec![folder.url()?]),
+            Self::Postgres { url, extra_ca } => postgres_url::for_each_host(url, extra_ca.as_deref()),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,11 +70,14 @@ impl Backend {
 #[derive(Clone)]
 pub struct Database {
     pub backend: Backend,
+    /// With SQLite.
+    pub folder: Option<Folder>,
     pub clock: Clock,
     pub writes: Arc<Writes>,
     pub(super) link: Arc<Link>,
-    /// This node's number, and the last id that it made.
-    pub(super) ids: Arc<Mutex<(u8, i64)>>,
+    /// SQLite's log holds pages from before an erasure.
+    pub(super) has_erased_pages: Arc<AtomicBool>,
+    pub(super) ids: Arc<Mutex<id::Generator>>,
 }
 
 /// How this node's writing transactions have fared.
@@ -90,44 +101,63 @@ impl Writes {
 impl Database {
     /// Connects, making the database if it is new, and brings its tables up to date.
     pub async fn open(location: &Location, clock: Clock) -> anyhow::Result<Self> {
-        let (backend, url) = match location {
-            Location::Folder(folder) => (Backend::Sqlite, make_folder(folder).and_then(|()| sqlite_url(folder))?),
-            Location::Postgres(url) => (Backend::Postgres, url.clone()),
-        };
-        // SQLite's migrations take no lock of their own, and two commands may find the same empty folder.
-        let _only_opener = match location {
-            Location::Folder(folder) => Some(std::fs::File::open(folder).and_then(|file| file.lock().map(|()| file))?),
-            Location::Postgres(_) => None,
-        };
-        // The folder may be an old one that everybody can read. SQLite gives its log the mode of this file.
-        if let Location::Folder(folder) = location
-            && !folder.join(DATABASE_FILE).try_exists()?
-        {
-            std::fs::File::options().write(true).create_new(true).mode(0o600).open(folder.join(DATABASE_FILE))?;
+        let mut _only_opener = None;
+        if let Location::Folder(folder) = location {
+            folder.make()?;
+            _only_opener = Some(folder.lock_for_opening()?);
+            folder.refuse_if_moved()?;
+            folder.refuse_a_foreign_log()?;
+            folder.make_database_file()?;
         }
-        let database = Self::connect(backend, url, clock).await?;
+        let database = Self::connect(location, clock).await?;
         database.migrate().await?;
         Ok(database)
     }
 
     /// Connects to a database that has its tables, and leaves it as it is.
     pub async fn open_existing(location: &Location, clock: Clock) -> anyhow::Result<Option<Self>> {
-        let (backend, url, has_tables) = match location {
-            Location::Folder(folder) if !folder.join(DATABASE_FILE).try_exists()? => return Ok(None),
+        let has_tables = match location {
+            Location::Folder(folder) if !folder.has_database()? => return Ok(None),
             Location::Folder(folder) => {
-                (Backend::Sqlite, sqlite_url(folder)?, "SELECT 1 FROM sqlite_master WHERE name = 'installation'")
+                let _only_opener = folder.lock_for_opening()?;
+                folder.refuse_if_moved()?;
+                folder.refuse_a_foreign_log()?;
+                "SELECT 1 FROM sqlite_master WHERE name = 'installation'"
             }
-            Location::Postgres(url) => {
-                (Backend::Postgres, url.clone(), "SELECT 1 WHERE to_regclass('installation') IS NOT NULL")
-            }
+            Location::Postgres { .. } => "SELECT 1 WHERE to_regclass('installation') IS NOT NULL",
         };
-        let database = Self::connect(backend, url, clock).await?;
+        let database = Self::connect(location, clock).await?;
         Ok(database.first(sql!(has_tables), |_| Ok(())).await?.map(|()| database))
     }
 
-    async fn connect(backend: Backend, url: String, clock: Clock) -> anyhow::Result<Self> {
-        let link = Arc::new(Link::open(backend, url).await?);
-        Ok(Self { backend, clock, writes: Arc::default(), link, ids: Arc::default() })
+    async fn connect(location: &Location, clock: Clock) -> anyhow::Result<Self> {
+        let (backend, folder) = match location {
+            Location::Folder(folder) => (Backend::Sqlite, Some(folder.clone())),
+            Location::Postgres { .. } => (Backend::Postgres, None),
+        };
+        let link = Arc::new(Link::open(backend, location.urls()?).await?);
+        Ok(Self {
+            backend,
+            folder,
+            clock,
+            writes: Arc::default(),
+            link,
+            has_erased_pages: Arc::default(),
+            ids: Arc::default(),
+        })
+    }
+
+    /// Ties the log that this server will write to this very file, so that it is never applied to a copy.
+    pub(super) async fn stamp(&self) -> anyhow::Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let _only_opener = folder.lock_for_opening()?;
+        let stamp = fastrand::i32(1..);
+        folder.remove_stamp();
+        self.write(sql!(format!("PRAGMA user_version = {stamp}"))).await?;
+        if self.empty_the_log().await? {
+            folder.write_stamp(stamp)?;
+        }
+        Ok(())
     }
 
     pub async fn close(&self) {
@@ -142,9 +172,7 @@ impl Database {
     }
 
     pub fn new_id(&self) -> i64 {
-        let (node, last) = &mut *self.ids.lock();
-        *last = id::next_after(*last, *node, self.clock.now());
-        *last
+        self.ids.lock().next(self.clock.now())
     }
 
     pub(super) async fn all<T>(&self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Vec<T>> {
@@ -184,17 +212,34 @@ impl Database {
     pub(super) async fn checkpoint(&self) -> Result<()> {
         self.all(sql!("PRAGMA wal_checkpoint(PASSIVE)"), |_| Ok(())).await.map(drop)
     }
-}
 
-pub(super) fn make_folder(folder: &Path) -> anyhow::Result<()> {
-    let problem = || format!("cannot write to the data directory {}", folder.display());
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(problem)?;
-    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).with_context(problem)
-}
+    /// Leaves in SQLite's files only the present version of each page. If a reader is in the way for long,
+    /// `has_erased_pages` stays set, and the node tries again.
+    pub(super) async fn forget_old_pages(&self) -> Result<()> {
+        if self.backend == Backend::Sqlite {
+            for _ in 0..TRIES_TO_EMPTY_THE_LOG {
+                self.has_erased_pages.store(false, Relaxed);
+                let emptied = self.empty_the_log().await;
+                if matches!(emptied, Ok(true)) {
+                    break;
+                }
+                self.has_erased_pages.store(true, Relaxed);
+                emptied?;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        Ok(())
+    }
 
-pub(super) fn sqlite_url(folder: &Path) -> anyhow::Result<String> {
-    let url = url::Url::from_file_path(folder.canonicalize()?.join(DATABASE_FILE)).ok().context("not a file's path")?;
-    Ok(format!("sqlite://{}?mode=rwc", url.path()))
+    /// Copies SQLite's log into the database file and cuts it to nothing. That holds up the writer, so it gives up
+    /// soon, with `false`, if a reader such as a backup still needs the log.
+    pub(super) async fn empty_the_log(&self) -> Result<bool> {
+        let statements = "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 10000";
+        let pools = self.link.pools();
+        let rows = pools.unless_lost(sqlx::raw_sql(statements).fetch_all(&pools.writer)).await?;
+        let first_columns: Vec<i64> = Row::map_all(&rows, |row| row.read())?;
+        Ok(first_columns.get(1) == Some(&0))
+    }
 }
 
 /// The one writing transaction. Dropping it rolls it back.

@@ -1,10 +1,12 @@
 //! Deliveries: an event on its way to an endpoint, with the history of its attempts.
 
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use synapsea_core::event::EventType;
-use synapsea_core::id::{DeliveryId, EmailId, EndpointId, EventId, ProjectId, RecipientId};
+use synapsea_core::id::{self, DeliveryId, EmailId, EndpointId, EventId, ProjectId, RecipientId};
 
 use super::events::NO_PROJECT;
 use super::sql::{Row, Sql, sql};
@@ -13,6 +15,8 @@ use crate::queue::{Class, Job};
 
 /// How many deliveries one transaction of a recovery reopens; live events are committed in between.
 const RECOVERY_STEP: usize = 500;
+/// For this long, a leased delivery counts as still pending without a look.
+const STAYS_FRESH: Duration = Duration::from_secs(1);
 
 /// The numbers are stored in the database.
 #[derive(
@@ -42,11 +46,16 @@ pub enum DeliveryStatus {
 pub struct DeliveryJob {
     pub id: DeliveryId,
     pub owner: Owner,
+    pub(super) leased_at: Instant,
     pub class: Class,
+    pub attempts: u32,
     /// Its place in the retry schedule.
     pub failures: u32,
-    /// Set for a first attempt, which waits for that of the recipient's event before.
-    pub order: Option<RecipientId>,
+    /// Set for a retry that someone has asked for: when the schedule's own next attempt is due.
+    pub resume_at: Option<Timestamp>,
+    pub recipient: RecipientId,
+    /// Of the event.
+    pub created_at: Timestamp,
     pub body: Bytes,
 }
 
@@ -61,8 +70,9 @@ impl Job for DeliveryJob {
         self.class
     }
 
+    /// A first attempt waits for that of the recipient's event before.
     fn order(&self) -> Option<RecipientId> {
-        self.order
+        (self.attempts == 0).then_some(self.recipient)
     }
 }
 
@@ -116,7 +126,7 @@ impl AttemptResult {
             class: job.class,
             status,
             due,
-            failures: job.failures + u32::from(status != DeliveryStatus::Delivered),
+            failures: job.failures + u32::from(status != DeliveryStatus::Delivered && job.resume_at.is_none()),
             duration_ms: attempt.duration_ms,
             line: serde_json::to_string(&attempt).unwrap_or_default() + "\n",
             error: attempt.error,
@@ -130,6 +140,7 @@ pub struct Delivery {
     pub kind: EventType,
     pub email: EmailId,
     pub status: DeliveryStatus,
+    pub created_at: Timestamp,
     pub next_attempt_at: Option<Timestamp>,
     /// Oldest first.
     pub history: Vec<Attempt>,
@@ -142,17 +153,30 @@ pub struct DeliveryFilter {
     pub kind: Option<EventType>,
 }
 
-const COLUMNS: &str = "SELECT d.event_id, d.endpoint_id, e.type, e.email_id, d.status, d.due_at, d.history, e.body";
+const COLUMNS: &str =
+    "SELECT d.event_id, d.endpoint_id, e.type, e.email_id, d.status, e.created_at, d.due_at, d.history, e.body";
 
 fn read_delivery(row: &mut Row) -> Result<Delivery> {
     let (id, kind, email) = (DeliveryId { event: row.read()?, endpoint: row.read()? }, row.read()?, row.read()?);
     let status = DeliveryStatus::from_repr(row.read()?).ok_or_else(|| Error::unreadable("a delivery's status"))?;
+    let created_at = row.optional()?.unwrap_or(id.event.created_at());
     let next_attempt_at = Some(row.read()?).filter(|_| status == DeliveryStatus::Pending);
     let history = row.read::<String>()?.lines().map(serde_json::from_str).collect::<serde_json::Result<_>>()?;
-    Ok(Delivery { id, kind, email, status, next_attempt_at, history, body: row.read()? })
+    Ok(Delivery { id, kind, email, status, created_at, next_attempt_at, history, body: row.read()? })
 }
 
 impl Store {
+    /// While a job waited in memory, a node that had lost its lease may have come back with the endpoint's 2xx.
+    pub async fn is_still_pending(&self, job: &DeliveryJob) -> bool {
+        if self.database.backend == Backend::Sqlite || job.leased_at.elapsed() < STAYS_FRESH {
+            return true;
+        }
+        let query = "SELECT owner FROM deliveries WHERE endpoint_id = ? AND event_id = ?";
+        let owner = self.database.first(sql!(query, job.id.endpoint, job.id.event), |row| row.read()).await;
+        // Posting is safe if the row cannot be read; skipping would leave it leased for good.
+        owner.map_or(true, |owner| owner == Some(job.owner.0))
+    }
+
     pub async fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>> {
         let query = sql!(COLUMNS, id.endpoint, id.event)
             .then("FROM deliveries d JOIN events e ON e.id = d.event_id WHERE d.endpoint_id = ? AND d.event_id = ?");
@@ -168,11 +192,23 @@ impl Store {
         paging: Paging,
     ) -> Result<Page<Delivery>> {
         let backend = self.database.backend;
+        // An event's id can lie ahead of its time, so the ids only narrow the search.
+        let (since, until) = (paging.since, paging.until);
+        let mut paging = Paging { until: None, ..paging };
+        if let Some(until) = until {
+            let end = self.database.last_event_before(until).await? + 1;
+            paging.after = Some(paging.after.map_or(end, |after| after.min(end)));
+        }
         let join = |outer: &str, inner: &str| {
-            sql!(
-                format!("{COLUMNS} FROM {outer} CROSS JOIN {inner} WHERE e.id = d.event_id AND d.endpoint_id = ?"),
-                endpoint
-            )
+            let from =
+                format!("{COLUMNS} FROM {outer} CROSS JOIN {inner} WHERE e.id = d.event_id AND d.endpoint_id = ?");
+            let query = sql!(from, endpoint).maybe("AND COALESCE(e.created_at >= ?, TRUE)", since);
+            match until {
+                Some(until) => {
+                    query.then("AND COALESCE(e.created_at < ?, e.id < ?)").bind(until).bind(id::first_at(until))
+                }
+                None => query,
+            }
         };
         let query = match (filter.status, filter.kind) {
             // Most deliveries are delivered, so a rare type is found sooner among the events.
@@ -208,7 +244,8 @@ impl Store {
         self.database.all(query, read_delivery).await
     }
 
-    /// Makes a delivery due now. One that had ended gets the whole schedule again; one under way is left to it.
+    /// Makes a delivery due now. One that had ended gets the whole schedule again, one that waits keeps its schedule
+    /// besides, and one under way is left to it.
     pub async fn retry_delivery(&self, id: DeliveryId) -> Result<()> {
         let now = self.database.clock.now();
         let mut tx = self.database.begin().await?;
@@ -217,8 +254,12 @@ impl Store {
         let reopened = tx.run(sql!(reopen, id.endpoint, id.event)).await?;
         tx.run(add_to_backlog(id.endpoint, reopened as usize)).await?;
         // A first attempt keeps its place, or it could fall behind the recipient's next event.
-        let hasten = format!("UPDATE deliveries SET due_at = ?, class = 0 WHERE {this} AND owner = 0 AND attempts > 0");
-        tx.run(sql!(hasten, now, id.endpoint, id.event)).await?;
+        let hasten = format!(
+            "UPDATE deliveries SET resume_at = CASE WHEN due_at > ? AND failures > 0 THEN due_at ELSE resume_at END,
+                due_at = ?, class = 0
+            WHERE {this} AND owner = 0 AND attempts > 0"
+        );
+        tx.run(sql!(hasten, now, now, id.endpoint, id.event)).await?;
         tx.commit().await?;
         self.deliveries.note_due(&id.endpoint, Class::Urgent, now);
         Ok(())

@@ -1,12 +1,13 @@
 //! Sending domains, their DKIM keys and their latest DNS check.
 
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use synapsea_core::address::DomainName;
 use synapsea_core::id::{DomainId, ProjectId};
 
-use super::sql::sql;
+use super::sql::{Row, sql};
 use super::{Database, Error, Result, Store};
 use crate::message::dkim::{KeyPair, Signer};
 use crate::net::records::Checked;
@@ -18,6 +19,8 @@ pub struct Domain {
     pub selector: String,
     pub public_key: String,
     pub verified: bool,
+    /// It has been verified, and then lost its DKIM record.
+    has_lost_its_key: bool,
     pub open_tracking: bool,
     pub click_tracking: bool,
     sealed_private_key: Vec<u8>,
@@ -30,19 +33,39 @@ impl Domain {
     pub fn dkim_name(&self) -> String {
         format!("{}._domainkey.{}", self.selector, self.name)
     }
+
+    /// If this one has never been verified: another project's domain under the same registered name, a verified one
+    /// first. Whoever runs that zone would let this project send as them by publishing its DKIM record.
+    pub fn rival<'a>(&self, all: impl Iterator<Item = &'a Self>) -> Option<&'a Self> {
+        if self.verified || self.has_lost_its_key {
+            return None;
+        }
+        let zone = psl::domain_str(self.name.as_str())?;
+        let is_in_zone =
+            |name: &str| name.strip_suffix(zone).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+        let rivals = all.filter(|other| other.project != self.project && is_in_zone(other.name.as_str()));
+        rivals.min_by_key(|other| (!other.verified, other.id))
+    }
 }
 
 pub struct LastCheck {
     pub at: Timestamp,
     pub records: Vec<Checked>,
+    pub key_missing_since: Option<Timestamp>,
+}
+
+/// What decides when a domain is checked next.
+pub struct CheckTimes {
+    pub checked_at: Option<Timestamp>,
+    pub key_missing_since: Option<Timestamp>,
 }
 
 impl Database {
     /// Of all projects.
     pub async fn domains(&self) -> Result<Vec<Domain>> {
         let query = sql!(
-            "SELECT id, project_id, name, selector, public_key, verified, open_tracking, click_tracking,
-                sealed_private_key FROM domains"
+            "SELECT id, project_id, name, selector, public_key, verified, key_missing_since, open_tracking,
+                click_tracking, sealed_private_key FROM domains"
         );
         let domains = self.all(query, |row| {
             Ok(Domain {
@@ -52,6 +75,7 @@ impl Database {
                 selector: row.read()?,
                 public_key: row.read()?,
                 verified: row.read()?,
+                has_lost_its_key: row.optional::<Timestamp>()?.is_some(),
                 open_tracking: row.read()?,
                 click_tracking: row.read()?,
                 sealed_private_key: row.read()?,
@@ -98,16 +122,43 @@ impl Store {
         self.change_directory([sql!("DELETE FROM domains WHERE id = ?", id)]).await
     }
 
-    /// Keeps a check's findings. With `verified` unknown, the domain stays as it was.
-    pub async fn record_domain_check(&self, id: DomainId, records: &[Checked], verified: Option<bool>) -> Result<()> {
-        let (json, now) = (serde_json::to_string(records)?, self.database.clock.now());
-        self.database.write(sql!("UPDATE domains SET checks = ?, checked_at = ? WHERE id = ?", json, now, id)).await?;
-        let update = "UPDATE domains SET verified = ? WHERE id = ? AND verified <> ?";
-        self.change_directory([sql!(update, verified, id, verified)]).await.map(drop)
+    pub async fn record_domain_check(&self, domain: &Domain, check: &LastCheck, verified: bool) -> Result<()> {
+        let update = "UPDATE domains SET checks = ?, checked_at = ?, key_missing_since = ? WHERE id = ?";
+        let json = serde_json::to_string(&check.records)?;
+        self.database.write(sql!(update, json, check.at, check.key_missing_since, domain.id)).await?;
+        if verified == domain.verified {
+            return Ok(());
+        }
+        self.change_directory([sql!("UPDATE domains SET verified = ? WHERE id = ?", verified, domain.id)]).await?;
+        if verified && domain.has_lost_its_key {
+            self.hasten_mail_from(domain).await?;
+        }
+        Ok(())
+    }
+
+    /// Its mail may have been put off for hours while it was not verified.
+    async fn hasten_mail_from(&self, domain: &Domain) -> Result<()> {
+        let update = "UPDATE mail_queue SET due_at = ? WHERE project_id = ? AND attempts > 0 AND due_at > ?
+            AND (SELECT sender_domain FROM emails WHERE id = email_id) = ?";
+        let now = self.database.clock.now();
+        self.database.write(sql!(update, now, domain.project, now, domain.name.as_str())).await?;
+        self.survey_mail().await
     }
 
     pub async fn last_domain_check(&self, id: DomainId) -> Result<Option<LastCheck>> {
-        let query = sql!("SELECT checked_at, checks FROM domains WHERE id = ? AND checks IS NOT NULL", id);
-        self.database.first(query, |row| Ok(LastCheck { at: row.read()?, records: row.json()? })).await
+        let query = "SELECT checked_at, checks, key_missing_since FROM domains WHERE id = ? AND checks IS NOT NULL";
+        let read =
+            |row: &mut Row| Ok(LastCheck { at: row.read()?, records: row.json()?, key_missing_since: row.optional()? });
+        self.database.first(sql!(query, id), read).await
+    }
+
+    /// Of one project's domains, or of all.
+    pub async fn domain_check_times(&self, project: Option<ProjectId>) -> Result<HashMap<DomainId, CheckTimes>> {
+        let query =
+            sql!("SELECT id, checked_at, key_missing_since FROM domains").maybe("WHERE project_id = ?", project);
+        let times = self.database.all(query, |row| {
+            Ok((row.read()?, CheckTimes { checked_at: row.optional()?, key_missing_since: row.optional()? }))
+        });
+        Ok(times.await?.into_iter().collect())
     }
 }

@@ -132,19 +132,20 @@ impl Store {
     }
 
     /// Changes the endpoint as it is now, so that two changes at once both take effect.
-    pub async fn change_endpoint(
+    pub async fn change_endpoint<E: From<Error>>(
         &self,
         id: EndpointId,
-        change: impl FnOnce(&mut Endpoint),
-    ) -> Result<Option<Endpoint>> {
+        change: impl FnOnce(&mut Endpoint) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Option<Endpoint>, E> {
         let mut tx = self.database.begin().await?;
         let found = tx.first(sql!(ENDPOINTS, id).then("WHERE id = ?"), |row| self.read_endpoint(row)).await?;
         let Some(mut endpoint) = found else { return Ok(None) };
-        change(&mut endpoint);
+        change(&mut endpoint)?;
         tx.run(self.upsert(&endpoint)?).await?;
         tx.directory_changed().await?;
         tx.commit().await?;
-        self.refresh_directory().await.map(|_| Some(endpoint))
+        self.refresh_directory().await?;
+        Ok(Some(endpoint))
     }
 
     /// Its deliveries may be millions, so retention removes them a few at a time.

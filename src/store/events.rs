@@ -4,12 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::value::RawValue;
 use synapsea_core::event::{Event, EventTypes};
-use synapsea_core::id::{EmailId, EventId, InvalidId, ProjectId};
+use synapsea_core::id::{self, EmailId, EventId, InvalidId, ProjectId};
 
 use super::sql::sql;
-use super::{Backend, Result, Store};
+use super::{Backend, Database, Result, Store};
 
 /// The project of test events, which are in no feed.
 pub(super) const NO_PROJECT: ProjectId = ProjectId(0);
@@ -65,6 +66,15 @@ pub enum Feed {
     },
     /// Retention has removed events that came after the cursor.
     CursorTooOld,
+}
+
+impl Database {
+    /// An id above which no event was made before `time`.
+    pub(super) async fn last_event_before(&self, time: Timestamp) -> Result<i64> {
+        let ahead = "SELECT id FROM events WHERE created_at < ? ORDER BY created_at DESC, id DESC LIMIT 1";
+        let ahead = self.first(sql!(ahead, time), |row| row.read()).await?;
+        Ok((id::first_at(time) - 1).max(ahead.unwrap_or_default()))
+    }
 }
 
 impl Store {

@@ -52,16 +52,21 @@ impl Store {
 
     pub async fn endpoint_gauges(&self, project: ProjectId) -> Result<Vec<EndpointGauges>> {
         let query = "SELECT p.id, p.paused, h.backlog,
-                (SELECT event_id FROM deliveries d WHERE d.endpoint_id = p.id AND d.status <> 1 AND d.status = 0
-                    ORDER BY event_id LIMIT 1),
-                h.failing_since, h.exhausted_at
-            FROM endpoints p JOIN endpoint_health h ON h.endpoint_id = p.id WHERE p.project_id = ? ORDER BY p.id";
+                e.id, e.created_at, h.failing_since, h.exhausted_at
+            FROM endpoints p JOIN endpoint_health h ON h.endpoint_id = p.id
+            LEFT JOIN events e ON e.id = (
+                SELECT event_id FROM deliveries d WHERE d.endpoint_id = p.id AND d.status <> 1 AND d.status = 0
+                ORDER BY event_id LIMIT 1
+            ) WHERE p.project_id = ? ORDER BY p.id";
         let gauges = self.database.all(sql!(query, project), |row| {
             Ok(EndpointGauges {
                 id: row.read()?,
                 paused: row.read()?,
                 backlog: row.read()?,
-                waiting_since: row.optional()?.map(EventId::created_at),
+                waiting_since: {
+                    let by_id = row.optional()?.map(EventId::created_at);
+                    row.optional()?.or(by_id)
+                },
                 failing_since: row.optional()?,
                 is_exhausted: row.optional::<Timestamp>()?.is_some(),
             })

@@ -1,15 +1,18 @@
 //! The connections to the database. Nothing waits for a database that is gone.
 //!
 //! A connection of its own asks PostgreSQL for a sign of life several times a second. Without one, every statement
-//! fails at once, those under way included, until the server is back; then all connections are made anew.
+//! fails at once, those under way included, until the server is back; then all connections are made anew. A server
+//! that has become read-only counts as gone, so after a failover the node finds the new primary.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use futures_util::future::select_ok;
 use parking_lot::RwLock;
 use sqlx::any::AnyPoolOptions;
-use sqlx::{AnyConnection, AnyPool, Connection};
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -18,12 +21,15 @@ use super::{Backend, Error, Result};
 const BETWEEN_PINGS: Duration = Duration::from_millis(250);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// PostgreSQL's code for a write in a read-only transaction.
+const READ_ONLY: &str = "25006";
 
 /// Checkpoints are made in the background. The automatic one finds little left to copy, but lets the log start over.
-/// The default cache of 2 MB is too small for a commit that fans events out to many endpoints.
+/// The default cache of 2 MB is too small for a commit that fans events out to many endpoints. What is deleted is
+/// overwritten, or an erased address would stay in freed pages.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
     PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -8192;";
+    PRAGMA cache_size = -8192; PRAGMA secure_delete = ON;";
 /// Every statement is written for an index. Left alone, the planner keeps plans that it made for empty tables.
 /// The timeouts end the transaction of a node that has stopped asking or reading, which would stop all the others.
 const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
@@ -32,8 +38,10 @@ const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin =
 
 pub(super) struct Link {
     backend: Backend,
-    url: String,
+    urls: Vec<String>,
     pools: RwLock<Arc<Pools>>,
+    /// Rings when the database is back.
+    pub regained: Notify,
 }
 
 /// The connections of one stretch of time in which the database answers.
@@ -57,7 +65,11 @@ impl Pools {
                 .idle_timeout(Duration::from_mins(1))
                 .test_before_acquire(false)
                 .after_connect(move |connection, _| {
-                    Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+                    Box::pin(async move {
+                        connection.execute(settings).await?;
+                        // One name may lead to the primary and to a standby in turn.
+                        expect_primary(backend, connection).await
+                    })
                 })
                 .connect_lazy(url)
         };
@@ -67,22 +79,72 @@ impl Pools {
 
     pub async fn unless_lost<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         let lost = || Err(sqlx::Error::Io(std::io::Error::other("it does not answer")));
-        Ok(self.lost.run_until_cancelled(work).await.unwrap_or_else(lost)?)
+        let result = self.lost.run_until_cancelled(work).await.unwrap_or_else(lost);
+        if let Err(sqlx::Error::Database(error)) = &result
+            && error.code().as_deref() == Some(READ_ONLY)
+        {
+            self.lost.cancel();
+        }
+        Ok(result?)
     }
 }
 
+async fn expect_primary(backend: Backend, connection: &mut AnyConnection) -> sqlx::Result<()> {
+    let question = "SELECT 1 WHERE current_setting('transaction_read_only') = 'on'";
+    if backend == Backend::Postgres && !connection.fetch_all(question).await?.is_empty() {
+        return Err(sqlx::Error::Io(std::io::Error::other("the server is read-only, as a standby is")));
+    }
+    Ok(())
+}
+
 /// A connection outside the pools, with the server's own settings.
-pub(super) async fn connect(url: &str) -> anyhow::Result<AnyConnection> {
+async fn connect(url: &str) -> anyhow::Result<AnyConnection> {
     sqlx::any::install_default_drivers();
     let connection = timeout(CONNECT_TIMEOUT, AnyConnection::connect(url)).await;
-    connection.context("the database does not answer")?.map_err(Error::from).context("cannot open the database")
+    match connection.context("the database does not answer")? {
+        Ok(connection) => Ok(connection),
+        Err(error) if is_about_tls(&error) => Err(Error::from(error)).context(
+            "cannot verify the database's TLS certificate; put its authority in SYNAPSEA_EXTRA_CA, or write a weaker \
+             sslmode in SYNAPSEA_DATABASE_URL",
+        ),
+        Err(error) => Err(Error::from(error)).context("cannot open the database"),
+    }
+}
+
+fn is_about_tls(error: &sqlx::Error) -> bool {
+    match error {
+        sqlx::Error::Tls(_) => true,
+        sqlx::Error::Io(error) => crate::net::tls::explain(error).is_some(),
+        _ => false,
+    }
+}
+
+/// For reading, any host will do.
+pub(super) async fn connect_to_any(urls: &[String]) -> anyhow::Result<AnyConnection> {
+    let (connection, _) = select_ok(urls.iter().map(|url| Box::pin(connect(url)))).await?;
+    Ok(connection)
+}
+
+/// All hosts are asked at once, so that a silent one costs no time.
+async fn connect_to_primary(backend: Backend, urls: &[String]) -> anyhow::Result<(&str, AnyConnection)> {
+    let attempts = urls.iter().map(|url| {
+        Box::pin(async move {
+            let mut connection = connect(url).await?;
+            let answer = timeout(PING_TIMEOUT, expect_primary(backend, &mut connection)).await;
+            answer.context("the database does not answer")?.map_err(Error::from)?;
+            anyhow::Ok((url.as_str(), connection))
+        })
+    });
+    let (primary, _) = select_ok(attempts).await?;
+    Ok(primary)
 }
 
 impl Link {
-    pub async fn open(backend: Backend, url: String) -> anyhow::Result<Self> {
+    pub async fn open(backend: Backend, urls: Vec<String>) -> anyhow::Result<Self> {
         // A pool keeps trying until it times out, and then hides the cause.
-        connect(&url).await?.close().await?;
-        Ok(Self { pools: RwLock::new(Pools::new(backend, &url)?), backend, url })
+        let (url, connection) = connect_to_primary(backend, &urls).await?;
+        connection.close().await?;
+        Ok(Self { pools: RwLock::new(Pools::new(backend, url)?), backend, urls, regained: Notify::new() })
     }
 
     pub fn pools(&self) -> Arc<Pools> {
@@ -103,28 +165,38 @@ impl Link {
         }
     }
 
-    pub async fn watch(&self) {
+    /// Its connection holds the advisory lock `process`, which shows the other nodes that this process lives.
+    pub async fn watch(&self, process: i64) {
         loop {
-            match connect(&self.url).await {
-                Ok(connection) => self.give_up(&self.follow(connection).await),
-                Err(error) => self.give_up(&format!("{error:#}")),
-            }
+            let cause = match connect_to_primary(self.backend, &self.urls).await {
+                Ok((url, connection)) => self.follow(url, connection, process).await,
+                Err(error) => format!("{error:#}"),
+            };
+            self.give_up(&cause);
             tokio::time::sleep(BETWEEN_PINGS).await;
         }
     }
 
     /// Returns with the cause when the database no longer answers.
-    async fn follow(&self, mut connection: AnyConnection) -> String {
+    async fn follow(&self, url: &str, mut connection: AnyConnection, process: i64) -> String {
+        let mut lock = Some(format!("SELECT pg_try_advisory_lock_shared({process})::int"));
         loop {
-            match timeout(PING_TIMEOUT, connection.ping()).await {
+            let ping = async {
+                if let Some(lock) = lock.take() {
+                    connection.execute(AssertSqlSafe(lock)).await?;
+                }
+                expect_primary(self.backend, &mut connection).await
+            };
+            match timeout(PING_TIMEOUT, ping).await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => return error.to_string(),
                 Err(_) => return format!("no answer in {PING_TIMEOUT:?}"),
             }
             if self.uptime().is_none()
-                && let Ok(pools) = Pools::new(self.backend, &self.url)
+                && let Ok(pools) = Pools::new(self.backend, url)
             {
                 *self.pools.write() = pools;
+                self.regained.notify_one();
                 tracing::info!("the database is back");
             }
             tokio::time::sleep(BETWEEN_PINGS).await;

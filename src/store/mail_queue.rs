@@ -1,7 +1,7 @@
 //! The mail queue: a row for each recipient who is still to be sent to.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use synapsea_core::id::{EmailId, ProjectId, RecipientId};
@@ -26,7 +26,7 @@ pub struct MailJob {
     pub attempts: u32,
     /// A small new email as it was just stored, and when. It spares the first attempt a query, which is a fifth of
     /// the work on an email apart from signing and sending it.
-    pub(super) fresh: Option<(Box<Outgoing>, Timestamp)>,
+    pub(super) fresh: Option<(Box<Outgoing>, Instant)>,
 }
 
 impl Job for MailJob {
@@ -70,9 +70,10 @@ pub struct LaneBacklog {
 }
 
 impl Store {
+    /// `None` if the job is no longer ours, or a former owner has finished it after all.
     pub async fn outgoing(&self, job: &mut MailJob) -> Result<Option<Outgoing>> {
         let (id, now) = (job.recipient, self.database.clock.now());
-        if let Some((outgoing, _)) = job.fresh.take().filter(|&(_, stored_at)| now < stored_at + STAYS_FRESH) {
+        if let Some((outgoing, _)) = job.fresh.take().filter(|(_, stored_at)| stored_at.elapsed() < STAYS_FRESH) {
             return Ok(Some(*outgoing));
         }
         let query = format!(
@@ -81,9 +82,10 @@ impl Store {
                     AND (s.scope = '' OR s.scope = e.list OR (s.scope = '*' AND e.list IS NOT NULL))
                     AND COALESCE(s.expires_at > ?, TRUE) LIMIT 1),
                 (SELECT content FROM bodies WHERE email_id = e.id AND e.size <= {LARGE_BODY})
-            FROM recipients r JOIN emails e ON e.id = r.email_id WHERE r.email_id = ? AND r.position = ?"
+            FROM recipients r JOIN emails e ON e.id = r.email_id WHERE r.email_id = ? AND r.position = ?
+                AND (SELECT owner FROM mail_queue q WHERE q.email_id = r.email_id AND q.position = r.position) = ?"
         );
-        let outgoing = self.database.first(sql!(query, now, id.email, id.position), |row| {
+        let outgoing = self.database.first(sql!(query, now, id.email, id.position, job.owner.0), |row| {
             Ok(Outgoing {
                 email: read_email(row)?,
                 address: row.read()?,

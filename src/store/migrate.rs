@@ -9,7 +9,10 @@ use super::database::{Backend, Database};
 use super::sql::{sql, words};
 
 /// A released migration is never edited, and neither is the way it is respelled for PostgreSQL.
-pub(super) const MIGRATIONS: &[(&str, &str)] = &[("start", include_str!("../../migrations/0001_start.sql"))];
+pub(super) const MIGRATIONS: &[(&str, &str)] = &[
+    ("start", include_str!("../../migrations/0001_start.sql")),
+    ("faults", include_str!("../../migrations/0002_faults.sql")),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]

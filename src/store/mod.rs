@@ -7,10 +7,12 @@ mod database;
 pub mod deliveries;
 mod directory;
 pub mod domains;
+mod due_times;
 pub mod emails;
 pub mod endpoints;
 pub mod erasure;
 pub mod events;
+mod folder;
 pub mod gauges;
 mod link;
 pub mod mail_queue;
@@ -20,29 +22,36 @@ mod node;
 pub mod overview;
 mod page;
 mod policies;
+mod postgres_url;
 pub mod projects;
 pub mod reports;
+mod reserve;
 pub mod retention;
 mod sql;
 pub mod suppressions;
+mod visits;
 mod writer;
 
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use anyhow::Context;
+use parking_lot::{Mutex, RwLock};
 use synapsea_core::id::EventId;
 use tokio::sync::{mpsc, watch};
 
 pub use self::batch::accept::{Acceptance, Idempotency, NewEmail, NewRecipient, Receipt, Submission};
 pub use self::batch::outcome::{Fact, Outcome};
-pub use self::database::{Backend, DATABASE_FILE, Database, Location};
+pub use self::database::{Backend, Database, Location};
 use self::deliveries::DeliveryJob;
 pub use self::directory::Directory;
+pub use self::folder::{DATABASE_FILE, Folder};
 use self::mail_queue::MailJob;
 pub use self::migrate::Mode;
 pub use self::node::Owner;
 pub use self::page::{Page, Paging};
+use self::reserve::Reserve;
 pub use self::writer::Writer;
+use self::writer::WriterState;
 use crate::keyring::{Keyring, SealError};
 use crate::queue::Queue;
 
@@ -72,6 +81,12 @@ impl Error {
             _ => false,
         }
     }
+
+    /// SQLite's "full", or its "I/O error", which is how a quota shows.
+    fn may_be_a_full_disk(&self) -> bool {
+        let code = self.0.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
+        code.is_some_and(|code| matches!(code & 0xff, 10 | 13))
+    }
 }
 
 impl From<sqlx::Error> for Error {
@@ -100,8 +115,11 @@ pub struct Store {
     pub deliveries: Arc<Queue<DeliveryJob>>,
     directory: RwLock<Arc<Directory>>,
     lease: watch::Sender<node::Lease>,
-    /// Where this node runs. One that starts in the same place knows that this one is gone.
+    /// Where this node runs. One that starts in the same place need not wait for the lease to run out.
     place: String,
+    /// This process, through all the leases that it has.
+    writer: i64,
+    writer_state: Mutex<WriterState>,
     /// The newest event that this node has committed.
     newest_event: watch::Sender<EventId>,
     requests: mpsc::Sender<writer::Request>,
@@ -115,7 +133,10 @@ impl Store {
         place: String,
         mail: Arc<Queue<MailJob>>,
         deliveries: Arc<Queue<DeliveryJob>>,
-    ) -> Result<(Arc<Self>, Writer)> {
+    ) -> anyhow::Result<(Arc<Self>, Writer)> {
+        database.stamp().await?;
+        let reserve = database.folder.as_deref().map(Reserve::open).transpose();
+        let reserve = reserve.context("cannot write to the data directory")?;
         let (requests, inbox) = mpsc::channel(writer::BACKLOG);
         let store = Arc::new(Self {
             database,
@@ -125,12 +146,14 @@ impl Store {
             directory: RwLock::default(),
             lease: watch::Sender::default(),
             place,
+            writer: fastrand::i64(1..),
+            writer_state: Mutex::new(WriterState::Idle),
             newest_event: watch::Sender::new(EventId(0)),
             requests,
         });
         store.join().await?;
         store.refresh_directory().await?;
         store.survey_queues().await?;
-        Ok((store.clone(), Writer::new(store, inbox)))
+        Ok((store.clone(), Writer::new(store, inbox, reserve)))
     }
 }

@@ -1,9 +1,11 @@
 //! A node's lease on the queue rows that it holds.
 //!
-//! One row in `nodes` is the lease on all of them. When that row goes, the work is freed in the same transaction, and
-//! the writer drops whatever results the old owner still sends. No node is special: each one clears away the dead.
+//! One row in `nodes` is the lease on all of them. When that row goes, the work is freed in the same transaction. A
+//! lease fences retries, not facts: what a server has told the old owner is still recorded, so that it is not sent
+//! again. No node is special: each one clears away the dead.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -45,13 +47,19 @@ impl Store {
         is_renewed && self.database.link.uptime().is_some()
     }
 
-    /// Whether a job leased by `owner` is still ours to do. While that is in doubt, this waits.
-    pub async fn still_holds(&self, owner: Owner) -> bool {
+    /// Whether a job leased by `owner` is beyond doubt still ours.
+    pub fn holds(&self, owner: Owner) -> bool {
+        self.owner() == Some(owner) && self.is_in_touch()
+    }
+
+    /// Whether a job leased by `owner` is to be done. This waits while that is in doubt, and while its result could
+    /// not be recorded.
+    pub async fn may_start(&self, owner: Owner) -> bool {
         while self.owner() == Some(owner) {
-            if self.is_in_touch() {
+            if self.is_in_touch() && self.takes_results() {
                 return true;
             }
-            tokio::time::sleep(HEARTBEAT / 10).await;
+            tokio::time::sleep(HEARTBEAT / 20).await;
         }
         false
     }
@@ -65,10 +73,11 @@ impl Store {
         let began = Instant::now();
         let mut tx = self.database.begin().await?;
         let latest = self.lease.borrow().latest;
-        // Only the first join goes by the place: two containers may share one, and must not evict each other for ever.
+        // Two containers may share a place, so a predecessor there counts as gone only if its connection is.
+        let predecessor = "DELETE FROM nodes WHERE place = ? AND COALESCE(pg_try_advisory_xact_lock(writer), TRUE)";
         let (ended, now) = match (self.database.backend, latest) {
             (Backend::Sqlite, _) => (sql!("DELETE FROM nodes"), "0"),
-            (Backend::Postgres, None) => (sql!("DELETE FROM nodes WHERE place = ?", &self.place), POSTGRES_NOW),
+            (Backend::Postgres, None) => (sql!(predecessor, &self.place), POSTGRES_NOW),
             (Backend::Postgres, Some(owner)) => (sql!("DELETE FROM nodes WHERE id = ?", owner.0), POSTGRES_NOW),
         };
         tx.run(ended).await?;
@@ -77,15 +86,10 @@ impl Store {
         let taken: Vec<u8> = tx.all(sql!("SELECT number FROM nodes"), |row| row.read()).await?;
         let free: Vec<u8> = (1..=u8::MAX).filter(|number| !taken.contains(number)).collect();
         let number = fastrand::choice(free).ok_or(sqlx::Error::Protocol("255 nodes are running already".into()))?;
-        // A clock that was set back must not bring old ids round again.
-        let newest = tx.first(sql!("SELECT COALESCE(MAX(id), 0) FROM emails"), |row| row.read()).await?;
-        {
-            let mut ids = self.database.ids.lock();
-            *ids = (number, ids.1.max(newest.unwrap_or_default()));
-        }
+        self.database.ids.lock().assign(number, fastrand::u8(..));
         let owner = Owner(self.database.new_id());
-        let insert = format!("INSERT INTO nodes (id, number, place, seen_at) VALUES (?, ?, ?, {now})");
-        tx.run(sql!(insert, owner.0, number, &self.place)).await?;
+        let insert = format!("INSERT INTO nodes (id, number, place, writer, seen_at) VALUES (?, ?, ?, ?, {now})");
+        tx.run(sql!(insert, owner.0, number, &self.place, self.writer)).await?;
         tx.commit().await?;
         self.mail.forget_held();
         self.deliveries.forget_held();
@@ -139,7 +143,7 @@ impl Store {
         tokio::select! {
             biased;
             () = stop.cancelled() => {}
-            () = self.database.link.watch(), if self.database.backend == Backend::Postgres => {}
+            () = self.database.link.watch(self.writer), if self.database.backend == Backend::Postgres => {}
             () = self.tick() => {}
         }
     }
@@ -155,6 +159,9 @@ impl Store {
             let upkeep = async {
                 match self.database.backend {
                     Backend::Sqlite if tick % 128 == 0 => self.survey_queues().await,
+                    Backend::Sqlite if tick % 64 == 1 && self.database.has_erased_pages.load(Relaxed) => {
+                        self.database.forget_old_pages().await
+                    }
                     Backend::Sqlite if tick % 8 == 4 => self.refresh_directory().await.map(drop),
                     Backend::Sqlite => self.database.checkpoint().await,
                     Backend::Postgres if tick % 8 == 0 || !self.is_in_touch() => {

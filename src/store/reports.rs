@@ -1,12 +1,14 @@
 //! Reports that matched no email. Strangers can send them, so only the start of the latest ones is kept.
 
+use std::collections::HashSet;
+
 use synapsea_core::id::{ProjectId, ReportId};
 
 use super::sql::sql;
 use super::{Page, Paging, Result, Store};
 
 const KEPT_PER_PROJECT: usize = 200;
-const KEPT_BYTES: usize = 64 * 1024;
+pub const KEPT_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, Clone)]
 pub struct UnmatchedReport {
@@ -18,19 +20,23 @@ pub struct UnmatchedReport {
     pub content: Vec<u8>,
 }
 
+pub struct NewReport<'a> {
+    pub subject: &'a str,
+    pub verdict: &'a str,
+    pub content: &'a [u8],
+    /// Address keys. It is not kept for a project that has erased one of them.
+    pub named: HashSet<String>,
+}
+
 impl Store {
-    pub async fn keep_unmatched_report(
-        &self,
-        project: ProjectId,
-        recipient: &str,
-        subject: &str,
-        verdict: &str,
-        raw: &[u8],
-    ) -> Result<()> {
+    pub async fn keep_unmatched_report(&self, project: ProjectId, recipient: &str, new: &NewReport<'_>) -> Result<()> {
         let mut tx = self.database.begin().await?;
+        if self.has_erased_any(&mut tx, project, &new.named).await? {
+            return Ok(());
+        }
         let insert = "INSERT INTO unmatched_reports (id, project_id, recipient, subject, verdict, content) VALUES (?, ?, ?, ?, ?, ?)";
-        let (subject, content) = (&subject[..subject.floor_char_boundary(500)], &raw[..raw.len().min(KEPT_BYTES)]);
-        tx.run(sql!(insert, self.database.new_id(), project, recipient, subject, verdict, content)).await?;
+        let subject = &new.subject[..new.subject.floor_char_boundary(500)];
+        tx.run(sql!(insert, self.database.new_id(), project, recipient, subject, new.verdict, new.content)).await?;
         let trim = "DELETE FROM unmatched_reports WHERE project_id = ? AND id <=
             (SELECT id FROM unmatched_reports WHERE project_id = ? ORDER BY id DESC LIMIT 1 OFFSET ?)";
         tx.run(sql!(trim, project, project, KEPT_PER_PROJECT)).await?;

@@ -1,6 +1,6 @@
 //! Removes old history in small transactions, which take turns with the writer's.
 //!
-//! Never removed: queued or scheduled mail, waiting webhooks and their events, the stop-list, the rolled-up counts.
+//! Never removed: queued or scheduled mail, waiting webhooks and their events, the stop-list, the counts by hour.
 //! A sweep meets each row once, as it comes of age. The rows that had to stay are looked at again by a second, slow
 //! sweep, so a round costs the same however many of them there are.
 
@@ -23,6 +23,12 @@ const STEP_ROWS: usize = 500;
 const STEP_BYTES: usize = 32 << 20;
 /// An endpoint's health covers the last day, however short the retention.
 const ENDPOINT_COUNTS_LAST: Duration = Duration::from_hours(25);
+/// The overview's longest period, in any time zone. A provider's name can be a person's own domain.
+const PROVIDER_COUNTS_LAST: Duration = Duration::from_hours(32 * 24);
+/// After this long without a commit, a process is taken to be gone.
+const WRITERS_LAST: Duration = Duration::from_hours(7 * 24);
+/// Reports that name an erased address are turned away for this long.
+const ERASURES_LAST: Duration = Duration::from_hours(366 * 24);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Retention {
@@ -58,11 +64,11 @@ impl Retention {
         let mut sweeps: Vec<_> =
             kinds.map(|(kind, keep)| Sweep { kind, keep, front: 0, revisit: None, is_revisit_due: false }).collect();
         let between_tidyings = sweeps.iter().map(|sweep| sweep.keep).fold(BETWEEN_TIDYINGS, Duration::min);
-        let (mut next_tidying, mut is_tidy) = (Timestamp::MIN, false);
+        let (mut next_tidying, mut is_tidy) = (database.clock.instant(), false);
         loop {
-            let began = database.clock.now();
-            if began >= next_tidying {
-                (next_tidying, is_tidy) = (began + between_tidyings, false);
+            let (began, instant) = database.clock.reading();
+            if instant >= next_tidying {
+                (next_tidying, is_tidy) = (instant + between_tidyings, false);
                 sweeps.iter_mut().for_each(|sweep| sweep.is_revisit_due = true);
             }
             // One step of each in turn, so that a long job holds up no other.
@@ -78,7 +84,7 @@ impl Retention {
                     };
                     let is_behind = sweep.step(&database, before).await?;
                     if is_behind && matches!(sweep.kind, Kind::Events) {
-                        events_reach = id::time_of(sweep.front);
+                        events_reach = events_reach.min(id::time_of(sweep.front));
                     }
                     has_more |= is_behind;
                 }
@@ -89,7 +95,7 @@ impl Retention {
                 Ok(false) => {}
                 Err(error) => tracing::warn!(%error, "old history cannot be removed now"),
             }
-            database.clock.sleep_until(began + BETWEEN_ROUNDS).await;
+            database.clock.sleep(BETWEEN_ROUNDS.saturating_sub(database.clock.instant() - instant)).await;
         }
     }
 
@@ -102,6 +108,9 @@ impl Retention {
             ("suppressions", "id", "expires_at", ago(Duration::ZERO)),
             ("unmatched_reports", "id", "id", id::first_at(now - self.history)),
             ("endpoint_counts", "endpoint_id, hour", "hour", ago(self.history.max(ENDPOINT_COUNTS_LAST))),
+            ("provider_counts", "project_id, day, provider, type, detail", "day", ago(PROVIDER_COUNTS_LAST)),
+            ("writers", "id", "seen_at", ago(WRITERS_LAST)),
+            ("erased_addresses", "project_id, digest", "erased_at", ago(ERASURES_LAST)),
             ("mta_sts_policies", "domain", "fetched_at", ago(Duration::from_secs(mta_sts::MAX_AGE))),
         ];
         let mut is_tidy = !forget_a_removed_endpoint(database).await?;
@@ -134,16 +143,22 @@ async fn forget_a_removed_endpoint(database: &Database) -> Result<bool> {
 impl Sweep {
     /// Goes on among the rows made before a time. `true` if another step should follow at once.
     async fn step(&mut self, database: &Database, before: Timestamp) -> Result<bool> {
+        let through = match self.kind {
+            Kind::Events => database.last_event_before(before).await?,
+            Kind::Emails | Kind::Bodies => id::first_at(before) - 1,
+        };
+        // The clock may have been set back since, and what lies behind the front must be old enough.
+        self.front = self.front.min(through);
         let mut has_more = false;
         if self.revisit.is_none() && std::mem::take(&mut self.is_revisit_due) {
             self.revisit = Some(0);
         }
         if let Some(after) = self.revisit {
-            let passed = self.pass(database, (after, self.front)).await?;
+            let passed = self.pass(database, (after, self.front), before).await?;
             self.revisit = passed.as_ref().filter(|passed| passed.is_full).map(|passed| passed.last);
             has_more = passed.is_some_and(|passed| passed.removed > 0);
         }
-        if let Some(passed) = self.pass(database, (self.front, id::first_at(before) - 1)).await? {
+        if let Some(passed) = self.pass(database, (self.front, through), before).await? {
             self.front = passed.last;
             has_more |= passed.is_full;
         }
@@ -151,7 +166,7 @@ impl Sweep {
     }
 
     /// Removes what may go from the first rows of the span. `None` if it has no rows.
-    async fn pass(&self, database: &Database, (after, through): Span) -> Result<Option<Passed>> {
+    async fn pass(&self, database: &Database, (after, through): Span, before: Timestamp) -> Result<Option<Passed>> {
         let rows = match self.kind {
             Kind::Events => "SELECT id, 0 FROM events WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
             Kind::Emails => "SELECT id, size FROM emails WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
@@ -173,7 +188,7 @@ impl Sweep {
         let lately = database.clock.now() - self.keep.mul_f64(0.9);
         let mut tx = database.begin().await?;
         let removed = match self.kind {
-            Kind::Events => remove_events(&mut tx, (after, last), lately).await?,
+            Kind::Events => remove_events(&mut tx, (after, last), before, lately).await?,
             Kind::Emails => remove_emails(&mut tx, (after, last), lately).await?,
             Kind::Bodies => {
                 let delete = "DELETE FROM bodies WHERE email_id > ? AND email_id <= ?
@@ -192,17 +207,18 @@ struct Passed {
     is_full: bool,
 }
 
-async fn remove_events(tx: &mut Tx, (after, last): Span, lately: Timestamp) -> Result<u64> {
+async fn remove_events(tx: &mut Tx, (after, last): Span, before: Timestamp, lately: Timestamp) -> Result<u64> {
     let endpoints = tx.backend.among("SELECT id FROM endpoints");
     let in_span = format!("endpoint_id {endpoints} AND event_id > ? AND event_id <= ?");
     let delete = format!("DELETE FROM deliveries WHERE {in_span} AND status <> 0 AND due_at < ?");
     tx.run(sql!(delete, after, last, lately)).await?;
     let delete = format!(
         "DELETE FROM events WHERE id > ? AND id <= ? AND id NOT IN (SELECT event_id FROM deliveries WHERE {in_span})
+            AND (id + 0 < ? OR created_at + 0 < ?)
         RETURNING project_id, id"
     );
-    let mut removed: Vec<(ProjectId, i64)> =
-        tx.all(sql!(delete, after, last, after, last), |row| Ok((row.read()?, row.read()?))).await?;
+    let delete = sql!(delete, after, last, after, last, id::first_at(before), before);
+    let mut removed: Vec<(ProjectId, i64)> = tx.all(delete, |row| Ok((row.read()?, row.read()?))).await?;
     removed.sort_unstable();
     let newest = Vec::from_iter(HashMap::<ProjectId, i64>::from_iter(removed.iter().copied()));
     let update = "UPDATE projects SET purged_through = v.column2

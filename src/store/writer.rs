@@ -1,19 +1,21 @@
 //! Group commit. While one transaction reaches the disk, the next one's writes gather, and share its cost.
 //!
 //! A caller that waits hears of success only after the commit. The result of work that is already done has nobody
-//! to refuse, so the writer keeps it and tries again until the database takes it.
+//! to refuse, so the writer keeps it and tries again until the database takes it. Meanwhile the node starts no more.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use synapsea_core::event::{EventData, EventType};
 use synapsea_core::id::{EndpointId, EventId};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::batch::{Answer, Batch, Write};
+use super::batch::{Answer, Batch, Effects, Write};
 use super::deliveries::AttemptResult;
-use super::{Acceptance, Error, Outcome, Result, Store, Submission};
+use super::reserve::Reserve;
+use super::sql::sql;
+use super::{Acceptance, Backend, Error, Outcome, Result, Store, Submission};
 use crate::queue::{Claim, Claimed};
 
 /// The most writes that wait for the writer, and the most in one transaction.
@@ -23,10 +25,22 @@ pub(super) const BACKLOG: usize = 4096;
 const BUSY: usize = 6;
 const REST: Duration = Duration::from_millis(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
+/// While a commit has taken longer than this, no more results are made to wait behind it.
+const SLOW_COMMIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Request {
     pub write: Write,
     caller: Option<oneshot::Sender<Result<Answer>>>,
+    /// Whether it is offered again until the database takes it.
+    is_kept: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum WriterState {
+    Idle,
+    CommittingSince(Instant),
+    /// It holds results that the database has not taken, or there is no room on the disk for more.
+    Failing,
 }
 
 fn stopped() -> Error {
@@ -34,20 +48,33 @@ fn stopped() -> Error {
 }
 
 impl Store {
-    async fn write(&self, write: Write) -> Result<Answer> {
+    pub(super) async fn write(&self, write: Write, is_kept: bool) -> Result<Answer> {
         let (caller, answer) = oneshot::channel();
-        self.requests.send(Request { write, caller: Some(caller) }).await.map_err(|_| stopped())?;
+        self.requests.send(Request { write, caller: Some(caller), is_kept }).await.map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
 
     /// The writer outlives the queues, so only a write made after the shutdown's deadline can be refused here.
-    async fn write_in_time(&self, write: Write) {
-        let _ = self.requests.send(Request { write, caller: None }).await;
+    async fn write_in_background(&self, write: Write, is_kept: bool) {
+        let _ = self.requests.send(Request { write, caller: None, is_kept }).await;
+    }
+
+    /// Whether results have lately been refused, so that the node starts no attempt.
+    pub fn is_refusing_results(&self) -> bool {
+        *self.writer_state.lock() == WriterState::Failing
+    }
+
+    pub(super) fn takes_results(&self) -> bool {
+        match *self.writer_state.lock() {
+            WriterState::Idle => true,
+            WriterState::CommittingSince(start) => start.elapsed() < SLOW_COMMIT,
+            WriterState::Failing => false,
+        }
     }
 
     /// Stores and queues emails, all or none.
     pub async fn accept(&self, submission: Submission) -> Result<Acceptance> {
-        match self.write(Write::Accept(submission)).await? {
+        match self.write(Write::Accept(submission), false).await? {
             Answer::Accepted(acceptance) => Ok(acceptance),
             _ => Err(stopped()),
         }
@@ -55,97 +82,195 @@ impl Store {
 
     /// Records facts about a recipient and waits for the commit. `false` if the email is not there.
     pub async fn record(&self, outcome: Outcome) -> Result<bool> {
-        Ok(matches!(self.write(Write::Outcome(Box::new(outcome))).await?, Answer::Found))
+        Ok(matches!(self.write(Write::Outcome(Box::new(outcome)), false).await?, Answer::Found))
     }
 
-    pub async fn record_in_time(&self, outcome: Outcome) {
-        self.write_in_time(Write::Outcome(Box::new(outcome))).await;
+    pub async fn record_in_background(&self, outcome: Outcome) {
+        self.write_in_background(Write::Outcome(Box::new(outcome)), true).await;
     }
 
     pub async fn record_attempt(&self, result: AttemptResult) {
-        self.write_in_time(Write::Attempt(result)).await;
+        self.write_in_background(Write::Attempt(result), true).await;
     }
 
     /// Sends a made-up event to one endpoint.
     pub async fn send_test_event(&self, endpoint: EndpointId, kind: EventType, data: EventData) -> Result<EventId> {
-        match self.write(Write::TestEvent(endpoint, kind, Box::new(data))).await? {
+        match self.write(Write::TestEvent(endpoint, kind, Box::new(data)), false).await? {
             Answer::Event(id) => Ok(id),
             _ => Err(stopped()),
         }
     }
 
     pub async fn claim_mail(&self, claim: Claim<Arc<str>>) {
-        self.write_in_time(Write::ClaimMail(claim)).await;
+        self.write_in_background(Write::ClaimMail(claim), false).await;
     }
 
     pub async fn claim_deliveries(&self, claim: Claim<EndpointId>) {
-        self.write_in_time(Write::ClaimDeliveries(claim)).await;
+        self.write_in_background(Write::ClaimDeliveries(claim), false).await;
     }
 }
 
 pub struct Writer {
     store: Arc<Store>,
     inbox: mpsc::Receiver<Request>,
-    /// Results that the database has not taken yet.
+    /// What is to be offered again.
     kept: Vec<Request>,
+    /// PostgreSQL may commit and then fail to say so. Nothing else is written until it has told which it was.
+    unanswered: Option<UnansweredCommit>,
+    /// How many batches this process has committed on PostgreSQL.
+    commits: i64,
+    reserve: Option<Reserve>,
+    has_found_the_disk_full: bool,
+}
+
+struct UnansweredCommit {
+    requests: Vec<Request>,
+    effects: Effects,
+    error: Error,
 }
 
 impl Writer {
-    pub(super) fn new(store: Arc<Store>, inbox: mpsc::Receiver<Request>) -> Self {
-        Self { store, inbox, kept: Vec::new() }
+    pub(super) fn new(store: Arc<Store>, inbox: mpsc::Receiver<Request>, reserve: Option<Reserve>) -> Self {
+        Self { store, inbox, kept: Vec::new(), unanswered: None, commits: 0, reserve, has_found_the_disk_full: false }
     }
 
     /// Commits until `stop`, and then what is left.
     pub async fn run(mut self, stop: CancellationToken) {
         loop {
+            let has_room = self.reserve.as_mut().is_none_or(Reserve::refill);
             let mut requests = std::mem::take(&mut self.kept);
-            if requests.is_empty() {
+            let is_behind = !requests.is_empty() || self.unanswered.is_some();
+            if is_behind || !has_room {
+                self.enter(WriterState::Failing);
+                if !is_behind && stop.is_cancelled() && self.inbox.is_empty() {
+                    return;
+                }
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                requests.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()).take(BACKLOG));
+                if !is_behind && requests.is_empty() {
+                    continue;
+                }
+            } else {
+                self.enter(WriterState::Idle);
                 tokio::select! {
                     biased;
                     _ = self.inbox.recv_many(&mut requests, BACKLOG) => {}
                     () = stop.cancelled() => return,
+                    // An empty batch finds out whether the server that is back still has our commits.
+                    () = self.store.database.link.regained.notified() => {}
                 }
-            } else {
-                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-                requests.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()).take(BACKLOG));
+                self.enter(WriterState::CommittingSince(Instant::now()));
             }
             let is_busy = requests.len() >= BUSY;
             self.commit(requests).await;
-            if is_busy && self.inbox.len() < BACKLOG / 4 {
+            self.use_the_reserve().await;
+            if is_busy && self.kept.is_empty() && self.inbox.len() < BACKLOG / 4 {
                 tokio::time::sleep(REST).await;
             }
         }
     }
 
+    fn enter(&self, state: WriterState) {
+        *self.store.writer_state.lock() = state;
+    }
+
     async fn commit(&mut self, requests: Vec<Request>) {
         let mut batches = vec![requests];
         while let Some(mut requests) = batches.pop() {
-            match Batch::commit(&self.store, &requests).await {
-                Ok(answers) => {
-                    for (request, answer) in requests.into_iter().zip(answers) {
-                        request.caller.map(|caller| caller.send(Ok(answer)));
+            if let Err(error) = self.settle_the_unanswered().await {
+                self.fail(requests, &error);
+                continue;
+            }
+            let error = match Batch::write(&self.store, &requests).await {
+                Ok((tx, effects)) => match tx.commit().await {
+                    Ok(()) => {
+                        self.publish(requests, effects);
+                        continue;
                     }
-                }
+                    Err(error) if self.store.database.backend == Backend::Postgres => {
+                        self.unanswered = Some(UnansweredCommit { requests, effects, error });
+                        let _ = self.settle_the_unanswered().await;
+                        continue;
+                    }
+                    Err(error) => error,
+                },
+                Err(error) => error,
+            };
+            if error.is_about_the_data() && requests.len() > 1 {
                 // One bad write must not fail the others: halve the batch until it stands alone.
-                Err(error) if error.is_about_the_data() && requests.len() > 1 => {
-                    batches.extend([requests.split_off(requests.len() / 2), requests]);
-                }
-                Err(error) => {
-                    tracing::error!(%error, writes = requests.len(), "the database did not take a commit");
-                    requests.into_iter().for_each(|request| self.fail(request, &error));
-                }
+                batches.extend([requests.split_off(requests.len() / 2), requests]);
+            } else {
+                self.fail(requests, &error);
             }
         }
     }
 
-    fn fail(&mut self, request: Request, error: &Error) {
-        match (request.caller, request.write) {
-            (Some(caller), _) => drop(caller.send(Err(error.clone()))),
-            (None, Write::ClaimMail(claim)) => self.store.mail.claimed(&claim, Claimed::NotNow),
-            (None, Write::ClaimDeliveries(claim)) => self.store.deliveries.claimed(&claim, Claimed::NotNow),
-            // The row stays leased, so its work is done again after the next start.
-            (None, _) if error.is_about_the_data() => {}
-            (None, write) => self.kept.push(Request { write, caller: None }),
+    /// If the database cannot be asked, the callers are refused and the question stays.
+    async fn settle_the_unanswered(&mut self) -> Result<()> {
+        let Some(mut commit) = self.unanswered.take() else { return Ok(()) };
+        match self.stored_commits().await {
+            Ok(count) if count == commit.effects.commits => self.publish(commit.requests, commit.effects),
+            Ok(_) => self.fail(commit.requests, &commit.error),
+            Err(error) => {
+                for request in commit.requests.iter_mut().filter(|request| !request.is_kept) {
+                    request.answer(Err(error.clone()));
+                }
+                self.unanswered = Some(commit);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Writing transactions take turns, so once this one has begun, the one before has ended.
+    async fn stored_commits(&self) -> Result<i64> {
+        let mut tx = self.store.database.begin().await?;
+        let count = tx.first(sql!("SELECT commits FROM writers WHERE id = ?", self.store.writer), |row| row.read());
+        Ok(count.await?.unwrap_or_default())
+    }
+
+    fn publish(&mut self, requests: Vec<Request>, effects: Effects) {
+        if self.store.database.backend == Backend::Postgres && effects.commits <= self.commits {
+            tracing::warn!("the database has lost commits, as in a failover; this node's work is handed out anew");
+            self.store.abandon_lease();
+        }
+        self.commits = effects.commits;
+        for (mut request, answer) in requests.into_iter().zip(effects.tell_the_queues(&self.store)) {
+            request.answer(Ok(answer));
+        }
+    }
+
+    fn fail(&mut self, requests: Vec<Request>, error: &Error) {
+        tracing::error!(%error, writes = requests.len(), "the database did not take a commit");
+        self.has_found_the_disk_full |= error.may_be_a_full_disk();
+        for mut request in requests {
+            match &request.write {
+                Write::ClaimMail(claim) => self.store.mail.claimed(claim, Claimed::NotNow),
+                Write::ClaimDeliveries(claim) => self.store.deliveries.claimed(claim, Claimed::NotNow),
+                _ if request.is_kept && !error.is_about_the_data() => {
+                    self.enter(WriterState::Failing);
+                    self.kept.push(request);
+                }
+                _ => request.answer(Err(error.clone())),
+            }
+        }
+    }
+
+    /// Only results get the reserved room. What they leave of it is taken back before the next batch.
+    async fn use_the_reserve(&mut self) {
+        let is_needed = std::mem::take(&mut self.has_found_the_disk_full) && !self.kept.is_empty();
+        if let Some(reserve) = self.reserve.as_mut().filter(|_| is_needed) {
+            reserve.release();
+            let results = std::mem::take(&mut self.kept);
+            self.commit(results).await;
+        }
+    }
+}
+
+impl Request {
+    fn answer(&mut self, answer: Result<Answer>) {
+        if let Some(caller) = self.caller.take() {
+            let _ = caller.send(answer);
         }
     }
 }

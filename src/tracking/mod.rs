@@ -1,5 +1,5 @@
 //! The routes that readers of mail reach. A pixel and a link are answered from their token alone, so they work years
-//! later and while the database is down; their events are written afterwards.
+//! later and while the database is down.
 
 mod page;
 mod unsubscribe;
@@ -22,6 +22,7 @@ use synapsea_core::token::Click;
 
 use self::page::Page;
 use self::visits::Visits;
+pub use self::visits::keep_releasing_clicks;
 use crate::message::location;
 use crate::net::proxy::client_address;
 use crate::sending::copy::{CLICK_PATH, OPEN_PATH, UNSUBSCRIBE_PATH};
@@ -36,7 +37,7 @@ const PIXEL: &[u8] = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\0\0\0\x21\xf9\x04\x01\0\
 #[derive(Clone)]
 struct Tracker {
     service: Arc<Service>,
-    visits: Visits,
+    visits: Arc<Visits>,
 }
 
 /// The routes, and the task that records their visits. That ends when the routes are gone and all is written.
@@ -47,7 +48,7 @@ pub fn start(service: Arc<Service>) -> (Router, impl Future<Output = ()>) {
         .route(&format!("{CLICK_PATH}{{token}}"), get(link))
         .route(&format!("{UNSUBSCRIBE_PATH}{{token}}"), get(unsubscribe::ask).post(unsubscribe::confirm))
         .route_layer(map_response(keep_private))
-        .with_state(Tracker { service, visits });
+        .with_state(Tracker { service, visits: Arc::new(visits) });
     (routes, recording)
 }
 
@@ -60,7 +61,7 @@ async fn pixel(State(tracker): State<Tracker>, Path(token): Path<String>, reques
         return StatusCode::NOT_FOUND.into_response();
     };
     if let Some(fact) = tracker.visit(&request, None) {
-        tracker.visits.note(open.recipient, fact, 0);
+        tracker.visits.record(open.recipient, fact, 0).await;
     }
     ([(CONTENT_TYPE, "image/gif")], PIXEL).into_response()
 }
@@ -74,7 +75,7 @@ async fn link(State(tracker): State<Tracker>, Path(token): Path<String>, request
     // JSON spends six bytes on a control character, which could take an event past 64 KB.
     let url = if url.contains(char::is_control) { location(&url) } else { url };
     if let Some(fact) = tracker.visit(&request, Some(url)) {
-        tracker.visits.note(recipient, fact, links);
+        tracker.visits.record(recipient, fact, links).await;
     }
     (StatusCode::FOUND, [(LOCATION, target)]).into_response()
 }

@@ -115,6 +115,7 @@ impl Transport {
 fn is_final((handover, stage): &Outcome) -> bool {
     let is_limited = handover.judgement.reason == Some(Reason::RateLimited);
     handover.transmitted
+        || handover.withdrawn
         || match stage {
             None | Some(Stage::Connect) => false,
             Some(Stage::Mail) => !handover.is_deferred() || is_limited,

@@ -19,6 +19,8 @@ pub struct Handover {
     pub transmitted: bool,
     /// The other side is overloaded or limits us, so fewer deliveries should go to it at once.
     pub congested: bool,
+    /// The caller took the message back, so this was no attempt.
+    pub withdrawn: bool,
 }
 
 impl Handover {
@@ -31,7 +33,7 @@ impl Handover {
     /// A result that we worked out ourselves.
     pub(super) fn found(verdict: Verdict, reason: Reason, detail: String) -> Self {
         let judgement = Judgement { verdict, reason: Some(reason), rule: "transport" };
-        Self { judgement, smtp: None, detail: Some(detail), transmitted: false, congested: false }
+        Self { judgement, smtp: None, detail: Some(detail), transmitted: false, congested: false, withdrawn: false }
     }
 
     pub(super) fn deferred(reason: Reason, detail: String) -> Self {
@@ -44,7 +46,7 @@ impl Handover {
         // X.2.X is about one mailbox (RFC 3463 §3.3), and a flooded one must not hold up its provider's other mail.
         let is_about_mailbox = smtp.enhanced_code.as_deref().is_some_and(|code| code.split('.').nth(1) == Some("2"));
         let congested = reply.code == 421 || (judgement.reason == Some(Reason::RateLimited) && !is_about_mailbox);
-        Self { judgement, smtp: Some(smtp), detail: None, transmitted: false, congested }
+        Self { judgement, smtp: Some(smtp), detail: None, transmitted: false, congested, withdrawn: false }
     }
 
     pub(super) fn broken(error: &io::Error, host: &str) -> Self {
@@ -62,6 +64,7 @@ impl Handover {
         match failure.into() {
             Failure::Refused(stage, reply) => Self::answered(stage, &reply, host),
             Failure::Broken(error) => Self::broken(&error, host),
+            Failure::Withdrawn => Self { withdrawn: true, ..Self::deferred(Reason::Internal, "withdrawn".into()) },
         }
     }
 

@@ -51,7 +51,7 @@ pub struct Settings {
 }
 
 /// One recipient's copy of an email.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Parcel<'a> {
     pub return_path: &'a str,
     pub recipient: &'a Address,
@@ -62,6 +62,8 @@ pub struct Parcel<'a> {
     /// A TXT name that is known to exist. A resolver that denies it too is not believed about the recipient's domain.
     pub control_name: &'a str,
     pub policy: Option<&'a mta_sts::Policy>,
+    /// Whether it is still to be sent; asked up to the last moment.
+    pub is_wanted: &'a (dyn Fn() -> bool + Sync),
 }
 
 #[derive(Clone)]
@@ -116,6 +118,7 @@ impl Transport {
             recipient: &parcel.recipient.on_the_wire(),
             report_as: relay.map(|_| parcel.envelope_id),
             message: parcel.message,
+            is_wanted: parcel.is_wanted,
         };
         let mut trip = Trip { transaction, on_transmitted: Some(transmitted) };
         let mut handover = match relay {
@@ -160,7 +163,8 @@ impl Transport {
     async fn send_over_idle(&self, to: &Destination, trip: &mut Trip<'_, impl FnOnce()>) -> Option<Outcome> {
         let (handover, stage) = self.send_over(self.0.pool.take(to)?, to, trip).await;
         // A server that is tired of a connection closes it, or refuses the next sender on it.
-        (handover.transmitted || matches!(stage, Some(Stage::Rcpt | Stage::Data))).then_some((handover, stage))
+        (handover.transmitted || handover.withdrawn || matches!(stage, Some(Stage::Rcpt | Stage::Data)))
+            .then_some((handover, stage))
     }
 
     async fn send_over(
@@ -177,7 +181,7 @@ impl Transport {
             match connection.send(transaction, || on_transmitted.take().map_or((), |call| call())).await {
                 Ok(reply) => (Handover::answered(Stage::Data, &reply, &to.host), None),
                 Err(Failure::Refused(stage, reply)) => (Handover::answered(stage, &reply, &to.host), Some(stage)),
-                Err(Failure::Broken(error)) => (Handover::broken(&error, &to.host), None),
+                Err(failure) => (Handover::failed(failure, &to.host), None),
             }
         };
         handover.transmitted = on_transmitted.is_none();

@@ -200,7 +200,7 @@ impl Transport {
 
 /// Whether a failure is between us and the relay, rather than about this recipient or this message.
 fn is_own_trouble((handover, stage): &Outcome, recipient: &str) -> bool {
-    if handover.judgement.verdict == Verdict::Delivered {
+    if handover.judgement.verdict == Verdict::Delivered || handover.withdrawn {
         return false;
     }
     let reason = handover.judgement.reason;

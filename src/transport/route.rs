@@ -25,13 +25,20 @@ impl Transport {
         if let Some(known) = self.known_provider(domain) {
             return known;
         }
-        let records = self.0.dns.mx(domain.as_str()).await.unwrap_or_default();
+        self.look_up_provider(domain).await.unwrap_or_else(|_| domain.as_str().into())
+    }
+
+    pub async fn look_up_provider(&self, domain: &DomainName) -> Result<Arc<str>, DnsError> {
+        let records = match self.0.dns.mx(domain.as_str()).await {
+            Err(DnsError::NoSuchName) => Vec::new(),
+            answer => answer?,
+        };
         let (provider, lifetime) = match records.first().and_then(|best| psl::domain_str(&best.host)) {
             Some(provider) => (Arc::<str>::from(provider), PROVIDER_MEMORY),
             None => (domain.as_str().into(), GUESS_MEMORY),
         };
         self.0.providers.insert(domain.clone(), provider.clone(), lifetime);
-        provider
+        Ok(provider)
     }
 
     /// Holds another server's word that a domain takes no mail against DNS: with a broken resolver it would say so of

@@ -7,46 +7,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use synapsea_core::address::{Address, Mailbox};
-use synapsea_core::id::ProjectId;
 
-use crate::error::{Error, Result, quoted};
-use crate::message::{Body, Draft};
-use crate::sending::{self, Order, Tracking, simulator};
+use crate::error::Result;
+use crate::sending::alerts::{Letter, send};
 use crate::service::Service;
-use crate::store::emails::Addressing;
 use crate::store::endpoints::{Endpoint, Health};
-use crate::store::suppressions::SIMULATOR_DOMAIN;
 
 const ROUND: Duration = Duration::from_secs(5);
 /// The alert of an endpoint that fails again sooner than this is held back, not dropped.
 const BETWEEN_ALERTS: Duration = Duration::from_hours(1);
 /// A delivery fails a moment before that is committed and the outage begins.
 const RECOVERY_MARGIN: Duration = Duration::from_mins(1);
-
-struct Letter {
-    key: String,
-    subject: String,
-    text: String,
-}
-
-/// Sets the alert address, or with `None` turns alert emails off.
-pub async fn set_address(service: &Service, project: ProjectId, address: Option<&str>) -> Result<()> {
-    let parse = |text: &str| {
-        Address::parse(text.trim())
-            .map_err(|problem| Error::invalid("alert_email", format!("is {}, which {problem}", quoted(text))))
-    };
-    let address = address.map(parse).transpose()?;
-    Ok(service.store.database.set_alert_email(project, address.as_ref().map(Address::as_str)).await?)
-}
-
-/// Whom alerts to `to` come from: the project's oldest verified domain. Without one, none can leave.
-pub fn sender(service: &Service, project: ProjectId, to: &Address) -> Option<Address> {
-    let directory = service.store.directory();
-    let verified = directory.domains_of(project).filter(|domain| domain.verified).min_by_key(|domain| domain.id);
-    let simulated = simulator::takes(service, to).then_some(SIMULATOR_DOMAIN);
-    Address::parse(&format!("synapsea@{}", verified.map(|domain| domain.name.as_str()).or(simulated)?)).ok()
-}
 
 pub async fn keep_watching(service: Arc<Service>) {
     loop {
@@ -79,50 +50,6 @@ async fn review(service: &Service, endpoint: &Endpoint) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Gives, for the log, the email's id or why there is none.
-async fn send(service: &Service, project: ProjectId, Letter { key, subject, text }: Letter) -> Result<String> {
-    let address = service.store.database.project(project).await?.and_then(|project| project.alert_email);
-    let Some(to) = address.and_then(|address| Mailbox::parse(&address).ok()) else {
-        return Ok("not sent: the project has no alert_email".into());
-    };
-    let Some(sender) = sender(service, project, &to.address) else {
-        return Ok("not sent: the project has no verified domain".into());
-    };
-    let from = format!("Synapsea <{sender}>");
-    let body = Body::compose(Draft {
-        from: Mailbox::parse(&from).map_err(Error::ours)?,
-        to: vec![to.clone()],
-        cc: Vec::new(),
-        reply_to: Vec::new(),
-        subject: subject.clone(),
-        html: None,
-        text: Some(text),
-        // RFC 3834 §5: no holiday replies.
-        headers: vec![("Auto-Submitted".into(), "auto-generated".into())],
-        attachments: Vec::new(),
-    })?;
-    let order = Order {
-        from,
-        sender,
-        addressing: Addressing { to: vec![to.address.to_string()], ..Addressing::default() },
-        recipients: vec![to.address],
-        subject,
-        body,
-        message_id: None,
-        tags: vec!["synapsea:alert".into()],
-        metadata: None,
-        list: None,
-        track: Tracking { opens: Some(false), clicks: Some(false) },
-        scheduled_at: None,
-        internal: true,
-    };
-    // Two nodes may word one alert differently, so only the key tells a repeat.
-    let once = sending::idempotency(&key, &[])?;
-    let receipts = sending::accept(service, project, vec![sending::prepare(service, project, order)?], Some(once));
-    let receipt = receipts.await?.pop().ok_or(Error::KeyReused)?;
-    Ok(receipt.reason.map_or_else(|| receipt.id.to_string(), |reason| format!("not sent: {reason}")))
 }
 
 fn failing(endpoint: &Endpoint, health: &Health, outage: Timestamp) -> Letter {

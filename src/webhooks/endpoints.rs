@@ -22,6 +22,7 @@ const MAX_HEADER_BYTES: usize = 8192;
 const MAX_RATE: u32 = 100_000;
 const OVERLAP: Duration = Duration::from_hours(24);
 const MAX_PREVIOUS_SECRETS: usize = 3;
+pub const HEADERS_ANEW: &str = "must be given anew, or as {}, when `endpoint` gets another scheme, host or port";
 
 /// What is `None` stays as it is.
 #[derive(Debug, Default)]
@@ -29,21 +30,15 @@ pub struct Changes {
     pub url: Option<String>,
     pub types: Option<Vec<EventType>>,
     pub paused: Option<bool>,
-    /// Replaces them all. A value of [`request::HIDDEN`] keeps the stored one.
+    /// Replaces them all. A value of [`request::HIDDEN`] keeps the stored one, unless the URL gets another origin.
     pub headers: Option<BTreeMap<String, String>>,
     pub max_concurrency: Option<Option<u32>>,
     pub rate_limit: Option<Option<u32>>,
 }
 
 impl Changes {
-    /// Checks the changes, and gives what applies them.
-    fn checked(
-        self,
-        service: &Service,
-        stored_headers: &BTreeMap<String, String>,
-    ) -> Result<impl FnOnce(&mut Endpoint) + use<>> {
-        let url = self.url.map(|url| parse_url(service, &url)).transpose()?;
-        let headers = self.headers.map(|headers| check_headers(headers, stored_headers)).transpose()?;
+    /// After an error, the endpoint is half changed and not to be stored.
+    fn apply(self, service: &Service, endpoint: &mut Endpoint) -> Result<()> {
         if self.types.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid("events", "must name at least one type; leave it out for the usual eight"));
         }
@@ -55,18 +50,32 @@ impl Changes {
                 return Err(Error::invalid(field, format!("must be from 1 to {most}, or null for no limit")));
             }
         }
-        fn set<T>(place: &mut T, value: Option<T>) {
-            value.into_iter().for_each(|value| *place = value);
+        if let Some(url) = &self.url {
+            let url = parse_url(service, url)?;
+            // Whoever may edit an endpoint must not get its credentials sent to a server of their own.
+            let keeps_a_value = match &self.headers {
+                Some(given) => given.values().any(|value| value == request::HIDDEN),
+                None => true,
+            };
+            if keeps_a_value && !endpoint.secrets.headers.is_empty() && !is_same_origin(&url, &endpoint.url) {
+                return Err(Error::invalid("headers", HEADERS_ANEW));
+            }
+            endpoint.url = url;
         }
-        Ok(move |endpoint: &mut Endpoint| {
-            set(&mut endpoint.url, url);
-            set(&mut endpoint.types, self.types.map(EventTypes::from_iter));
-            set(&mut endpoint.paused, self.paused);
-            set(&mut endpoint.secrets.headers, headers);
-            set(&mut endpoint.max_concurrency, self.max_concurrency);
-            set(&mut endpoint.rate_limit, self.rate_limit);
-        })
+        if let Some(headers) = self.headers {
+            endpoint.secrets.headers = check_headers(headers, &endpoint.secrets.headers)?;
+        }
+        endpoint.types = self.types.map_or(endpoint.types, EventTypes::from_iter);
+        endpoint.paused = self.paused.unwrap_or(endpoint.paused);
+        endpoint.max_concurrency = self.max_concurrency.unwrap_or(endpoint.max_concurrency);
+        endpoint.rate_limit = self.rate_limit.unwrap_or(endpoint.rate_limit);
+        Ok(())
     }
+}
+
+/// Both have been through [`parse_url`], which drops a default port.
+fn is_same_origin(one: &hyper::Uri, other: &hyper::Uri) -> bool {
+    one.scheme() == other.scheme() && one.authority() == other.authority()
 }
 
 fn parse_url(service: &Service, text: &str) -> Result<hyper::Uri> {
@@ -126,7 +135,6 @@ pub async fn find(service: &Service, project: ProjectId, id: EndpointId) -> Resu
 }
 
 pub async fn create(service: &Service, project: ProjectId, url: String, changes: Changes) -> Result<Endpoint> {
-    let apply = Changes { url: Some(url), ..changes }.checked(service, &BTreeMap::new())?;
     if service.store.directory().endpoints_of(project).len() >= MAX_PER_PROJECT {
         return Err(Error::Conflict(format!("a project can have {MAX_PER_PROJECT} webhooks; remove one first")));
     }
@@ -140,13 +148,13 @@ pub async fn create(service: &Service, project: ProjectId, url: String, changes:
         rate_limit: None,
         secrets: Secrets { current: new_secret(), previous: Vec::new(), headers: BTreeMap::new() },
     };
-    apply(&mut endpoint);
+    Changes { url: Some(url), ..changes }.apply(service, &mut endpoint)?;
     service.store.add_endpoint(&endpoint).await?;
     Ok(endpoint)
 }
 
 pub async fn change(service: &Service, endpoint: &Endpoint, changes: Changes) -> Result<Endpoint> {
-    let apply = changes.checked(service, &endpoint.secrets.headers)?;
+    let apply = |stored: &mut Endpoint| changes.apply(service, stored);
     service.store.change_endpoint(endpoint.id, apply).await?.ok_or(Error::NotFound("webhook"))
 }
 
@@ -165,6 +173,7 @@ pub async fn rotate(service: &Service, endpoint: &Endpoint, overlap: bool) -> Re
             preferred,
         });
         previous.retain(|_| overlap);
+        Result::Ok(())
     };
     service.store.change_endpoint(endpoint.id, rotate).await?.ok_or(Error::NotFound("webhook"))
 }
@@ -176,6 +185,7 @@ pub(super) async fn prefer(service: &Service, id: EndpointId, working: &Secret) 
     if !service.store.directory().endpoint(id).is_some_and(is_noted) {
         let note = |endpoint: &mut Endpoint| {
             endpoint.secrets.previous.iter_mut().for_each(|old| old.preferred = is_working(&old.secret));
+            Result::Ok(())
         };
         let _ = service.store.change_endpoint(id, note).await;
     }

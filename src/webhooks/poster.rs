@@ -1,8 +1,10 @@
 //! One attempt at one delivery: sign, POST, and record the answer with what is to happen next.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use synapsea_core::id::EndpointId;
 use synapsea_core::schedule::spread;
 use synapsea_core::signature::Secret;
@@ -48,24 +50,35 @@ impl Worker for Poster {
 
     async fn perform(&self, job: DeliveryJob, _: bool) -> Feedback {
         let Service { store, config, clock, metrics, .. } = &*self.service;
-        if !store.still_holds(job.owner).await {
+        if !self.service.may_start(job.owner).await {
             return Feedback::None;
         }
+        if !store.is_still_pending(&job).await {
+            return Feedback::Skipped;
+        }
         let Some(endpoint) = store.directory().endpoint(job.id.endpoint).cloned() else { return Feedback::None };
-        let (attempt, feedback) = self.attempt(&endpoint, &job).await;
+        // Without a result the row would stay leased for good.
+        let (attempt, feedback) =
+            AssertUnwindSafe(self.attempt(&endpoint, &job)).catch_unwind().await.unwrap_or_else(|_| {
+                (
+                    Attempt { error: Some("a fault in Synapsea; see its log".into()), ..Attempt::default() },
+                    Feedback::None,
+                )
+            });
 
         let now = clock.now();
-        let (status, due) = match (&attempt.error, config.webhook_retries.wait_after(job.failures + 1)) {
-            (None, _) => (DeliveryStatus::Delivered, now),
+        let (status, due) = match (&attempt.error, job.resume_at, config.webhook_retries.wait_after(job.failures + 1)) {
+            (None, ..) => (DeliveryStatus::Delivered, now),
+            (_, Some(scheduled), _) => (DeliveryStatus::Pending, scheduled),
             // The database keeps whole milliseconds, and a retry is never early.
-            (_, Some(wait)) => {
+            (_, None, Some(wait)) => {
                 (DeliveryStatus::Pending, now + spread(wait, fastrand::f64()) + Duration::from_millis(1))
             }
-            (_, None) => (DeliveryStatus::Failed, now),
+            (_, None, None) => (DeliveryStatus::Failed, now),
         };
         metrics.webhook_attempts.record(Duration::from_millis(attempt.duration_ms.into()));
         if status == DeliveryStatus::Delivered {
-            metrics.webhook_delays.record(now.duration_since(job.id.event.created_at()).unsigned_abs());
+            metrics.webhook_delays.record(now.duration_since(job.created_at).try_into().unwrap_or_default());
         }
         tracing::debug!(delivery = %job.id, %status, error = attempt.error, "attempt");
         store.record_attempt(AttemptResult::new(&job, attempt, status, due)).await;
@@ -78,17 +91,24 @@ impl Poster {
         Self { service }
     }
 
-    /// During a rotation, a receiver that refuses one secret is offered the other at once.
+    /// During a rotation, a receiver that refuses one secret is offered the other at once. Any failure may be such a
+    /// refusal, but most are not, so a first attempt goes on only after a plain one.
     async fn attempt(&self, endpoint: &Endpoint, job: &DeliveryJob) -> (Attempt, Feedback) {
+        let is_refusal = |attempt: &Attempt| matches!(attempt.status_code, Some(400 | 401 | 403));
         let (began, live) = (Instant::now(), endpoint.secrets.live(self.service.clock.now()));
-        let (mut attempt, mut feedback) = Default::default();
-        for (index, secret) in live.iter().enumerate() {
-            (attempt, feedback) = self.post(endpoint, job, secret, &live).await;
-            if index > 0 && attempt.error.is_none() {
-                endpoints::prefer(&self.service, endpoint.id, secret).await;
-            }
-            if !matches!(attempt.status_code, Some(400 | 401 | 403)) {
+        let (mut attempt, mut feedback) = self.post(endpoint, job, live[0], &live).await;
+        for other in &live[1..] {
+            if attempt.error.is_none() || (job.attempts == 0 && !is_refusal(&attempt)) {
                 break;
+            }
+            let next = self.post(endpoint, job, other, &live).await;
+            let has_worked = next.0.error.is_none();
+            if has_worked {
+                endpoints::prefer(&self.service, endpoint.id, other).await;
+            }
+            // If all fail, the history shows the failure that is not about the signature.
+            if has_worked || is_refusal(&attempt) {
+                (attempt, feedback) = next;
             }
         }
         let duration_ms = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);

@@ -75,6 +75,33 @@ async fn a_backup_made_under_load_is_whole_and_carries_the_work_on() {
 }
 
 #[tokio::test]
+async fn a_copy_put_over_the_files_of_a_crashed_server_is_refused_until_their_log_is_gone() {
+    let lab = Lab::on_sqlite().await;
+    let (data, backup, cold) = ["data", "backup", "cold.db"].map(|name| lab.folder.path().join(name)).into();
+    let mut server = lab.server(&[]).await;
+    server.send("delivered@simulator.test", json!({})).await;
+    server.process.signal(rustix::process::Signal::TERM);
+    server.process.exit().await;
+    std::fs::copy(data.join("synapsea.db"), &cold).unwrap();
+    server.restart().await;
+    assert!(run(synapsea(&server.settings, &["backup", backup.to_str().unwrap()])).await.0);
+
+    for copy in [backup.join("synapsea.db"), cold] {
+        server.post("/emails/batch", json!(vec![email("delivered@simulator.test", json!({})); 100])).await;
+        server.process.kill();
+        std::fs::copy(copy, data.join("synapsea.db")).unwrap();
+        let log = data.join("synapsea.db-wal");
+        let elsewhere = lab.folder.path().join("elsewhere").display().to_string();
+        for command in [&["serve"][..], &["keys", "create"], &["backup", &elsewhere], &["reset-password", "a@a.test"]] {
+            assert!(refusal(&lab, &[], command).await.contains(&format!("delete {}", log.display())));
+        }
+        std::fs::remove_file(log).unwrap();
+        server.restart().await;
+        assert_eq!(server.list("/emails").await.len(), 1);
+    }
+}
+
+#[tokio::test]
 async fn a_mistyped_data_directory_is_not_backed_up_as_empty() {
     let lab = Lab::on_sqlite().await;
     let folder = lab.folder.path().join("copy");
@@ -100,6 +127,14 @@ async fn an_installation_moves_to_postgres_once_its_server_has_stopped() {
 
     let (is_done, output) = run(synapsea(&lab.settings(&to_postgres), &["move-to-postgres"])).await;
     assert!(is_done && output.contains("1502  recipients"), "{output}");
+    let mark = lab.folder.path().join("data/moved-to-postgres");
+    for (settings, command) in
+        [(&[][..], &["serve"][..]), (&[], &["keys", "create"]), (&to_postgres, &["move-to-postgres"])]
+    {
+        let output = refusal(&lab, settings, command).await;
+        assert!(output.contains("was moved to PostgreSQL") && output.contains(mark.to_str().unwrap()), "{output}");
+    }
+    std::fs::remove_file(mark).unwrap();
     assert!(refusal(&lab, &to_postgres, &["move-to-postgres"]).await.contains("already holds an installation"));
     let rows = lab.rows().await;
     lab.database_url = Some(url);

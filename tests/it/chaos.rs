@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use self::audit::{Endpoint, Feed, Order};
+use self::audit::{Endpoint, Excuses, Feed, Order};
 use crate::lab::Lab;
 use crate::lab::api::{Api, email, text};
 use crate::lab::cluster::Cluster;
@@ -147,12 +147,23 @@ fn orders(lab: &Lab, random: &mut Rng, count: usize) -> Vec<Order> {
     (0..count).map(order).collect()
 }
 
-/// Kills a node in each stretch of the orders. On PostgreSQL it also restarts the database and freezes a node.
-async fn wreak_havoc(shop: &Shop, servers: &mut [Server], cluster: Option<&Cluster>, random: &mut Rng) -> String {
-    let (kills, mut restarts, mut freezes, mut thaw_at) = (setting("KILLS", 8), 0, 0, Instant::now());
+/// Kills a node in each stretch of the orders. On PostgreSQL it also restarts the database, cuts its connections and
+/// freezes a node. Gives the faults in words, and the times at which an answer may have gone unrecorded.
+async fn wreak_havoc(
+    lab: &Lab,
+    shop: &Shop,
+    servers: &mut [Server],
+    cluster: Option<&Cluster>,
+    random: &mut Rng,
+) -> (String, Excuses) {
+    let (kills, mut restarts, mut cuts, mut freezes, mut thaw_at) = (setting("KILLS", 8), 0, 0, 0, Instant::now());
+    let mut excuses = Excuses::default();
     let stretch = shop.orders.len() / kills;
-    let thaw = |servers: &[Server]| {
-        servers.get(shop.frozen.swap(NOBODY, Relaxed)).inspect(|server| server.process.signal(Signal::CONT));
+    let thaw = |servers: &[Server], excuses: &mut Excuses| {
+        if let Some(server) = servers.get(shop.frozen.swap(NOBODY, Relaxed)) {
+            server.process.signal(Signal::CONT);
+            excuses.note_thaw();
+        }
     };
     for kill in 0..kills {
         shop.allowance.add_permits(stretch);
@@ -162,7 +173,7 @@ async fn wreak_havoc(shop: &Shop, servers: &mut [Server], cluster: Option<&Clust
             sleep(Duration::from_millis(2)).await;
         }
         if Instant::now() > thaw_at {
-            thaw(servers);
+            thaw(servers, &mut excuses);
         }
         let mut victim = random.usize(..servers.len());
         match cluster {
@@ -170,10 +181,21 @@ async fn wreak_havoc(shop: &Shop, servers: &mut [Server], cluster: Option<&Clust
                 cluster.stop(["fast", "immediate"][restarts % 2]).await;
                 cluster.start().await;
                 restarts += 1;
+                outlast(shop).await;
+            }
+            Some(_) if kill % 10 == 2 || kill % 10 == 4 => {
+                for _ in 0..5 {
+                    let writers = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'
+                        AND pid <> pg_backend_pid() AND query NOT LIKE '%transaction_read_only%'";
+                    lab.sql(&format!("SELECT CAST(pg_terminate_backend(pid) AS INT) FROM ({writers}) AS w")).await;
+                    cuts += 1;
+                }
+                outlast(shop).await;
             }
             Some(_) if kill % 25 == 5 && shop.frozen.load(Relaxed) == NOBODY => {
                 shop.frozen.store(victim, Relaxed);
                 servers[victim].process.signal(Signal::STOP);
+                excuses.note_loss_of_a_node();
                 (freezes, thaw_at) = (freezes + 1, Instant::now() + FREEZE);
             }
             _ => {}
@@ -181,12 +203,25 @@ async fn wreak_havoc(shop: &Shop, servers: &mut [Server], cluster: Option<&Clust
         if victim == shop.frozen.load(Relaxed) {
             victim = (victim + 1) % servers.len();
         }
+        servers[victim].process.kill();
+        excuses.note_loss_of_a_node();
         servers[victim].restart().await;
     }
     shop.allowance.add_permits(shop.orders.len() + SENDERS);
     tokio::time::sleep_until(thaw_at.into()).await;
-    thaw(servers);
-    format!("{kills} kills, {restarts} database restarts, {freezes} frozen nodes")
+    thaw(servers, &mut excuses);
+    (
+        format!("{kills} kills, {restarts} database restarts, {cuts} cuts of its connections, {freezes} frozen nodes"),
+        excuses,
+    )
+}
+
+/// Lets the nodes get over a fault of the database, so that the next kill excuses no repeat that the fault has caused.
+async fn outlast(shop: &Shop) {
+    for (_, node) in shop.nodes.iter().enumerate().filter(|&(index, _)| index != shop.frozen.load(Relaxed)) {
+        node.wait_for_readiness(200).await;
+    }
+    sleep(Excuses::UNRECORDED).await;
 }
 
 fn logs(servers: &[Server]) -> String {
@@ -217,7 +252,7 @@ async fn run(lab: Lab, cluster: Option<Cluster>) {
     let began = Instant::now();
     let senders = JoinSet::from_iter((0..SENDERS).map(|_| shop.clone().keep_sending()));
     let following = tokio::spawn(Feed::follow(shop.clone()));
-    let faults = wreak_havoc(&shop, &mut servers, cluster.as_ref(), &mut random).await;
+    let (faults, excuses) = wreak_havoc(&lab, &shop, &mut servers, cluster.as_ref(), &mut random).await;
     senders.join_all().await;
     let feed = following.await.unwrap_or_else(|_| panic!("the feed stalled:\n{}", logs(&servers)));
     for endpoint in &endpoints {
@@ -227,9 +262,9 @@ async fn run(lab: Lab, cluster: Option<Cluster>) {
 
     let database = if cluster.is_some() { "three PostgreSQL nodes" } else { "SQLite" };
     let mut report = format!("{database}, seed {seed}: {faults}, {seconds} s\n");
-    report += &feed.audit(&shop, &lab.mx).await;
+    report += &feed.audit(&shop, &lab.mx, &excuses).await;
     for endpoint in &endpoints {
-        report += &endpoint.audit(&shop, &feed).await;
+        report += &endpoint.audit(&shop, &feed, &excuses).await;
     }
     assert_eq!(lab.number("SELECT COUNT(*) FROM emails").await, shop.orders.len() as i64);
     assert_eq!(lab.number("SELECT COUNT(*) FROM endpoint_health WHERE backlog <> 0").await, 0);

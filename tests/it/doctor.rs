@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use serde_json::json;
+use synapsea::store::projects::Permission;
 
+use crate::lab::api::text;
 use crate::lab::certificates::{Authority, Certificate};
 use crate::lab::endpoint::Receiver;
 use crate::lab::mx::{Mx, Tls};
+use crate::lab::person::Person;
 use crate::lab::process::{free_port, run, synapsea};
 use crate::lab::{Lab, Settings};
 
@@ -101,6 +104,24 @@ async fn domains_are_checked_beside_a_server_and_without_one_and_stay_as_they_we
         doctor(&lab, &[]).await.has("FAIL  domain new.test", "/verify").has("ok    database", "opens");
     }
     doctor(&lab, &[("SECRET_KEY", &"77".repeat(32))]).await.has("FAIL  database", "not the key");
+}
+
+#[tokio::test]
+async fn nobody_is_advised_to_hand_a_domain_to_another_project() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    let (seller, owner) = (shop.project("seller", Permission::Full).await, Person::owner(&shop).await);
+    for name in ["shop.test", "news.shop.test"] {
+        let claim = seller.post("/domains", json!({"name": name})).await;
+        let report = doctor(&lab, &[]).await;
+        report.has(&format!("warn  domain {name} of the project \"seller\""), "\"default\" has verified shop.test");
+        assert!(report.is_fit && !report.text.contains(text(&claim["records"][0]["name"])), "{}", report.text);
+
+        let project = seller.get("/project").await;
+        let page =
+            owner.get(&format!("/dashboard/{}/domains/{}", text(&project["id"]), text(&claim["id"]))).await.text();
+        assert!(page.contains("only if you mean to allow") && !page.contains("Add these records"), "{page}");
+    }
 }
 
 #[tokio::test]

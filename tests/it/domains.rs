@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::lab::api::text;
+use crate::lab::person::Person;
 use crate::lab::{Lab, eventually};
 
 fn record<'a>(domain: &'a Value, purpose: &str) -> &'a Value {
@@ -51,4 +52,67 @@ async fn only_the_loss_of_its_key_unverifies_a_domain() {
     lab.dns.mend(key_name, "TXT");
     lab.dns.remove(key_name);
     assert_eq!(node.post(&path, json!({})).await["status"], "pending");
+}
+
+#[tokio::test]
+async fn accepted_mail_waits_out_a_slip_in_dns() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[("MAIL_RETRIES", "1m,9h")]).await;
+    let domain = node.add_domain(&lab.dns, "shop.test").await;
+    let (verify, key_name) =
+        (format!("/domains/{}/verify", text(&domain["id"])), text(&record(&domain, "dkim")["name"]));
+    lab.mx.at_rcpt("anna@a.test", &["451 4.3.0 Later", "250 OK"]);
+    node.send("anna@a.test", json!({})).await;
+    node.wait_for_events("email.deferred", 1).await;
+    lab.dns.remove(key_name);
+    assert_eq!(node.post(&verify, json!({})).await["status"], "pending");
+
+    lab.clock.advance(Duration::from_mins(2));
+    assert_eq!(node.wait_for_events("email.deferred", 2).await[1]["reason"], "domain_not_verified");
+    lab.dns.publish(&domain);
+    node.post(&verify, json!({})).await;
+    lab.mx.wait("anna@a.test").await;
+}
+
+#[tokio::test]
+async fn the_daily_check_warns_first_and_unverifies_after_days() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[]).await;
+    let domain = node.add_domain(&lab.dns, "shop.test").await;
+    let (path, key_name) = (format!("/domains/{}", text(&domain["id"])), text(&record(&domain, "dkim")["name"]));
+    node.ok("PATCH", "/project", json!({"alert_email": "ops@a.test"})).await;
+    let checked_after = async |hours| {
+        let before = node.get(&path).await["checked_at"].clone();
+        lab.clock.advance(Duration::from_hours(hours));
+        eventually("a check", async || {
+            lab.clock.advance(Duration::from_secs(10));
+            Some(node.get(&path).await).filter(|domain| domain["checked_at"] != before)
+        })
+        .await
+    };
+
+    lab.dns.remove(key_name);
+    assert!(checked_after(24).await["verified_until"].is_string());
+    assert_eq!(lab.mx.wait("ops@a.test").await.parsed().subject(), Some("The DKIM record of shop.test is gone"));
+    let owner = Person::owner(&node).await;
+    for page in ["", &path] {
+        assert!(owner.page(page).await.contains("The DKIM record is gone"));
+    }
+    lab.dns.publish(&domain);
+    assert!(checked_after(1).await["verified_until"].is_null());
+
+    lab.dns.fail(key_name, "TXT");
+    assert!(checked_after(10 * 24).await["verified_until"].is_null());
+    lab.dns.mend(key_name, "TXT");
+    lab.dns.remove(key_name);
+    for hours in [24, 3 * 24] {
+        assert_eq!(checked_after(hours).await["status"], "verified");
+    }
+    lab.clock.advance(Duration::from_hours(24));
+    eventually("the end of its grace", async || {
+        lab.clock.advance(Duration::from_secs(10));
+        (node.get(&path).await["status"] == "pending").then_some(())
+    })
+    .await;
+    assert_eq!(lab.mx.inbox().len(), 2);
 }

@@ -9,6 +9,7 @@ use synapsea_core::event::{Event, EventTypes};
 use crate::lab::Lab;
 use crate::lab::api::{Api, Hook, email, text};
 use crate::lab::endpoint::{Answer, Post};
+use crate::lab::person::Person;
 
 const ONE_EVENT: &str = "bounced@simulator.test";
 
@@ -67,6 +68,41 @@ async fn rotations_in_a_row_keep_the_secret_in_use_and_an_immediate_one_ends_the
     let (posts, is_delivered) = offer(&node, &hook, &secrets[5]).await;
     assert!(!is_delivered && posts.len() == 1 && posts[0].is_signed_with(&safe));
     assert!(secrets.iter().all(|leaked| !posts[0].has_standard_signature(leaked)));
+}
+
+#[tokio::test]
+async fn whatever_a_receiver_makes_of_a_bad_signature_the_next_attempt_offers_the_other_secret() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[("WEBHOOK_RETRIES", "1ms"), ("WEBHOOK_TIMEOUT", "2s")]).await;
+    for refusal in [Answer::Status(500), Answer::Status(404), Answer::Close, Answer::Hang] {
+        let hook = node.hook(json!({})).await;
+        let new = rotate(&node, &hook, json!({})).await;
+        hook.answer_with(move |post| if post.is_signed_with(&new) { Answer::Status(200) } else { refusal.clone() });
+        for (count, attempts) in [(1, 2), (2, 1)] {
+            node.post(&format!("{}/test", hook.path), json!({})).await;
+            assert_eq!(node.deliveries(&hook, "delivered", count).await[0]["attempts"], attempts);
+        }
+    }
+}
+
+#[tokio::test]
+async fn hidden_headers_do_not_follow_an_endpoint_to_another_origin() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[]).await;
+    let hook = node.hook(json!({"endpoint": "https://a.test/1", "headers": {"X-Key": "secret"}})).await;
+    let status = async |change: Value| node.request("PATCH", &hook.path, change).await.status;
+    for url in ["https://b.test/1", "http://a.test/1", "https://a.test:444/1", "https://www.a.test/1"] {
+        assert_eq!(status(json!({"endpoint": url})).await, 422);
+        assert_eq!(status(json!({"endpoint": url, "headers": {"x-key": "(hidden)", "X-New": "1"}})).await, 422);
+    }
+    let form = [("url", "https://b.test/1"), ("email.sent", "on"), ("headers", "X-Key: (hidden)")];
+    assert!(Person::owner(&node).await.refusal(&hook.path, &form).await.contains("Enter their values again"));
+    assert_eq!(node.get(&hook.path).await["endpoint"], "https://a.test/1");
+
+    assert_eq!(status(json!({"endpoint": "https://A.test:443/2"})).await, 200);
+    assert_eq!(status(json!({"endpoint": "https://b.test/", "headers": {"X-Key": "new"}})).await, 200);
+    assert_eq!(status(json!({"endpoint": "https://c.test/", "headers": {}})).await, 200);
+    assert_eq!(status(json!({"endpoint": "https://d.test/"})).await, 200);
 }
 
 #[tokio::test]

@@ -56,7 +56,7 @@ async fn what_a_stopped_node_leaves_is_done_by_the_other() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_frozen_nodes_work_is_taken_over_and_its_late_result_ignored() {
+async fn a_frozen_nodes_work_is_taken_over_and_its_late_failure_ignored() {
     let lab = Lab::on_postgres().await;
     let mut frozen = lab.server(&[("WEBHOOK_TIMEOUT", "5s")]).await;
     let hook = frozen.hook(json!({"events": ["email.delivered"]})).await;

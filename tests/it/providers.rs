@@ -68,6 +68,25 @@ async fn a_limit_may_name_any_domain_of_a_provider_and_a_login_code_takes_the_ne
 }
 
 #[tokio::test]
+async fn a_limit_holds_although_its_name_could_not_be_looked_up_at_the_start() {
+    let lab = two_providers().await;
+    lab.dns.fail("a.test", "MX");
+    let shop = lab.shop(&[("PROVIDER_LIMITS", "a.test=1/h")]).await;
+    let hook = shop.hook(json!({})).await;
+    lab.dns.mend("a.test", "MX");
+    let transport = &shop.app.service.network.transport;
+    eventually("another lookup", async || {
+        lab.clock.advance(Duration::from_secs(5));
+        transport.known_provider(&synapsea_core::address::DomainName::parse("a.test").unwrap())
+    })
+    .await;
+    send_many(&shop, 5, "b.test", json!({})).await;
+    eventually("the first turn", async || (received_by_lab_test(&lab) > 0).then_some(())).await;
+    pass_elsewhere(&shop, &hook, "boss@c.test").await;
+    assert_eq!(received_by_lab_test(&lab), 1);
+}
+
+#[tokio::test]
 async fn mail_that_never_leaves_uses_up_no_turn() {
     let lab = two_providers().await;
     let shop = lab.shop(&[("PROVIDER_LIMITS", "*=1/h")]).await;

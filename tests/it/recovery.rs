@@ -96,9 +96,9 @@ async fn a_retry_hastens_a_pending_delivery_and_gives_an_ended_one_the_whole_sch
     node.send(ONE_EVENT, json!({})).await;
     let retry = format!("{}/deliveries/{}/retry", hook.path, text(&node.attempted(&hook, 1).await["id"]));
 
-    for (attempts, answer, status) in
-        [(2, 500, "failed"), (3, 500, "pending"), (4, 200, "delivered"), (5, 200, "delivered")]
-    {
+    lab.clock.advance(Duration::from_mins(70));
+    assert_eq!(node.attempted(&hook, 2).await["status"], "failed");
+    for (attempts, answer, status) in [(3, 500, "pending"), (4, 200, "delivered"), (5, 200, "delivered")] {
         hook.answer_with(move |_| Answer::Status(answer));
         node.post(&retry, json!({})).await;
         assert_eq!(node.attempted(&hook, attempts).await["status"], status);
@@ -141,4 +141,23 @@ async fn a_removed_endpoint_hears_nothing_more() {
     lab.clock.advance(Duration::from_secs(17));
     node.attempted(&kept, 2).await;
     assert_eq!((removed.posts().len(), node.request("GET", &removed.path, json!({})).await.status), (1, 404));
+}
+
+#[tokio::test]
+async fn manual_retries_leave_the_schedule_as_it_was() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[("WEBHOOK_RETRIES", "1h,1h")]).await;
+    let hook = node.hook(json!({})).await;
+    hook.answer_with(|_| Answer::Status(500));
+    node.send(ONE_EVENT, json!({})).await;
+    let first = node.attempted(&hook, 1).await;
+    lab.clock.advance(Duration::from_mins(10));
+    for attempts in 2..=5 {
+        node.post(&format!("{}/deliveries/{}/retry", hook.path, text(&first["id"])), json!({})).await;
+        assert_eq!(node.attempted(&hook, attempts).await["next_attempt_at"], first["next_attempt_at"]);
+    }
+    for (attempts, status) in [(6, "pending"), (7, "failed")] {
+        lab.clock.advance(Duration::from_mins(70));
+        assert_eq!(node.attempted(&hook, attempts).await["status"], status);
+    }
 }

@@ -170,15 +170,46 @@ async fn a_redacted_complaint_at_the_stable_address_is_matched_by_what_it_quotes
     complain(format!("To: bob@a.test\n{}", header(&shared, "CFBL-Feedback-ID"))).await;
     // To is the same in every copy, so its first address says nothing about who complained.
     complain(format!("{}\n{}", header(&shared, "To"), header(&shared, "Message-ID"))).await;
+    // Nor does a name, which any of the recipients could write.
     let named = feedback("abuse\nOriginal-Rcpt-To: <CARL@a.test>", &header(&shared, "Message-ID"));
     take(&shop, FEEDBACK, &named).await;
+    let single = deliver(&lab, &shop, &["eve@a.test"], json!({})).await;
+    take(&shop, FEEDBACK, &feedback("abuse\nOriginal-Rcpt-To: <bob@a.test>", &header(&single, "Message-ID"))).await;
 
-    let expected = ["anna", "dora", "carl"].map(|name| format!("complained {name}@a.test -"));
+    let expected = ["anna", "dora"].map(|name| format!("complained {name}@a.test -"));
     assert_eq!(news(&shop).await, expected);
-    assert_eq!(shop.get("/reports/unmatched").await["total"], 2);
+    assert_eq!(shop.get("/reports/unmatched").await["total"], 4);
     assert_eq!(shop.send("anna@a.test", json!({"list": "offers"})).await["status"], "failed");
     assert_eq!(shop.send("anna@a.test", json!({})).await["status"], "queued");
     assert_eq!(shop.send("dora@a.test", json!({})).await["status"], "failed");
+}
+
+#[tokio::test]
+async fn an_erased_recipients_complaint_does_not_fall_on_the_one_who_is_left() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    let mail = deliver(&lab, &shop, &["bob@a.test", "anna@a.test"], json!({})).await;
+    shop.ok("DELETE", "/recipients/anna@a.test", json!({})).await;
+    take(&shop, FEEDBACK, &feedback("abuse", &header(&mail, "Message-ID"))).await;
+    assert_eq!(news(&shop).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn projects_that_share_a_domain_do_not_see_each_others_mail() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    let other = shop.project("other", Permission::Full).await;
+    other.add_domain(&lab.dns, "shop.test").await;
+    let mail = deliver(&lab, &shop, &["anna@a.test"], json!({"subject": "Code 48151"})).await;
+    take(&shop, "abuse@bounces.shop.test", &format!("Subject: Why?\n\n{}", String::from_utf8_lossy(&mail.raw))).await;
+    assert_eq!((shop.list("/reports/unmatched").await.len(), other.list("/reports/unmatched").await.len()), (1, 0));
+
+    take(&shop, FEEDBACK, &dsn("anna@a.test", "failed", GONE, "Subject: Code 48151")).await;
+    take(&shop, FEEDBACK, "Subject: Confirm your enrolment\n\nHello").await;
+    let kept = other.list("/reports/unmatched").await;
+    assert_eq!([&kept[0]["subject"], &kept[1]["verdict"]], ["Confirm your enrolment", "bounced"]);
+    let shown = other.call("GET", &format!("/reports/unmatched/{}", text(&kept[1]["id"])), &[], "").await.text();
+    assert!(shown.contains("Several projects") && !shown.contains("48151") && !shown.contains("anna"), "{shown}");
 }
 
 #[tokio::test]

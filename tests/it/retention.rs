@@ -1,32 +1,15 @@
-//! Old history goes, what is still owed stays, and an address can be erased.
+//! Old history goes, and what is still owed stays.
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use serde_json::json;
 
-use crate::lab::api::{Api, email, text};
+use crate::lab::api::{email, path_of, text};
 use crate::lab::endpoint::Answer;
+use crate::lab::reporter::report;
 use crate::lab::{Lab, eventually};
 
 const DAY: Duration = Duration::from_hours(24);
-
-async fn wait_for_rows(lab: &Lab, expected: &[(&str, i64)]) {
-    eventually(&format!("{expected:?}"), async || {
-        tokio::time::sleep(Duration::from_millis(40)).await;
-        let rows = lab.rows().await;
-        expected.iter().all(|&(table, count)| rows[table] == count).then_some(())
-    })
-    .await;
-}
-
-fn path(sent: &Value) -> String {
-    format!("/emails/{}", text(&sent["id"]))
-}
-
-async fn status_of(api: &Api, path: &str) -> u16 {
-    api.request("GET", path, json!({})).await.status
-}
 
 /// `SYNAPSEA_TEST_CYCLE` sets the hundreds of emails in a cycle.
 #[tokio::test]
@@ -42,7 +25,7 @@ async fn every_table_and_the_file_level_off_while_what_is_owed_survives() {
     shop.send(json!(["gone@a.test"]), json!({})).await;
     shop.send("busy@a.test", json!({})).await;
     shop.send("later@a.test", json!({"scheduled_at": (lab.clock.now() + 170 * DAY).to_string()})).await;
-    wait_for_rows(&lab, &[("events", 2)]).await;
+    lab.wait_for_rows(&[("events", 2)]).await;
 
     let (mut tables, mut pages) = (Vec::new(), Vec::new());
     for cycle in 1..=5 {
@@ -51,14 +34,14 @@ async fn every_table_and_the_file_level_off_while_what_is_owed_survives() {
         for batch in 1..=hundreds {
             let (key, body) = (format!("{cycle}-{batch}"), json!(vec![&tracked; 100]).to_string());
             assert_eq!(shop.call("POST", "/emails/batch", &[("idempotency-key", &key)], body).await.status, 200);
-            wait_for_rows(&lab, &[("mail_queue", 2), ("deliveries", 1 + 100 * batch)]).await;
+            lab.wait_for_rows(&[("mail_queue", 2), ("deliveries", 1 + 100 * batch)]).await;
         }
         let pending = "SELECT COUNT(*) FROM deliveries WHERE status = 0";
         eventually("the webhooks", async || (lab.number(pending).await == 1).then_some(())).await;
         lab.clock.advance(31 * DAY);
-        wait_for_rows(&lab, &[("emails", 3), ("events", 1), ("idempotency_keys", 0), ("endpoint_counts", 0)]).await;
+        lab.wait_for_rows(&[("emails", 3), ("events", 1), ("idempotency_keys", 0), ("endpoint_counts", 0)]).await;
         tables.push(lab.rows().await);
-        tables[cycle - 1].retain(|table, _| !["hourly_counts", "provider_counts"].contains(&table.as_str()));
+        tables[cycle - 1].retain(|table, _| !["hourly_counts", "provider_counts", "writers"].contains(&table.as_str()));
         if lab.database_url.is_none() {
             pages.push(lab.number("PRAGMA page_count").await);
         }
@@ -77,9 +60,9 @@ async fn every_table_and_the_file_level_off_while_what_is_owed_survives() {
     lab.mx.wait("busy@a.test").await;
     lab.mx.wait("later@a.test").await;
     // The webhook ended long enough ago, but the emails only just now.
-    wait_for_rows(&lab, &[("mail_queue", 0), ("deliveries", 0), ("emails", 2)]).await;
+    lab.wait_for_rows(&[("mail_queue", 0), ("deliveries", 0), ("emails", 2)]).await;
     lab.clock.advance(31 * DAY);
-    wait_for_rows(&lab, &[("emails", 0), ("events", 0), ("bodies", 0), ("recipients", 0), ("suppressions", 1)]).await;
+    lab.wait_for_rows(&[("emails", 0), ("events", 0), ("bodies", 0), ("recipients", 0), ("suppressions", 1)]).await;
 }
 
 #[tokio::test]
@@ -96,9 +79,9 @@ async fn history_is_purged_at_start_and_a_cursor_behind_it_is_told_so() {
     shop.stop().await;
 
     let shop = lab.node(&[("RETENTION", "1d")]).await;
-    wait_for_rows(&lab, &[("emails", 1), ("events", 2), ("deliveries", 2)]).await;
-    assert_eq!((status_of(&shop, &path(&old)).await, status_of(&shop, &path(&young)).await), (404, 200));
-    assert_eq!(status_of(&shop, &format!("/events?after={}", text(&events[0]["id"]))).await, 410);
+    lab.wait_for_rows(&[("emails", 1), ("events", 2), ("deliveries", 2)]).await;
+    assert_eq!((shop.status_of(&path_of(&old)).await, shop.status_of(&path_of(&young)).await), (404, 200));
+    assert_eq!(shop.status_of(&format!("/events?after={}", text(&events[0]["id"]))).await, 410);
     assert_eq!(shop.list(&format!("/events?after={}", text(&events[1]["id"]))).await.len(), 2);
 }
 
@@ -111,7 +94,7 @@ async fn the_feed_pages_through_events_that_waiting_webhooks_have_kept() {
     node.post("/emails/batch", json!(vec![email("delivered@simulator.test", json!({})); 5])).await;
     node.wait_for_events("email.delivered", 5).await;
     lab.clock.advance(31 * DAY);
-    wait_for_rows(&lab, &[("events", 5)]).await;
+    lab.wait_for_rows(&[("events", 5)]).await;
 
     let (mut queries, mut sizes) = (vec![String::new()], Vec::new());
     for number in 0..4 {
@@ -126,7 +109,7 @@ async fn the_feed_pages_through_events_that_waiting_webhooks_have_kept() {
     node.wait_for_events("email.bounced", 1).await;
     lab.clock.advance(31 * DAY);
     node.wait_for_events("email.bounced", 0).await;
-    assert_eq!(status_of(&node, &format!("/events?limit=2{}", queries[1])).await, 410);
+    assert_eq!(node.status_of(&format!("/events?limit=2{}", queries[1])).await, 410);
 }
 
 #[tokio::test]
@@ -135,16 +118,16 @@ async fn bodies_can_go_sooner_but_not_before_they_are_sent() {
     let shop = lab.shop(&[("BODY_RETENTION", "1h")]).await;
     let sent = shop.send("anna@a.test", json!({})).await;
     shop.send("later@a.test", json!({"scheduled_at": (lab.clock.now() + DAY).to_string()})).await;
-    wait_for_rows(&lab, &[("mail_queue", 1)]).await;
+    lab.wait_for_rows(&[("mail_queue", 1)]).await;
     lab.clock.advance(DAY / 2);
-    wait_for_rows(&lab, &[("bodies", 1), ("emails", 2)]).await;
-    assert_eq!(shop.get(&path(&sent)).await["last_event"], "delivered");
+    lab.wait_for_rows(&[("bodies", 1), ("emails", 2)]).await;
+    assert_eq!(shop.get(&path_of(&sent)).await["last_event"], "delivered");
 
     lab.clock.advance(DAY);
     lab.mx.wait("later@a.test").await;
-    wait_for_rows(&lab, &[("mail_queue", 0)]).await;
+    lab.wait_for_rows(&[("mail_queue", 0)]).await;
     lab.clock.advance(Duration::from_mins(2));
-    wait_for_rows(&lab, &[("bodies", 0), ("emails", 2)]).await;
+    lab.wait_for_rows(&[("bodies", 0), ("emails", 2)]).await;
 }
 
 #[tokio::test]
@@ -156,70 +139,17 @@ async fn what_has_lapsed_or_lost_its_endpoint_goes() {
     shop.send("anna@nowhere.test", json!({})).await;
     shop.post(&format!("{}/test", kept.path), json!({"type": "email.opened"})).await;
     shop.deliveries(&kept, "delivered", 2).await;
-    let store = &shop.app.service.store;
-    let project = store.database.projects().await.unwrap()[0].id;
-    store.keep_unmatched_report(project, "x@bounces.shop.test", "Hello", "none", b"Hello").await.unwrap();
+    report(shop.app.addresses.inbound, "abuse@bounces.shop.test", "Subject: Hello\n\nHello").await;
     let now = lab.clock.now().as_millisecond();
     lab.sql(&format!("INSERT INTO mta_sts_policies VALUES ('a.test', '1', '', {now})")).await;
 
     shop.ok("DELETE", &removed.path, json!({})).await;
     lab.clock.advance(Duration::from_mins(2));
-    wait_for_rows(&lab, &[("deliveries", 2), ("endpoint_health", 1), ("events", 2), ("suppressions", 1)]).await;
+    lab.wait_for_rows(&[("deliveries", 2), ("endpoint_health", 1), ("events", 2), ("suppressions", 1)]).await;
     lab.clock.advance(31 * DAY);
     let left =
         [("deliveries", 0), ("events", 0), ("suppressions", 0), ("unmatched_reports", 0), ("mta_sts_policies", 1)];
-    wait_for_rows(&lab, &left).await;
+    lab.wait_for_rows(&left).await;
     lab.clock.advance(340 * DAY);
-    wait_for_rows(&lab, &[("mta_sts_policies", 0), ("endpoint_health", 1)]).await;
-}
-
-#[tokio::test]
-async fn an_erased_address_is_left_only_on_the_stop_list() {
-    let lab = Lab::start().await;
-    let shop = lab.shop(&[]).await;
-    let (hook, other) = (shop.hook(json!({})).await, shop.project("other", Permission::Full).await);
-    let foreign = other.send("anna@a.test", json!({})).await;
-    lab.mx.at_rcpt("anna@a.test", &["250 OK", "550 5.1.1 <anna@a.test> is unknown"]);
-    let shared = shop.send(json!(["boris@a.test"]), json!({"cc": ["Анна <Anna@a.test>"]})).await;
-    shop.deliveries(&hook, "delivered", 4).await;
-    let own = shop.send("anna@a.test", json!({"tags": ["own"]})).await;
-    for to in [["anna@a.test", "boris@a.test"], ["boris@a.test", "anna@a.test"]] {
-        shop.send(json!(to), json!({"from": "shop@unverified.test"})).await;
-    }
-    shop.deliveries(&hook, "delivered", 7).await;
-
-    let answer = shop.ok("DELETE", "/recipients/ANNA@a.test", json!({})).await;
-    assert_eq!((&answer["erased"], &answer["pending"]), (&json!(4), &json!(0)));
-    assert_eq!((status_of(&shop, &path(&own)).await, status_of(&other, &path(&foreign)).await), (404, 200));
-    for list in ["/emails".into(), path(&shared), "/events".into(), format!("{}/deliveries", hook.path)] {
-        let shown = shop.get(&list).await.to_string().to_lowercase();
-        assert!(!shown.contains("anna@") && !shown.contains("анна"), "{shown}");
-    }
-    let events = shop.list("/events").await;
-    assert!(events.len() == 4 && events.iter().all(|event| event["data"]["to"] == json!(["boris@a.test"])));
-    wait_for_rows(&lab, &[("bodies", 1), ("email_tags", 0), ("deliveries", 4)]).await;
-    let entry = shop.get("/suppressions/anna@a.test").await;
-    assert_eq!((&entry["origin"], &entry["reply"]), (&json!("bounce"), &Value::Null));
-
-    assert_eq!(shop.ok("DELETE", "/recipients/boris@a.test", json!({})).await["erased"], 3);
-    wait_for_rows(&lab, &[("emails", 1), ("events", 1), ("recipients", 1), ("deliveries", 0)]).await;
-    assert_eq!(shop.request("DELETE", "/recipients/nonsense", json!({})).await.status, 422);
-}
-
-#[tokio::test]
-async fn erasure_waits_for_queued_mail_and_waiting_webhooks() {
-    let lab = Lab::start().await;
-    let shop = lab.shop(&[]).await;
-    let hook = shop.hook(json!({"events": ["email.delivered"]})).await;
-    shop.ok("PATCH", &hook.path, json!({"status": "paused"})).await;
-    shop.post("/emails/batch", json!(vec![email("anna@a.test", json!({})); 25])).await;
-    let later = shop.send("anna@a.test", json!({"scheduled_at": (lab.clock.now() + DAY).to_string()})).await;
-    shop.deliveries(&hook, "pending", 25).await;
-    assert_eq!(shop.ok("DELETE", "/recipients/anna@a.test", json!({})).await["pending"], 26);
-
-    shop.ok("PATCH", &hook.path, json!({"status": "enabled"})).await;
-    shop.deliveries(&hook, "delivered", 25).await;
-    shop.post(&format!("{}/cancel", path(&later)), json!({})).await;
-    assert_eq!(shop.ok("DELETE", "/recipients/anna@a.test", json!({})).await["erased"], 26);
-    wait_for_rows(&lab, &[("emails", 0), ("events", 0), ("deliveries", 0)]).await;
+    lab.wait_for_rows(&[("mta_sts_policies", 0), ("provider_counts", 0), ("endpoint_health", 1)]).await;
 }

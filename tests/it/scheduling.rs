@@ -5,14 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::lab::Lab;
-use crate::lab::api::{Api, email, text};
+use crate::lab::api::{Api, email, path_of, text};
 
 fn in_hours(lab: &Lab, hours: u64) -> Value {
     json!({"scheduled_at": (lab.clock.now() + Duration::from_hours(hours)).to_string()})
-}
-
-fn path_of(sent: &Value) -> String {
-    format!("/emails/{}", text(&sent["id"]))
 }
 
 async fn refusal(shop: &Api, method: &str, path: &str, body: Value) -> String {

@@ -83,14 +83,46 @@ async fn a_burst_across_links_is_a_machine_and_a_click_after_it_is_a_person() {
     let click = async |link: &String| shop.visit("GET", link, &[BROWSER]).await;
     join_all(links[..4].iter().map(click)).await;
     lab.clock.advance(Duration::from_secs(2));
-    hook.wait("email.clicked", "anna@a.test").await;
+    hook.wait_for_posts(4).await;
     assert_ne!(shop.list("/emails").await[0]["last_event"], "clicked");
     join_all([&links[0], &links[0], &links[1]].map(click)).await;
 
     let shop = restarted(&lab, shop).await;
-    let machines: Vec<_> = shop.events("email.clicked").await.iter().map(|it| it["machine"].clone()).collect();
+    let machines: Vec<_> =
+        shop.wait_for_events("email.clicked", 7).await.iter().map(|it| it["machine"].clone()).collect();
     assert_eq!(machines, [vec![json!("burst"); 4], vec![Value::Null; 3]].concat());
     assert_eq!(shop.list("/emails").await[0]["last_event"], "clicked");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_burst_is_seen_across_nodes() {
+    let lab = Lab::on_postgres().await;
+    let nodes = [lab.shop(&[]).await, lab.node(&[]).await];
+    let links = send_html(&lab, &nodes[0], "anna@a.test", FOUR_LINKS).await;
+    join_all((0..4).map(|number| nodes[number % 2].visit("GET", &links[number], &[BROWSER]))).await;
+    assert!(nodes[0].wait_for_events("email.clicked", 4).await.iter().all(|click| click["machine"] == "burst"));
+}
+
+#[tokio::test]
+async fn an_answered_visit_survives_a_kill() {
+    let lab = Lab::start().await;
+    let mut shop = lab.server(&[]).await;
+    shop.add_domain(&lab.dns, "shop.test").await;
+    let links = send_html(&lab, &shop, "anna@a.test", FOUR_LINKS).await;
+    let mut answered = 0;
+    // On a busy machine a visitor may be answered before the commit, which is then no promise.
+    eventually("quick answers", async || {
+        let began = std::time::Instant::now();
+        join_all([&links[0], &links[4]].map(|link| shop.visit("GET", link, &[BROWSER]))).await;
+        answered += 1;
+        (began.elapsed() < Duration::from_millis(250)).then_some(())
+    })
+    .await;
+    shop.restart().await;
+    for kind in ["email.clicked", "email.opened"] {
+        shop.wait_for_events(kind, answered).await;
+    }
 }
 
 #[tokio::test]
@@ -171,6 +203,11 @@ async fn links_outlive_their_email() {
     assert_eq!(shop.visit("GET", &links[0], &[BROWSER]).await.status, 302);
     assert_eq!(shop.visit("POST", &unsubscribe, &[]).await.status, 200);
     assert_eq!(shop.send("bob@a.test", json!({"list": "news"})).await["status"], "failed");
+    let [event] = &shop.events("email.unsubscribed").await[..] else { panic!("not one event") };
+    assert_eq!([&event["to"][0], &event["list"], &event["subject"]], ["bob@a.test", "news", ""]);
+
+    shop.ok("DELETE", "/recipients/bob@a.test", json!({})).await;
+    assert!(shop.events("email.unsubscribed").await.is_empty());
 }
 
 #[tokio::test]

@@ -68,7 +68,15 @@ async fn beside(first: &Mx, host: u8, options: Options) -> Mx {
 
 async fn send_with(transport: &Transport, to: &str, message: &[Bytes], policy: Option<&Policy>) -> Handover {
     let recipient = &Address::parse(to).unwrap();
-    let parcel = Parcel { return_path: SENDER, recipient, envelope_id: "em_1", message, control_name: CONTROL, policy };
+    let parcel = Parcel {
+        return_path: SENDER,
+        recipient,
+        envelope_id: "em_1",
+        message,
+        control_name: CONTROL,
+        policy,
+        is_wanted: &|| true,
+    };
     let mut was_told = false;
     let handover = transport.deliver(parcel, || was_told = true).await;
     assert_eq!(handover.transmitted, was_told);

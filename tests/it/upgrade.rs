@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use mail_parser::MessageParser;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use synapsea::store::endpoints::Endpoint;
 use synapsea_core::signature::Secret;
 
 use crate::lab::api::{email, text};
@@ -66,7 +67,12 @@ async fn finish_the_work_in(folder: &Path) {
     let node = lab.node(&[("RETENTION", "36000d")]).await;
     let shop = node.with_key(&outside.key);
     let webhook = format!("/webhooks/{}", text(&outside.webhook["id"]));
-    shop.ok("PATCH", &webhook, json!({"endpoint": receiver.url()})).await;
+    // The API would not let the stored header follow to another host.
+    let redirect = |endpoint: &mut Endpoint| {
+        endpoint.url = receiver.url().parse().unwrap();
+        synapsea::store::Result::Ok(())
+    };
+    node.app.service.store.change_endpoint(text(&outside.webhook["id"]).parse().unwrap(), redirect).await.unwrap();
 
     assert_eq!(shop.visit("GET", &outside.link, &[]).await.headers["location"], TARGET);
     eventually("the six webhooks", async || {

@@ -49,8 +49,12 @@ pub(super) fn untyped(value: &str) -> &str {
 
 /// The first thing in the text that looks like an address.
 pub(super) fn address(text: &str) -> Option<&str> {
+    addresses(text).next()
+}
+
+pub(super) fn addresses(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || c.is_control() || "<>()[]\",;:".contains(c))
         .filter_map(|word| word.split("...").next())
         .map(|word| word.trim_matches(['.', '\'']))
-        .find(|word| word.len() <= 320 && word.split_once('@').is_some_and(|(l, d)| !l.is_empty() && !d.is_empty()))
+        .filter(|word| word.len() <= 320 && word.split_once('@').is_some_and(|(l, d)| !l.is_empty() && !d.is_empty()))
 }

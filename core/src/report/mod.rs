@@ -74,6 +74,11 @@ fn is_redacted(recipient: &str) -> bool {
     local.contains("redacted") || local.contains("**") || (local.len() > 2 && local.bytes().all(|byte| byte == b'x'))
 }
 
+/// Everything in the text that reads as an address.
+pub fn addresses_in(text: &str) -> impl Iterator<Item = Address> {
+    fields::addresses(text).filter_map(|word| Address::parse(word).ok())
+}
+
 /// Reads one message. Only [`MAX_MESSAGE`] bytes and 64 MIME parts, four levels deep, are looked at.
 pub fn parse(message: &[u8]) -> Report {
     let Some(parts) = Parts::of(message) else { return Report::default() };
@@ -102,13 +107,13 @@ impl Report {
         weightiest(self.findings.iter()).unwrap_or(Finding::bare(Judgement::plain(Verdict::None, "not-a-report")))
     }
 
-    /// Whether the report says that this address got the message. A quoted `To` does not: all copies share it.
-    pub fn names(&self, address: &Address) -> bool {
+    /// Whether the report says that someone else got the message. A quoted `To` says nothing of who did.
+    pub fn names_another_than(&self, address: &Address) -> bool {
         let mut named = self.findings.iter().filter_map(|finding| match finding.judgement.verdict {
             Verdict::Complained => finding.original_recipient.as_ref(),
             _ => finding.original_recipient.as_ref().or(finding.recipient.as_ref()),
         });
-        named.any(|text| is_same(text, address))
+        named.any(|text| !is_redacted(text) && !is_same(text, address))
     }
 
     /// What the report means for the address that we sent to, if anything.

@@ -147,8 +147,8 @@ impl Reason {
                 "В отказе нет ясной причины. Не удаляйте адрес и прочитайте ответ сервера.",
             ),
             Self::DomainNotVerified => (
-                "The sender's domain is not verified. Publish its DNS records, verify it and send again.",
-                "Домен отправителя не подтверждён. Добавьте его DNS-записи, подтвердите домен и повторите отправку.",
+                "The sender's domain is not verified. Publish its DNS records and verify it. Mail that has failed must be sent again.",
+                "Домен отправителя не подтверждён. Добавьте его DNS-записи и подтвердите домен. Неотправленные письма нужно отправить заново.",
             ),
             Self::AllRecipientsSuppressed => (
                 "Every recipient is on the stop-list. Remove an entry only if you know that the address works.",

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use askama::Template;
-use jiff::Timestamp;
 
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Ui, render};
 use crate::error::Error;
-use crate::net::records::{Checked, Status};
-use crate::sending::domains;
+use crate::net::records::Status;
+use crate::sending::domains::{self, Findings};
 use crate::store::domains::Domain;
 
 /// While someone watches a pending domain, it is checked this often.
@@ -27,8 +26,9 @@ struct ListPage<'a> {
 struct DomainPage<'a> {
     ui: &'a Ui,
     domain: Arc<Domain>,
-    records: Vec<Checked>,
-    checked_at: Option<Timestamp>,
+    findings: Findings,
+    /// If another project has a domain in this one's zone, that project's name, or nothing if the visitor is no member.
+    rival: Option<Option<&'a str>>,
 }
 
 fn standing(domain: &Domain) -> &'static str {
@@ -48,12 +48,15 @@ pub async fn list(ui: Ui) -> Result {
 /// The page itself never waits for DNS; the script's refreshes do.
 pub async fn show(ui: Ui) -> Result {
     let mut domain = domain(&ui).await?;
-    let (mut records, mut checked_at) = domains::records(&ui.service, &domain).await?;
-    if ui.is_script && !domain.verified && checked_at.is_none_or(|at| at + WATCHED_PAUSE <= ui.now()) {
+    let mut findings = domains::findings(&ui.service, &domain).await?;
+    if ui.is_script && !domain.verified && findings.checked_at.is_none_or(|at| at + WATCHED_PAUSE <= ui.now()) {
         domain = domains::check(&ui.service, &domain).await?;
-        (records, checked_at) = domains::records(&ui.service, &domain).await?;
+        findings = domains::findings(&ui.service, &domain).await?;
     }
-    render(&DomainPage { ui: &ui, domain, records, checked_at })
+    let directory = ui.store().directory();
+    let name_of = |rival: &Domain| ui.projects.iter().find(|one| one.id == rival.project).map(|one| one.name.as_str());
+    let rival = domain.rival(directory.all_domains().map(Arc::as_ref)).map(name_of);
+    render(&DomainPage { ui: &ui, domain, findings, rival })
 }
 
 pub async fn add(ui: Ui) -> Result {

@@ -1,5 +1,6 @@
 //! A project at a glance, from the rolled-up counts alone.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use askama::Template;
@@ -16,7 +17,9 @@ use super::webhooks::{self, Listed};
 use crate::config::RelayDelivered;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
+use crate::sending::domains;
 use crate::store::counts::Count;
+use crate::store::domains::Domain;
 use crate::store::overview::{MOST_COUNTED, Waiting};
 use crate::store::suppressions::SIMULATOR_DOMAIN;
 
@@ -59,6 +62,7 @@ struct OverviewPage<'a> {
     providers: Vec<Provider>,
     waiting: Vec<Waiting>,
     endpoints: Vec<Listed>,
+    domains_without_key: Vec<Arc<Domain>>,
 }
 
 impl OverviewPage<'_> {
@@ -104,7 +108,8 @@ pub async fn show(ui: Ui) -> Result {
     }
     let endpoints = webhooks::with_health(&ui).await?;
     let (steps, charts) = (checklist::steps(&ui, &endpoints).await?, charts(&times, &counts));
-    render(&OverviewPage { ui: &ui, period, steps, totals: Totals::of(&counts), charts, providers, waiting, endpoints })
+    let (totals, domains_without_key) = (Totals::of(&counts), domains::without_key(&ui.service, project).await?);
+    render(&OverviewPage { ui: &ui, period, steps, totals, charts, providers, waiting, endpoints, domains_without_key })
 }
 
 /// The start of this hour or of the visitor's day. Counts are kept by the hour, so a zone's odd minutes are dropped.

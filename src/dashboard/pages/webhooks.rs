@@ -137,7 +137,7 @@ pub async fn change(ui: Ui) -> Result {
     let changes = Changes {
         url: Some(ui.field("url").to_owned()),
         types: Some(chosen_types(&ui)),
-        headers: Some(headers(ui.field("headers"), &endpoint.secrets.headers)?),
+        headers: Some(headers(ui.field("headers"))?),
         max_concurrency: Some(ui.parsed("max_concurrency")?),
         rate_limit: Some(ui.parsed("rate_limit")?),
         paused: None,
@@ -146,12 +146,10 @@ pub async fn change(ui: Ui) -> Result {
     ui.done(&page_of(endpoint.id), ui.t("saved")).await
 }
 
-/// Reads `Name: value` lines. The form never shows a value, so one that is still hidden stays as it was.
-fn headers(lines: &str, present: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
-    let header = |line: &str| {
-        let (name, value) = line.split_once(':').map(|(name, value)| (name.trim(), value.trim()))?;
-        Some((name.to_owned(), if value == HIDDEN { present.get(name)?.clone() } else { value.to_owned() }))
-    };
+/// Reads `Name: value` lines.
+fn headers(lines: &str) -> Result<BTreeMap<String, String>> {
+    let header =
+        |line: &str| line.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
     let headers = lines.lines().filter(|line| !line.trim().is_empty()).map(header);
     headers.collect::<Option<_>>().ok_or(Problem::invalid("problem-headers"))
 }

@@ -14,6 +14,7 @@ use synapsea_core::verdict::Reason;
 
 use super::outcome::{Fact, Outcome};
 use super::{Answer, Batch};
+use crate::keyring::sha256;
 use crate::store::Result;
 use crate::store::emails::Email;
 use crate::store::sql::row;
@@ -72,6 +73,11 @@ pub(super) struct RecipientRow<'a> {
 
 type UsedKeys = HashMap<(ProjectId, String), (Vec<u8>, Vec<Receipt>)>;
 type StopList = HashMap<(ProjectId, String), Vec<Scope>>;
+
+/// What an idempotency key is stored as once it has been found to name an erased address.
+pub(in crate::store) fn hidden_name(key: &str) -> String {
+    format!("erased {}", data_encoding::HEXLOWER.encode(&sha256(key.as_bytes())))
+}
 
 impl Batch<'_> {
     /// Stores the emails, and gives the outcomes of those recipients who will not be sent to.
@@ -166,17 +172,22 @@ impl Batch<'_> {
     }
 
     async fn used_keys(&mut self, submissions: &[(usize, &Submission)]) -> Result<UsedKeys> {
-        let keys: Vec<(ProjectId, &Idempotency)> = (submissions.iter())
-            .filter_map(|(_, submission)| Some((submission.project, submission.idempotency.as_ref()?)))
-            .collect();
+        let mut keys = Vec::new();
+        for (_, submission) in submissions {
+            let Some(Idempotency { key, .. }) = &submission.idempotency else { continue };
+            keys.push((submission.project, key.clone(), key));
+            if key.contains('@') {
+                keys.push((submission.project, hidden_name(key), key));
+            }
+        }
         let query =
-            "SELECT k.project_id, k.name, k.fingerprint, k.receipts FROM ({rows}) AS v CROSS JOIN idempotency_keys k
-            WHERE k.project_id = v.column1 AND k.name = v.column2 AND k.expires_at + 0 > v.column3";
+            "SELECT k.project_id, v.column3, k.fingerprint, k.receipts FROM ({rows}) AS v CROSS JOIN idempotency_keys k
+            WHERE k.project_id = v.column1 AND k.name = v.column2 AND k.expires_at + 0 > v.column4";
         let now = self.now;
         let used = self.tx.all_rows(
             query,
             &keys,
-            |(project, given), values| row!(values; *project, &given.key, now),
+            |(project, stored, given), values| row!(values; *project, stored, *given, now),
             |row| Ok(((row.read()?, row.read()?), (row.read()?, row.json()?))),
         );
         Ok(used.await?.into_iter().collect())

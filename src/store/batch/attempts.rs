@@ -1,5 +1,7 @@
 //! The webhook queue's writes: leasing deliveries, and recording their attempts and the endpoints' health.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 use jiff::Timestamp;
 use synapsea_core::id::{DeliveryId, EndpointId, RecipientId};
@@ -27,11 +29,20 @@ pub(super) struct HealthChange {
 
 impl Batch<'_> {
     pub(super) async fn record_attempts(&mut self, results: &[&AttemptResult]) -> Result<()> {
+        let (own, mut late): (Vec<&AttemptResult>, Vec<&AttemptResult>) =
+            results.iter().partition(|result| Some(result.owner) == self.owner);
+        // An endpoint's 2xx holds whoever has the row by now. After a failure, the next attempt is the new owner's.
+        late.retain(|result| result.status == DeliveryStatus::Delivered);
+        // Apart, since a statement changes a row only once.
+        self.update_deliveries(&late).await?;
+        self.update_deliveries(&own).await
+    }
+
+    async fn update_deliveries(&mut self, results: &[&AttemptResult]) -> Result<()> {
         for result in results {
             let health = self.health.entry(result.id.endpoint).or_default();
             health.attempts += 1;
             health.duration_ms += i64::from(result.duration_ms);
-            health.backlog -= i64::from(result.status != DeliveryStatus::Pending);
             if result.status == DeliveryStatus::Delivered {
                 health.successes += 1;
                 (health.last_success_at, health.failing_since) = (Some(self.now), None);
@@ -39,31 +50,45 @@ impl Batch<'_> {
                 health.failing_since.get_or_insert(self.now);
                 health.last_error.clone_from(&result.error);
             }
-            match result.status {
-                DeliveryStatus::Pending => self.deliveries.note_due(&result.id.endpoint, result.class, result.due),
-                DeliveryStatus::Failed => health.exhausted_at = Some(self.now),
-                DeliveryStatus::Delivered => {}
+            if result.status == DeliveryStatus::Pending {
+                self.deliveries.note_due(&result.id.endpoint, result.class, result.due);
             }
         }
         let update = "UPDATE deliveries SET status = v.column3, owner = 0, due_at = v.column4, attempts = attempts + 1,
-                failures = v.column5, history = history || v.column6
-            FROM ({rows}) AS v WHERE endpoint_id = v.column1 AND event_id = v.column2";
-        let update = self.tx.run_rows(update, results, |result, values| {
-            row!(values; result.id.endpoint, result.id.event, result.status as u8, result.due, result.failures, &result.line);
-        });
-        update.await.map(drop)
+                failures = v.column5, history = history || v.column6, resume_at = NULL
+            FROM ({rows}) AS v WHERE endpoint_id = v.column1 AND event_id = v.column2 AND status + 0 = 0
+            RETURNING endpoint_id, status";
+        let updated = self.tx.all_rows(
+            update,
+            results,
+            |result, values| {
+                row!(values; result.id.endpoint, result.id.event, result.status as u8, result.due);
+                row!(values; result.failures, &result.line);
+            },
+            |row| Ok((row.read()?, DeliveryStatus::from_repr(row.read()?))),
+        );
+        for (endpoint, status) in updated.await? {
+            let health = self.health.entry(endpoint).or_default();
+            health.backlog -= i64::from(status != Some(DeliveryStatus::Pending));
+            if status == Some(DeliveryStatus::Failed) {
+                health.exhausted_at = Some(self.now);
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn write_health(&mut self) -> Result<()> {
         let mut changes: Vec<_> = std::mem::take(&mut self.health).into_iter().collect();
+        let now = self.now;
         let update = "UPDATE endpoint_health SET backlog = backlog + v.column2,
                 last_success_at = COALESCE(v.column3, last_success_at),
                 failing_since = CASE WHEN v.column3 IS NULL THEN COALESCE(failing_since, v.column4) ELSE v.column4 END,
-                last_error = COALESCE(v.column5, last_error), exhausted_at = COALESCE(exhausted_at, v.column6)
+                last_error = COALESCE(v.column5, last_error), exhausted_at = COALESCE(exhausted_at, v.column6),
+                changed_at = v.column7
             FROM ({rows}) AS v WHERE endpoint_id = v.column1";
         let update = self.tx.run_rows(update, &changes, |(endpoint, change), values| {
             row!(values; *endpoint, change.backlog, change.last_success_at, change.failing_since);
-            row!(values; change.last_error.as_ref(), change.exhausted_at);
+            row!(values; change.last_error.as_ref(), change.exhausted_at, now);
         });
         update.await?;
 
@@ -100,17 +125,26 @@ impl Batch<'_> {
         }
 
         let query = format!(
-            "SELECT due_at, event_id, attempts, failures, e.email_id, e.position, e.body FROM deliveries CROSS JOIN events e
+            "SELECT due_at, event_id, attempts, failures, resume_at, e.email_id, e.position, e.created_at, e.body
+            FROM deliveries CROSS JOIN events e
             WHERE {WAITING} AND due_at <= ? AND e.id = event_id ORDER BY due_at, event_id LIMIT ?"
         );
-        let mut last = None;
+        let (mut last, leased_at) = (None, Instant::now());
         let jobs = self.tx.all(sql!(query, endpoint, class, self.now, limit), |row| {
-            let (due, event, attempts, failures) =
-                (row.read::<Timestamp>()?, row.read()?, row.read::<u32>()?, row.read()?);
-            let recipient = RecipientId { email: row.read()?, position: row.read()? };
+            let (due, event) = (row.read::<Timestamp>()?, row.read()?);
             last = Some((due, event));
-            let (order, body) = ((attempts == 0).then_some(recipient), Bytes::from(row.read::<String>()?));
-            Ok(DeliveryJob { id: DeliveryId { event, endpoint }, owner, class, failures, order, body })
+            Ok(DeliveryJob {
+                id: DeliveryId { event, endpoint },
+                owner,
+                leased_at,
+                class,
+                attempts: row.read()?,
+                failures: row.read()?,
+                resume_at: row.optional()?,
+                recipient: RecipientId { email: row.read()?, position: row.read()? },
+                created_at: row.optional()?.unwrap_or(event.created_at()),
+                body: Bytes::from(row.read::<String>()?),
+            })
         });
         let jobs = jobs.await?;
         if let Some((due, event)) = last {

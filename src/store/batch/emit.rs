@@ -1,6 +1,6 @@
 //! Writing events, each with a delivery for every endpoint that wants it.
 
-use std::time::Duration;
+use std::time::Instant;
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -8,17 +8,16 @@ use synapsea_core::event::{Event, EventData, EventType};
 use synapsea_core::id::{self, DeliveryId, EndpointId, EventId, ProjectId, RecipientId};
 
 use super::Batch;
+use crate::clock::MOST_SKEW;
 use crate::queue::Class;
 use crate::store::Result;
 use crate::store::deliveries::DeliveryJob;
 use crate::store::events::NO_PROJECT;
 use crate::store::sql::{row, sql};
 
-/// How far the clocks of nodes may differ.
-const MOST_SKEW: Duration = Duration::from_secs(5);
-
 pub(super) struct NewEvent {
     id: EventId,
+    created_at: Timestamp,
     project: ProjectId,
     recipient: RecipientId,
     kind: EventType,
@@ -34,11 +33,12 @@ impl Batch<'_> {
         kind: EventType,
         data: EventData,
     ) -> Result<EventId> {
-        let id = EventId(id::next_after(self.last_event.0, 0, self.now));
-        let body = Event { id, kind, created_at: id.created_at(), data }.to_json()?;
+        let id = EventId(id::next_after(self.last_event.0, self.now));
+        let created_at = self.time_of(id);
+        let body = Event { id, kind, created_at, data }.to_json()?;
         let wanting = self.directory.endpoints_of(project).iter().filter(|endpoint| endpoint.types.contains(kind));
         let endpoints = wanting.map(|endpoint| endpoint.id).collect();
-        self.events.push(NewEvent { id, project, recipient, kind, body, endpoints });
+        self.events.push(NewEvent { id, created_at, project, recipient, kind, body, endpoints });
         self.last_event = id;
         Ok(id)
     }
@@ -55,19 +55,20 @@ impl Batch<'_> {
             return Ok(());
         }
         self.tx.run(sql!("UPDATE installation SET last_event_id = ?", self.last_event)).await?;
-        let insert = "INSERT INTO events (id, project_id, type, email_id, position, body) {rows}";
-        let insert =
-            self.tx.run_rows(insert, &events, |NewEvent { id, project, recipient, kind, body, .. }, values| {
-                row!(values; *id, *project, *kind, recipient.email, recipient.position, body);
-            });
+        let insert = "INSERT INTO events (id, project_id, type, email_id, position, body, created_at) {rows}";
+        let insert = self.tx.run_rows(insert, &events, |event, values| {
+            let NewEvent { id, created_at, project, recipient, kind, body, .. } = event;
+            row!(values; *id, *project, *kind, recipient.email, recipient.position, body);
+            row!(values; (*created_at != id.created_at()).then_some(*created_at));
+        });
         insert.await?;
         if self.has_other_nodes() {
             self.yield_to_other_nodes(events.iter().flat_map(|event| &event.endpoints).copied().collect()).await?;
         }
 
-        let mut rows = Vec::new();
+        let (mut rows, leased_at) = (Vec::new(), Instant::now());
         for event in events {
-            let (body, due) = (Bytes::from(event.body), self.due(event.id));
+            let (body, due) = (Bytes::from(event.body), event.created_at);
             for endpoint in event.endpoints {
                 let id = DeliveryId { event: event.id, endpoint };
                 let owner = self
@@ -77,9 +78,13 @@ impl Batch<'_> {
                     Some(owner) => self.deliveries.leased.push(DeliveryJob {
                         id,
                         owner,
+                        leased_at,
                         class: Class::Urgent,
+                        attempts: 0,
                         failures: 0,
-                        order: Some(event.recipient),
+                        resume_at: None,
+                        recipient: event.recipient,
+                        created_at: event.created_at,
                         body: body.clone(),
                     }),
                     None => self.deliveries.note_due(&endpoint, Class::Urgent, due),
@@ -102,8 +107,8 @@ impl Batch<'_> {
     }
 
     /// An id's time never goes back, so it keeps deliveries in order whichever node's clock is behind. But once a clock
-    /// has been set back, it lies in the future, and they must not wait for that.
-    fn due(&self, event: EventId) -> Timestamp {
+    /// has been set back, it lies in the future, and is no longer the event's time.
+    fn time_of(&self, event: EventId) -> Timestamp {
         Some(event.created_at()).filter(|&time| time < self.now + MOST_SKEW).unwrap_or(self.now)
     }
 
@@ -125,7 +130,7 @@ impl Batch<'_> {
             |row| Ok((row.read()?, row.optional::<bool>()?.is_some(), row.optional::<Timestamp>()?)),
         );
         for (endpoint, is_taken, due) in lanes.await? {
-            if is_taken || due.is_some_and(|due| due <= self.due(self.last_event)) {
+            if is_taken || due.is_some_and(|due| due <= self.time_of(self.last_event)) {
                 self.deliveries.room.insert((endpoint, Class::Urgent), 0);
             }
         }

@@ -1,6 +1,7 @@
 //! The mail queue's writes: adding recipients, leasing them, and ending their attempts.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use synapsea_core::id::RecipientId;
 
@@ -35,7 +36,7 @@ impl Batch<'_> {
                 self.owner.filter(|_| due <= self.now && self.mail.take_room(&self.store.mail, lane, class, self.now));
             match owner {
                 Some(owner) => {
-                    let fresh = row.outgoing().map(|outgoing| (outgoing, self.now));
+                    let fresh = row.outgoing().map(|outgoing| (outgoing, Instant::now()));
                     self.mail.leased.push(MailJob { recipient, owner, lane: lane.clone(), class, attempts: 0, fresh });
                 }
                 None => self.mail.note_due(lane, class, due),

@@ -2,6 +2,7 @@
 
 pub mod accept;
 mod attempts;
+pub mod clicks;
 mod emit;
 mod mail;
 pub mod outcome;
@@ -11,12 +12,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use synapsea_core::event::{EventData, EventType};
-use synapsea_core::id::{EndpointId, EventId};
+use synapsea_core::id::{EndpointId, EventId, RecipientId};
 
 use self::accept::{Acceptance, Submission};
 use self::attempts::HealthChange;
 use self::emit::NewEvent;
-use self::outcome::Outcome;
+use self::outcome::{Fact, Outcome};
 use super::database::{Backend, Tx};
 use super::deliveries::{AttemptResult, DeliveryJob};
 use super::mail_queue::MailJob;
@@ -28,6 +29,8 @@ use crate::queue::{Claim, Claimed, Class, Job, Queue};
 pub(super) enum Write {
     Accept(Submission),
     Outcome(Box<Outcome>),
+    HoldClick(RecipientId, Box<Fact>),
+    ReleaseClicks,
     Attempt(AttemptResult),
     TestEvent(EndpointId, EventType, Box<EventData>),
     ClaimMail(Claim<Arc<str>>),
@@ -49,6 +52,7 @@ pub(super) struct Batch<'a> {
     /// `None` while this node has no lease.
     owner: Option<Owner>,
     directory: Arc<Directory>,
+    commits: i64,
     last_event: EventId,
     events: Vec<NewEvent>,
     health: HashMap<EndpointId, HealthChange>,
@@ -56,18 +60,40 @@ pub(super) struct Batch<'a> {
     deliveries: News<DeliveryJob>,
 }
 
+/// What the rest of the node is to learn once a batch is committed.
+pub(super) struct Effects {
+    /// Of this process on PostgreSQL, with this one.
+    pub commits: i64,
+    answers: Vec<Answer>,
+    last_event: EventId,
+    mail: News<MailJob>,
+    deliveries: News<DeliveryJob>,
+}
+
+impl Effects {
+    /// Gives what is left to tell: the answer to each request.
+    pub fn tell_the_queues(self, store: &Store) -> Vec<Answer> {
+        self.mail.tell(&store.mail);
+        self.deliveries.tell(&store.deliveries);
+        store.newest_event.send_if_modified(|newest| std::mem::replace(newest, self.last_event) != self.last_event);
+        self.answers
+    }
+}
+
 impl<'a> Batch<'a> {
-    pub async fn commit(store: &'a Store, requests: &[Request]) -> Result<Vec<Answer>> {
+    /// Does all but the commit.
+    pub async fn write(store: &'a Store, requests: &[Request]) -> Result<(Tx, Effects)> {
         let mut batch = Self::begin(store).await?;
         let mut answers: Vec<Answer> = requests.iter().map(|_| Answer::Nothing).collect();
         let (mut submissions, mut outcomes, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut clicks, mut releases_clicks) = (Vec::new(), false);
         for (index, request) in requests.iter().enumerate() {
             match &request.write {
                 Write::Accept(submission) => submissions.push((index, submission)),
-                Write::Outcome(outcome) if outcome.attempt.as_ref().is_none_or(|end| batch.is_ours(end.job.owner)) => {
-                    outcomes.push((Some(index), &**outcome));
-                }
-                Write::Attempt(result) if batch.is_ours(result.owner) => attempts.push(result),
+                Write::Outcome(outcome) => outcomes.push((Some(index), &**outcome)),
+                Write::HoldClick(recipient, fact) => clicks.push((*recipient, &**fact)),
+                Write::ReleaseClicks => releases_clicks = true,
+                Write::Attempt(result) => attempts.push(result),
                 Write::TestEvent(endpoint, kind, data) => {
                     answers[index] = Answer::Event(batch.emit_test(*endpoint, *kind, data)?);
                 }
@@ -76,9 +102,10 @@ impl<'a> Batch<'a> {
         }
 
         let refusals = batch.accept(&submissions, &mut answers).await?;
-        outcomes.extend(refusals.iter().map(|outcome| (None, outcome)));
+        batch.hold_clicks(&clicks).await?;
+        let released = if releases_clicks { batch.release_clicks().await? } else { Vec::new() };
+        outcomes.extend(refusals.iter().chain(&released).map(|outcome| (None, outcome)));
         batch.apply_outcomes(&outcomes, &mut answers).await?;
-        batch.end_mail_attempts(outcomes.iter().filter_map(|(_, outcome)| outcome.attempt.as_ref()).collect()).await?;
         batch.record_attempts(&attempts).await?;
         batch.write_events().await?;
         batch.write_health().await?;
@@ -90,21 +117,36 @@ impl<'a> Batch<'a> {
                 _ => {}
             }
         }
-        batch.finish().await.map(|()| answers)
+        let Batch { tx, commits, last_event, mail, deliveries, .. } = batch;
+        Ok((tx, Effects { commits, answers, last_event, mail, deliveries }))
     }
 
     async fn begin(store: &'a Store) -> Result<Self> {
-        let mut tx = store.database.begin().await?;
-        let query = "SELECT last_event_id, directory_version, (SELECT id FROM nodes WHERE id = ?) FROM installation";
-        let query = sql!(query, store.owner().map(|owner| owner.0));
-        let state = tx.first(query, |row| Ok((row.read()?, row.read()?, row.optional()?))).await?;
-        let (last_event, version, owner) = state.ok_or_else(|| Error::unreadable("the installation"))?;
+        let (mut tx, now) = (store.database.begin().await?, store.database.clock.now());
+        let count = match store.database.backend {
+            Backend::Sqlite => sql!("WITH mine AS (SELECT 0 AS commits)"),
+            Backend::Postgres => sql!(
+                "WITH mine AS (
+                    INSERT INTO writers AS w (id, commits, seen_at) VALUES (?, 1, ?)
+                    ON CONFLICT (id) DO UPDATE SET commits = w.commits + 1, seen_at = excluded.seen_at RETURNING commits
+                )",
+                store.writer,
+                now
+            ),
+        };
+        let query = count
+            .then("SELECT commits, last_event_id, directory_version, (SELECT id FROM nodes WHERE id = ?)")
+            .then("FROM mine, installation")
+            .bind(store.owner().map(|owner| owner.0));
+        let state = tx.first(query, |row| Ok((row.read()?, row.read()?, row.read()?, row.optional()?))).await?;
+        let (commits, last_event, version, owner) = state.ok_or_else(|| Error::unreadable("the installation"))?;
         Ok(Self {
             store,
             tx,
-            now: store.database.clock.now(),
+            now,
             owner: owner.map(Owner),
             directory: store.directory_at(version).await?,
+            commits,
             last_event,
             events: Vec::new(),
             health: HashMap::new(),
@@ -113,28 +155,8 @@ impl<'a> Batch<'a> {
         })
     }
 
-    /// A result from a lease that has ended is stale: the row may be another node's by now.
-    fn is_ours(&self, owner: Owner) -> bool {
-        self.owner == Some(owner)
-    }
-
     fn has_other_nodes(&self) -> bool {
         self.store.database.backend == Backend::Postgres
-    }
-
-    async fn finish(self) -> Result<()> {
-        let (store, may_have_committed) = (self.store, self.has_other_nodes());
-        if let Err(error) = self.tx.commit().await {
-            // A server may commit and then fail to say so. Rows would be leased to us that we know nothing of.
-            if may_have_committed {
-                store.abandon_lease();
-            }
-            return Err(error);
-        }
-        self.mail.tell(&store.mail);
-        self.deliveries.tell(&store.deliveries);
-        store.newest_event.send_if_modified(|newest| std::mem::replace(newest, self.last_event) != self.last_event);
-        Ok(())
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::value::RawValue;
 use synapsea_core::address::Address;
 use synapsea_core::event::{Details, EventData, EventType, Subject};
 use synapsea_core::id::{ProjectId, RecipientId};
@@ -14,12 +15,12 @@ use synapsea_core::progress::Progress;
 use synapsea_core::verdict::Reason;
 
 use super::{Answer, Batch};
-use crate::store::Result;
 use crate::store::counts::Tally;
 use crate::store::emails::read_progress;
 use crate::store::mail_queue::AttemptEnd;
 use crate::store::sql::row;
 use crate::store::suppressions::{self, NewEntry, Origin, Scope};
+use crate::store::{Owner, Result};
 
 /// A domain that does not exist may only have lapsed for a while.
 const MISSING_DOMAIN_LASTS: Duration = Duration::from_hours(30 * 24);
@@ -54,6 +55,12 @@ impl Outcome {
     pub fn new(recipient: RecipientId, facts: Vec<Fact>) -> Self {
         Self { recipient, facts, attempt: None, provider: None, stop: None, everyone: None }
     }
+
+    /// Whether it ends the recipient's wait by a server's word, which holds whoever has the queue's row by now.
+    fn is_a_servers_last_word(&self) -> bool {
+        let is_final = self.attempt.as_ref().is_some_and(|end| end.again_at.is_none());
+        is_final && self.facts.last().is_some_and(|fact| fact.kind != EventType::Failed)
+    }
 }
 
 struct Recipient {
@@ -63,6 +70,8 @@ struct Recipient {
     progress: Progress,
     internal: bool,
     email: Subject,
+    /// Who has leased its row in the queue, if it has one.
+    owner: Option<Owner>,
     has_changed: bool,
 }
 
@@ -94,14 +103,26 @@ impl Batch<'_> {
     ) -> Result<()> {
         let mut recipients =
             self.load_recipients(outcomes.iter().map(|(_, outcome)| outcome.recipient).collect()).await?;
-        let (mut entries, mut tally) = (Vec::new(), Tally::default());
+        let (mut entries, mut tally, mut ends) = (Vec::new(), Tally::default(), Vec::new());
 
         for &(index, outcome) in outcomes {
             let has_left = outcome.stop.is_some()
                 && suppressions::insert(&self.store.database, &mut self.tx, outcome.stop.as_slice()).await? > 0;
-            let Some(recipient) = recipients.get_mut(&outcome.recipient) else { continue };
+            let Some(recipient) = recipients.get_mut(&outcome.recipient) else {
+                if let Some(entry) = outcome.stop.as_ref().filter(|_| has_left) {
+                    self.emit_without_email(outcome, entry)?;
+                }
+                continue;
+            };
             if let Some(index) = index {
                 answers[index] = Answer::Found;
+            }
+            if let Some(end) = &outcome.attempt {
+                if recipient.owner != Some(end.job.owner) && !outcome.is_a_servers_last_word() {
+                    continue;
+                }
+                recipient.owner = None;
+                ends.push(end);
             }
             // An unsubscribe that had been undone is news again.
             if has_left {
@@ -138,14 +159,34 @@ impl Batch<'_> {
         });
         update.await?;
         suppressions::insert(&self.store.database, &mut self.tx, &entries).await?;
-        tally.write(&mut self.tx).await
+        tally.write(&mut self.tx).await?;
+        self.end_mail_attempts(ends).await
+    }
+
+    /// The application must hear of an unsubscribe even if the link is all that is left of its email.
+    fn emit_without_email(&mut self, outcome: &Outcome, entry: &NewEntry) -> Result<()> {
+        for fact in &outcome.facts {
+            let email = Subject {
+                email_id: outcome.recipient.email,
+                message_id: String::new(),
+                from: String::new(),
+                subject: String::new(),
+                tags: Vec::new(),
+                metadata: RawValue::from_string("{}".into())?,
+                list: Some(entry.scope.as_str().to_owned()),
+            };
+            let data = EventData::new(email, vec![entry.address.to_string()], 1, fact.at, fact.details.clone());
+            self.emit(entry.project, outcome.recipient, fact.kind, data)?;
+        }
+        Ok(())
     }
 
     async fn load_recipients(&mut self, mut ids: Vec<RecipientId>) -> Result<HashMap<RecipientId, Recipient>> {
         ids.sort_unstable();
         ids.dedup();
         let query = "SELECT r.email_id, r.position, r.project_id, r.address, r.provider, r.status, r.sequence, r.seen,
-                r.opens, r.clicks, e.internal, e.message_id, e.sender, e.subject, e.tags, e.metadata, e.list
+                r.opens, r.clicks, e.internal, e.message_id, e.sender, e.subject, e.tags, e.metadata, e.list,
+                (SELECT owner FROM mail_queue q WHERE q.email_id = v.column1 AND q.position = v.column2)
             FROM ({rows}) AS v CROSS JOIN recipients r CROSS JOIN emails e
             WHERE r.email_id = v.column1 AND r.position = v.column2 AND e.id = v.column1";
         let found = self.tx.all_rows(
@@ -169,6 +210,7 @@ impl Batch<'_> {
                         metadata: row.json()?,
                         list: row.optional()?,
                     },
+                    owner: row.optional()?.map(Owner),
                     has_changed: false,
                 };
                 Ok((id, recipient))

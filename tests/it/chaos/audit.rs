@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use synapsea_core::id::DeliveryId;
 
 use super::{STALL, Shop};
 use crate::lab::api::{Api, Hook, every_type, text};
@@ -15,6 +16,38 @@ use crate::lab::mx::Mx;
 
 /// The recipients of one email, each with the event that must be its last.
 pub type Order = Vec<(String, &'static str)>;
+
+/// A repeat could not be avoided if the answer to the copy before it came just as a node was killed or frozen, or if a
+/// node had it under way as it was thawed. No fault of the database alone excuses one.
+#[derive(Default)]
+pub struct Excuses {
+    losses: Vec<Instant>,
+    thaws: Vec<Instant>,
+}
+
+impl Excuses {
+    /// The longest that an answer may take to be committed on a busy machine.
+    pub const UNRECORDED: Duration = Duration::from_secs(3);
+    /// What a node had written when it stopped is read a little later.
+    const UNREAD: Duration = Duration::from_secs(1);
+
+    pub fn note_loss_of_a_node(&mut self) {
+        self.losses.push(Instant::now());
+    }
+
+    pub fn note_thaw(&mut self) {
+        self.thaws.push(Instant::now());
+    }
+
+    /// `copies` are the times at which one message was accepted.
+    fn avoidable_repeats(&self, copies: &[Instant]) -> usize {
+        let was_lost =
+            |answer| self.losses.iter().any(|&loss| (loss - Self::UNRECORDED..loss + Self::UNREAD).contains(&answer));
+        let was_thawed =
+            |copy| self.thaws.iter().any(|&thaw| (thaw - Self::UNREAD..thaw + Self::UNREAD).contains(&copy));
+        copies.windows(2).filter(|pair| !was_lost(pair[0]) && !was_thawed(pair[0]) && !was_thawed(pair[1])).count()
+    }
+}
 
 #[derive(Debug, PartialEq)]
 struct Event {
@@ -62,14 +95,16 @@ impl Feed {
         feed
     }
 
-    pub async fn audit(&self, shop: &Shop, mx: &Mx) -> String {
+    pub async fn audit(&self, shop: &Shop, mx: &Mx, excuses: &Excuses) -> String {
         let mut afresh = Self::default();
         while !afresh.read_on(shop, 0).await.is_empty() {}
         assert!(afresh.0 == self.0, "the live reader saw {} events of {}", self.0.len(), afresh.0.len());
 
-        let (mut stories, mut copies) = (HashMap::<_, Vec<&Event>>::new(), HashMap::<_, usize>::new());
+        let (mut stories, mut copies) = (HashMap::<_, Vec<&Event>>::new(), HashMap::<_, Vec<Instant>>::new());
         self.0.iter().for_each(|event| stories.entry((&event.email, &event.to)).or_default().push(event));
-        mx.inbox().into_iter().for_each(|mail| *copies.entry(mail.recipient).or_default() += 1);
+        for mail in mx.inbox() {
+            copies.entry(mail.recipient).or_default().extend(mail.accepted_at);
+        }
         let (accepted, mut recipients) = (shop.accepted.lock().clone(), 0);
         for (number, email) in &accepted {
             for (address, ending) in &shop.orders[*number] {
@@ -82,10 +117,13 @@ impl Feed {
             }
         }
         assert_eq!((accepted.len(), stories.len()), (shop.orders.len(), recipients));
-        let (emails, events, repeats) = (accepted.len(), self.0.len(), copies.values().sum::<usize>() - copies.len());
+        let (emails, events) = (accepted.len(), self.0.len());
+        let repeats: usize = copies.values().map(|times| times.len() - 1).sum();
+        let avoidable: usize = copies.values().map(|times| excuses.avoidable_repeats(times)).sum();
+        assert_eq!(avoidable, 0, "of {repeats} repeated messages");
         format!(
             "  {emails} emails, {recipients} recipients with one outcome each, {events} events\n  \
-            MX: {} delivered, {repeats} repeats\n",
+            MX: {} delivered, {repeats} repeats, {avoidable} of them avoidable\n",
             copies.len()
         )
     }
@@ -94,8 +132,8 @@ impl Feed {
 pub struct Endpoint {
     name: &'static str,
     hook: Hook,
-    /// How often each event was answered with 200.
-    taken: Arc<Mutex<HashMap<String, usize>>>,
+    /// When each event was answered with 200.
+    taken: Arc<Mutex<HashMap<String, Vec<Instant>>>>,
 }
 
 impl Endpoint {
@@ -103,7 +141,7 @@ impl Endpoint {
     pub async fn add(api: &Api, random: Option<Rng>) -> Self {
         let hook = api.hook(every_type()).await;
         let name = if random.is_some() { "flaky" } else { "steady" };
-        let (taken, random) = (Arc::<Mutex<HashMap<String, usize>>>::default(), random.map(Mutex::new));
+        let (taken, random) = (Arc::<Mutex<HashMap<String, Vec<Instant>>>>::default(), random.map(Mutex::new));
         let tally = taken.clone();
         hook.answer_with(move |post| match random.as_ref().map(|random| random.lock().u16(..2000)) {
             Some(_) if memchr::memmem::find(&post.body, b"77.0@").is_some() => Answer::Status(400),
@@ -111,7 +149,7 @@ impl Endpoint {
             Some(1..40) => Answer::Close,
             Some(40..200) => Answer::Status(500),
             _ => {
-                *tally.lock().entry(post.headers["webhook-id"].to_str().unwrap().into()).or_default() += 1;
+                tally.lock().entry(post.header("webhook-id").into()).or_default().push(Instant::now());
                 Answer::Status(200)
             }
         });
@@ -130,7 +168,7 @@ impl Endpoint {
         moved.1.elapsed() < STALL
     }
 
-    pub async fn audit(&self, shop: &Shop, feed: &Feed) -> String {
+    pub async fn audit(&self, shop: &Shop, feed: &Feed, excuses: &Excuses) -> String {
         let (mut failed, mut after) = (HashSet::new(), String::new());
         loop {
             let page = shop.get(&format!("{}/deliveries?status=failed&limit=100{after}", self.hook.path)).await;
@@ -139,17 +177,35 @@ impl Endpoint {
             let Some(last) = page.last() else { break };
             after = format!("&after={}", text(&last["id"]));
         }
-        let taken = self.taken.lock();
+        let taken = self.taken.lock().clone();
         for event in &feed.0 {
             assert!(taken.contains_key(&event.id) || failed.contains(&event.id), "lost: {event:?}");
         }
         let only_failed = failed.iter().filter(|&event| !taken.contains_key(event)).count();
         assert_eq!(taken.len() + only_failed, feed.0.len(), "an event was posted that is not in the feed");
-        let repeats = taken.values().sum::<usize>() - taken.len();
+        let (mut repeats, mut avoidable) = (0, 0);
+        for (event, times) in &taken {
+            repeats += times.len() - 1;
+            let unexcused = excuses.avoidable_repeats(times);
+            if unexcused > 0 {
+                avoidable += unexcused.saturating_sub(self.timeouts(shop, event).await);
+            }
+        }
+        assert_eq!(avoidable, 0, "of {repeats} repeats at the {} endpoint", self.name);
         format!(
-            "  {} endpoint: {} received, {only_failed} shown as failed, {repeats} repeats\n",
+            "  {} endpoint: {} received, {only_failed} shown as failed, {repeats} repeats, {avoidable} of them avoidable\n",
             self.name,
             taken.len()
         )
+    }
+
+    /// On a busy machine an answer can come too late to be heard.
+    async fn timeouts(&self, shop: &Shop, event: &str) -> usize {
+        let id = DeliveryId {
+            event: event.parse().unwrap(),
+            endpoint: self.hook.path.trim_start_matches("/webhooks/").parse().unwrap(),
+        };
+        let delivery = shop.get(&format!("{}/deliveries/{id}", self.hook.path)).await;
+        delivery["history"].to_string().matches("timed out").count()
     }
 }

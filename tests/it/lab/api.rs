@@ -73,6 +73,11 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
+/// The path of the email that a send has answered with.
+pub fn path_of(sent: &Value) -> String {
+    format!("/emails/{}", text(&sent["id"]))
+}
+
 impl Api {
     pub fn new(url: String, key: String) -> Self {
         Self { url, key, client: Client::builder(TokioExecutor::new()).build_http() }
@@ -129,6 +134,10 @@ impl Api {
         self.ok("GET", path, json!({})).await
     }
 
+    pub async fn status_of(&self, path: &str) -> u16 {
+        self.request("GET", path, json!({})).await.status
+    }
+
     pub async fn post(&self, path: &str, body: Value) -> Value {
         self.ok("POST", path, body).await
     }
@@ -175,6 +184,15 @@ impl Api {
             }
             cursor = format!("&after={}", text(&page["cursor"]));
         }
+    }
+
+    pub async fn wait_for_readiness(&self, status: u16) {
+        let look = async || (self.fetch("GET", "/readyz", &[], "").await.status == status).then_some(());
+        eventually(&format!("{status} from /readyz"), look).await;
+    }
+
+    pub async fn wait_for_some(&self, kind: &str) {
+        eventually(kind, async || self.events(kind).await.pop()).await;
     }
 
     /// Waits until there are exactly `count` of them.

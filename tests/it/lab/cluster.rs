@@ -13,8 +13,8 @@ use super::certificates::Authority;
 use super::process::free_port;
 
 pub struct Cluster {
-    port: u16,
-    authority: Authority,
+    pub port: u16,
+    pub authority: Authority,
     folder: TempDir,
     frozen: Vec<Pid>,
 }
@@ -49,6 +49,19 @@ impl Cluster {
         fs::write(cluster.join("db/pg_hba.conf"), "hostssl all all 127.0.0.1/32 trust\n").unwrap();
         this.start().await;
         this
+    }
+
+    /// A stopped server with this one's data and certificate. This one must be stopped too.
+    pub fn copy(&self) -> Self {
+        let folder = TempDir::new().unwrap();
+        let copied = Command::new("cp").arg("-a").arg(self.folder.path().join(".")).arg(folder.path()).status();
+        assert!(copied.unwrap().success());
+        Self { port: free_port(), authority: Authority::create(), folder, frozen: Vec::new() }
+    }
+
+    /// From its next start on, it is read-only.
+    pub fn make_standby(&self) {
+        fs::write(self.folder.path().join("db/standby.signal"), "").unwrap();
     }
 
     pub fn url(&self, query: &str) -> String {

@@ -16,6 +16,7 @@ mod patience;
 pub mod person;
 pub mod postfix;
 pub mod process;
+pub mod proxy;
 pub mod reporter;
 mod tables;
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -26,6 +27,15 @@ pub struct Mail {
     pub recipient: String,
     pub raw: Vec<u8>,
     pub is_encrypted: bool,
+    pub accepted_at: Option<Instant>,
+}
+
+/// Where the server can be made to wait.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pause {
+    BeforeGoAhead,
+    /// With the whole message in hand.
+    BeforeAnswering,
 }
 
 impl Mail {
@@ -76,6 +86,9 @@ struct State {
     inbox: Vec<Mail>,
     commands: Vec<String>,
     connections: usize,
+    pause: Option<Pause>,
+    paused: usize,
+    delay: Duration,
 }
 
 impl State {
@@ -147,6 +160,23 @@ impl Mx {
         self.state.lock().scripts.insert((step, address.to_lowercase()), replies);
     }
 
+    pub fn pause(&self, at: Pause) {
+        self.state.lock().pause = Some(at);
+    }
+
+    pub fn resume(&self) {
+        self.state.lock().pause = None;
+    }
+
+    pub async fn wait_for_paused(&self, connections: usize) {
+        eventually("connections to pause", async || (self.state.lock().paused >= connections).then_some(())).await;
+    }
+
+    /// How long it thinks about each whole message.
+    pub fn answer_after(&self, delay: Duration) {
+        self.state.lock().delay = delay;
+    }
+
     /// The messages that were answered with a 2xx.
     pub fn inbox(&self) -> Vec<Mail> {
         self.state.lock().inbox.clone()
@@ -216,6 +246,14 @@ impl Line {
     }
 }
 
+async fn wait_at(pause: Pause, state: &Mutex<State>) {
+    state.lock().paused += 1;
+    while state.lock().pause == Some(pause) {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    state.lock().paused -= 1;
+}
+
 async fn converse(stream: TcpStream, options: Options, state: Arc<Mutex<State>>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let (mut line, mut is_encrypted) = match &options.tls {
@@ -264,11 +302,18 @@ async fn converse(stream: TcpStream, options: Options, state: Arc<Mutex<State>>)
                 reply
             }
             ("DATA", Some(envelope), _) if !envelope.recipient.is_empty() => {
+                wait_at(Pause::BeforeGoAhead, &state).await;
                 line.say("354 Go ahead").await?;
-                let mail = Mail { raw: line.hear_message().await?, ..mail.take().unwrap() };
+                let raw = line.hear_message().await?;
+                let mail = Mail { raw, accepted_at: Some(Instant::now()), ..mail.take().unwrap() };
                 let reply = state.lock().reply("DATA", &mail.recipient);
                 if reply.starts_with('2') {
                     state.lock().inbox.push(mail);
+                }
+                wait_at(Pause::BeforeAnswering, &state).await;
+                let delay = state.lock().delay;
+                if !delay.is_zero() {
+                    tokio::time::sleep(delay).await;
                 }
                 if options.is_one_shot {
                     return line.say(&reply).await;

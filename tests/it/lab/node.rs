@@ -54,6 +54,6 @@ impl Node {
     }
 
     pub async fn stop(self) {
-        self.app.stop().await;
+        self.app.stop().await.unwrap();
     }
 }

@@ -1,11 +1,12 @@
 //! A look into the lab's database, for what no route shows.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
-use super::Lab;
+use super::{Lab, eventually};
 
 impl Lab {
     async fn connection(&self) -> AnyConnection {
@@ -32,6 +33,15 @@ impl Lab {
         };
         let names = self.sql(query).await.into_iter().map(|row| row.get::<String, _>(0));
         names.filter(|name| !name.starts_with('_')).collect()
+    }
+
+    pub async fn wait_for_rows(&self, expected: &[(&str, i64)]) {
+        eventually(&format!("{expected:?}"), async || {
+            tokio::time::sleep(Duration::from_millis(40)).await;
+            let rows = self.rows().await;
+            expected.iter().all(|&(table, count)| rows[table] == count).then_some(())
+        })
+        .await;
     }
 
     /// How many rows each table has.

@@ -1,13 +1,15 @@
 //! Erasing one address from a project's history. It loses no mail and no webhook, and lifts no stop-list entry.
 
+mod traces;
+
 use synapsea_core::address::{Address, Mailbox};
-use synapsea_core::event::Event;
-use synapsea_core::id::{EmailId, EventId, ProjectId, RecipientId, ReportId};
+use synapsea_core::event::{Event, EventType};
+use synapsea_core::id::{EmailId, EventId, ProjectId, RecipientId};
 
 use super::database::Tx;
 use super::emails::Addressing;
 use super::retention::remove_remains;
-use super::sql::{row, sql};
+use super::sql::sql;
 use super::{Result, Store};
 
 /// How many emails one transaction takes on.
@@ -32,37 +34,60 @@ impl Store {
                 Ok(RecipientId { email: row.read()?, position: row.read()? })
             });
             let found = found.await?;
-            for &recipient in &found {
-                if is_pending(&mut tx, project, recipient.email).await? {
-                    erasure.pending += 1;
-                } else {
-                    erase_events(&mut tx, project, recipient, &key).await?;
-                    erase_recipient(&mut tx, recipient, &key).await?;
-                    erasure.erased += 1;
-                }
-            }
+            erase_recipients(&mut tx, project, &found, &key, &mut erasure).await?;
             tx.commit().await?;
             let Some(last) = found.last().filter(|_| found.len() == STEP) else { break };
             after = last.email;
         }
-        self.erase_evidence(project, address).await.map(|()| erasure)
+        for recipients in self.unsubscribed_after_the_purge(project, &key).await?.chunks(STEP) {
+            let mut tx = self.database.begin().await?;
+            erase_recipients(&mut tx, project, recipients, &key, &mut erasure).await?;
+            tx.commit().await?;
+        }
+        self.erase_evidence(project, address).await?;
+        self.erase_from_idempotency_keys(project, address).await?;
+        self.erase_own_domain(project, address).await?;
+        self.database.forget_old_pages().await?;
+        Ok(erasure)
     }
 
-    async fn erase_evidence(&self, project: ProjectId, address: &Address) -> Result<()> {
-        let spellings = [address.key(), address.as_str().to_lowercase()];
-        let reports = sql!("SELECT id, content FROM unmatched_reports WHERE project_id = ?", project);
-        let naming = self.database.all(reports, |row| {
-            let (id, text) = (row.read::<ReportId>()?, String::from_utf8_lossy(&row.read::<Vec<u8>>()?).to_lowercase());
-            Ok(spellings.iter().any(|spelling| text.contains(spelling)).then_some(id))
+    /// These are the only events that have no recipient to be found by.
+    async fn unsubscribed_after_the_purge(&self, project: ProjectId, key: &str) -> Result<Vec<RecipientId>> {
+        let query = format!(
+            "SELECT email_id, position, body FROM {} WHERE project_id = ? AND type = ?
+            AND NOT EXISTS (SELECT 1 FROM recipients r WHERE r.email_id = e.email_id AND r.position = e.position)",
+            self.database.backend.through("events e", "events_by_type")
+        );
+        let found = self.database.all(sql!(query, project, EventType::Unsubscribed), |row| {
+            let recipient = RecipientId { email: row.read()?, position: row.read()? };
+            Ok(row.json::<Event>()?.data.to.iter().any(|to| names(to, key)).then_some(recipient))
         });
-        let naming = Vec::from_iter(naming.await?.into_iter().flatten());
-        let mut tx = self.database.begin().await?;
-        tx.run_rows("DELETE FROM unmatched_reports WHERE id IN ({rows})", &naming, |&id, values| row!(values; id))
-            .await?;
-        let update = "UPDATE suppressions SET email_id = NULL, reply = NULL WHERE project_id = ? AND address_key = ?";
-        tx.run(sql!(update, project, address.key())).await?;
-        tx.commit().await
+        Ok(found.await?.into_iter().flatten().collect())
     }
+
+    pub async fn is_partly_erased(&self, email: EmailId) -> Result<bool> {
+        let query = sql!("SELECT is_partly_erased FROM emails WHERE id = ?", email);
+        Ok(self.database.first(query, |row| row.read()).await?.unwrap_or(false))
+    }
+}
+
+async fn erase_recipients(
+    tx: &mut Tx,
+    project: ProjectId,
+    recipients: &[RecipientId],
+    key: &str,
+    erasure: &mut Erasure,
+) -> Result<()> {
+    for &recipient in recipients {
+        if is_pending(tx, project, recipient.email).await? {
+            erasure.pending += 1;
+        } else {
+            erase_events(tx, project, recipient, key).await?;
+            erase_recipient(tx, recipient, key).await?;
+            erasure.erased += 1;
+        }
+    }
+    Ok(())
 }
 
 /// Whether `text`, with or without a display name, is the address of this key.
@@ -107,6 +132,7 @@ async fn erase_events(tx: &mut Tx, project: ProjectId, recipient: RecipientId, k
 /// The email goes with its last recipient. Until then it loses its body, whose headers name them all.
 async fn erase_recipient(tx: &mut Tx, RecipientId { email, position }: RecipientId, key: &str) -> Result<()> {
     tx.run(sql!("DELETE FROM recipients WHERE email_id = ? AND position = ?", email, position)).await?;
+    tx.run(sql!("DELETE FROM held_clicks WHERE email_id = ? AND position = ?", email, position)).await?;
     let shared = "SELECT addressing FROM emails WHERE id = ? AND EXISTS (SELECT 1 FROM recipients WHERE email_id = ?)";
     let Some(mut addressing) = tx.first(sql!(shared, email, email), |row| row.json::<Addressing>()).await? else {
         tx.run(sql!("DELETE FROM emails WHERE id = ?", email)).await?;
@@ -114,6 +140,7 @@ async fn erase_recipient(tx: &mut Tx, RecipientId { email, position }: Recipient
     };
     let Addressing { to, cc, bcc, reply_to } = &mut addressing;
     [to, cc, bcc, reply_to].into_iter().for_each(|list| list.retain(|text| !names(text, key)));
-    tx.run(sql!("UPDATE emails SET addressing = ? WHERE id = ?", serde_json::to_string(&addressing)?, email)).await?;
+    let update = "UPDATE emails SET addressing = ?, is_partly_erased = 1 WHERE id = ?";
+    tx.run(sql!(update, serde_json::to_string(&addressing)?, email)).await?;
     tx.run(sql!("DELETE FROM bodies WHERE email_id = ?", email)).await.map(drop)
 }
