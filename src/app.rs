@@ -114,6 +114,10 @@ impl App {
         parts.start_chore("due times", &stop, async move {
             shared.store.keep_due_times_in_reach(&shared.config.mail_retries, &shared.config.webhook_retries).await;
         });
+        if store.database.backend == Backend::Sqlite {
+            let store = store.clone();
+            parts.start_chore("erasures", &stop, async move { store.keep_scrubbing().await });
+        }
         let retention = Retention { history: service.config.retention, bodies: service.config.body_retention };
         parts.start_chore("retention", &stop, retention.enforce(store.database.clone()));
 

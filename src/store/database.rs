@@ -6,7 +6,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -24,7 +23,6 @@ use crate::metrics::{Counter, Histogram};
 const MOST_ROWS: usize = 64;
 /// For this long after a write has failed, the next is expected to fail too.
 const DISTRUST: Duration = Duration::from_secs(3);
-const TRIES_TO_EMPTY_THE_LOG: usize = 5;
 
 #[derive(Clone)]
 pub enum Location {
@@ -75,8 +73,6 @@ pub struct Database {
     pub clock: Clock,
     pub writes: Arc<Writes>,
     pub(super) link: Arc<Link>,
-    /// SQLite's log holds pages from before an erasure.
-    pub(super) has_erased_pages: Arc<AtomicBool>,
     pub(super) ids: Arc<Mutex<id::Generator>>,
 }
 
@@ -136,15 +132,7 @@ impl Database {
             Location::Postgres { .. } => (Backend::Postgres, None),
         };
         let link = Arc::new(Link::open(backend, location.urls()?).await?);
-        Ok(Self {
-            backend,
-            folder,
-            clock,
-            writes: Arc::default(),
-            link,
-            has_erased_pages: Arc::default(),
-            ids: Arc::default(),
-        })
+        Ok(Self { backend, folder, clock, writes: Arc::default(), link, ids: Arc::default() })
     }
 
     /// Ties the log that this server will write to this very file, so that it is never applied to a copy.
@@ -211,24 +199,6 @@ impl Database {
     /// Copies SQLite's log into the database file, without holding up the writer.
     pub(super) async fn checkpoint(&self) -> Result<()> {
         self.all(sql!("PRAGMA wal_checkpoint(PASSIVE)"), |_| Ok(())).await.map(drop)
-    }
-
-    /// Leaves in SQLite's files only the present version of each page. If a reader is in the way for long,
-    /// `has_erased_pages` stays set, and the node tries again.
-    pub(super) async fn forget_old_pages(&self) -> Result<()> {
-        if self.backend == Backend::Sqlite {
-            for _ in 0..TRIES_TO_EMPTY_THE_LOG {
-                self.has_erased_pages.store(false, Relaxed);
-                let emptied = self.empty_the_log().await;
-                if matches!(emptied, Ok(true)) {
-                    break;
-                }
-                self.has_erased_pages.store(true, Relaxed);
-                emptied?;
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
-        Ok(())
     }
 
     /// Copies SQLite's log into the database file and cuts it to nothing. That holds up the writer, so it gives up

@@ -179,7 +179,9 @@ impl Link {
 
     /// Returns with the cause when the database no longer answers.
     async fn follow(&self, url: &str, mut connection: AnyConnection, process: i64) -> String {
-        let mut lock = Some(format!("SELECT pg_try_advisory_lock_shared({process})::int"));
+        // If the host dies, the server closes the connection within a lease.
+        let keepalive = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3";
+        let mut lock = Some(format!("{keepalive}; SELECT pg_advisory_lock_shared({process})::text"));
         loop {
             let ping = async {
                 if let Some(lock) = lock.take() {

@@ -123,6 +123,7 @@ pub struct Store {
     /// The newest event that this node has committed.
     newest_event: watch::Sender<EventId>,
     requests: mpsc::Sender<writer::Request>,
+    scrubbing: erasure::scrub::Scrubbing,
 }
 
 impl Store {
@@ -150,6 +151,7 @@ impl Store {
             writer_state: Mutex::new(WriterState::Idle),
             newest_event: watch::Sender::new(EventId(0)),
             requests,
+            scrubbing: Default::default(),
         });
         store.join().await?;
         store.refresh_directory().await?;

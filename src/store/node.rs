@@ -5,7 +5,6 @@
 //! again. No node is special: each one clears away the dead.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -17,6 +16,10 @@ use super::{Result, Store};
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A node that is silent for this long loses its work.
 const LEASE: Duration = Duration::from_secs(15);
+/// One whose connection is still open has only been paused, and may well come back with the answers that it has had.
+const LEASE_WHILE_CONNECTED: Duration = Duration::from_secs(30);
+/// Whether a node's process has lost the connection that holds its lock.
+const IS_DISCONNECTED: &str = "COALESCE(pg_try_advisory_xact_lock(writer), TRUE)";
 /// A node that cannot renew its lease starts nothing new after this long.
 const DOUBT: Duration = Duration::from_secs(10);
 /// A heartbeat may wait for a frozen node's transaction to be ended, but not for this long.
@@ -74,7 +77,7 @@ impl Store {
         let mut tx = self.database.begin().await?;
         let latest = self.lease.borrow().latest;
         // Two containers may share a place, so a predecessor there counts as gone only if its connection is.
-        let predecessor = "DELETE FROM nodes WHERE place = ? AND COALESCE(pg_try_advisory_xact_lock(writer), TRUE)";
+        let predecessor = format!("DELETE FROM nodes WHERE CASE WHEN place = ? THEN {IS_DISCONNECTED} END");
         let (ended, now) = match (self.database.backend, latest) {
             (Backend::Sqlite, _) => (sql!("DELETE FROM nodes"), "0"),
             (Backend::Postgres, None) => (sql!(predecessor, &self.place), POSTGRES_NOW),
@@ -118,8 +121,11 @@ impl Store {
             self.abandon_lease();
             return self.join().await;
         }
-        let expire =
-            format!("DELETE FROM nodes WHERE seen_at < {POSTGRES_NOW} - {} RETURNING place", LEASE.as_millis());
+        let (lease, longer) = (LEASE.as_millis(), LEASE_WHILE_CONNECTED.as_millis());
+        let expire = format!(
+            "DELETE FROM nodes WHERE CASE WHEN seen_at < {POSTGRES_NOW} - {longer} THEN TRUE
+                WHEN seen_at < {POSTGRES_NOW} - {lease} THEN {IS_DISCONNECTED} END RETURNING place"
+        );
         // After an outage of the database everyone looks silent, and gets a few heartbeats to show otherwise.
         let is_fair = self.database.link.uptime().is_some_and(|uptime| uptime > 3 * HEARTBEAT);
         let dead: Vec<String> = if is_fair { tx.all(sql!(expire), |row| row.read()).await? } else { Vec::new() };
@@ -159,9 +165,6 @@ impl Store {
             let upkeep = async {
                 match self.database.backend {
                     Backend::Sqlite if tick % 128 == 0 => self.survey_queues().await,
-                    Backend::Sqlite if tick % 64 == 1 && self.database.has_erased_pages.load(Relaxed) => {
-                        self.database.forget_old_pages().await
-                    }
                     Backend::Sqlite if tick % 8 == 4 => self.refresh_directory().await.map(drop),
                     Backend::Sqlite => self.database.checkpoint().await,
                     Backend::Postgres if tick % 8 == 0 || !self.is_in_touch() => {

@@ -28,7 +28,7 @@ use crate::lab::process::Server;
 const SENDERS: usize = 32;
 const PROVIDERS: usize = 8;
 /// Longer than a lease.
-const FREEZE: Duration = Duration::from_secs(20);
+const FREEZE: Duration = Duration::from_secs(35);
 /// The run fails if nothing moves for this long.
 const STALL: Duration = Duration::from_mins(1);
 const NOBODY: usize = usize::MAX;

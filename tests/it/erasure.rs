@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use synapsea::store::projects::Permission;
 
-use crate::lab::Lab;
 use crate::lab::api::{email, path_of};
 use crate::lab::reporter::{dsn, report};
+use crate::lab::{Lab, eventually};
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -62,6 +63,35 @@ async fn erasure_waits_for_queued_mail_and_waiting_webhooks() {
     lab.wait_for_rows(&[("emails", 0), ("events", 0), ("deliveries", 0)]).await;
 }
 
+async fn assert_gone_from_the_files(lab: &Lab, words: &[String]) {
+    let owed = "SELECT erasures - scrubbed_erasures FROM installation";
+    eventually("the pass over the files", async || (lab.number(owed).await == 0).then_some(())).await;
+    for file in std::fs::read_dir(lab.folder.path().join("data")).unwrap().map(|entry| entry.unwrap().path()) {
+        let bytes = std::fs::read(&file).unwrap();
+        let kept = words.iter().find(|word| memchr::memmem::find(&bytes, word.as_bytes()).is_some());
+        assert_eq!(kept, None, "in {}", file.display());
+    }
+}
+
+#[tokio::test]
+async fn no_page_keeps_a_copy_of_a_row_that_it_once_held() {
+    let lab = Lab::on_sqlite().await;
+    let (shop, mut random) = (lab.server(&[]).await, fastrand::Rng::with_seed(1));
+    let names = Vec::from_iter((0..2000).map(|_| format!("n{:x}", random.u64(1 << 40..) >> random.u8(..20))));
+    for batch in names.chunks(100) {
+        let emails = batch.iter().map(|name| email(format!("{name}@simulator.test"), json!({})));
+        shop.post("/emails/batch", emails.collect()).await;
+    }
+    lab.wait_for_rows(&[("mail_queue", 0)]).await;
+    let erasures = names.iter().step_by(2).map(|name| format!("/recipients/{name}@simulator.test"));
+    let erase = async |path: String| shop.ok("DELETE", &path, json!({})).await;
+    stream::iter(erasures).map(erase).buffer_unordered(32).count().await;
+
+    assert_gone_from_the_files(&lab, &Vec::from_iter(names.iter().step_by(2).cloned())).await;
+    assert_eq!(lab.number("SELECT COUNT(*) FROM pragma_integrity_check WHERE integrity_check = 'ok'").await, 1);
+    assert_eq!(lab.rows().await["emails"], 1000);
+}
+
 #[tokio::test]
 async fn no_file_keeps_an_erased_address_or_its_own_domain() {
     let lab = Lab::on_sqlite().await;
@@ -79,9 +109,7 @@ async fn no_file_keeps_an_erased_address_or_its_own_domain() {
     shop.wait_for_events("email.delivered", 2).await;
 
     assert_eq!(shop.ok("DELETE", "/recipients/anna@petrova.test", json!({})).await["erased"], 2);
-    for file in std::fs::read_dir(&shop.settings["DATA_DIR"]).unwrap().map(|entry| entry.unwrap().path()) {
-        assert!(memchr::memmem::find(&std::fs::read(&file).unwrap(), b"petrova").is_none(), "{}", file.display());
-    }
+    assert_gone_from_the_files(&lab, &["petrova".into()]).await;
     let repeat = send().await;
     assert_eq!([&repeat["id"], &repeat["suppressed"]], [&first["id"], &json!([])]);
     assert!(lab.number("SELECT COUNT(*) FROM provider_counts WHERE provider = 'lab.test'").await > 0);

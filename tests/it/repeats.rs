@@ -135,6 +135,25 @@ async fn a_living_node_keeps_its_work_when_another_starts_in_its_place() {
     assert_eq!(lab.number(&format!("SELECT COUNT(*) FROM nodes WHERE id = {newest}")).await, 1);
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_paused_node_keeps_its_work_longer_than_a_dead_one() {
+    let lab = Lab::on_postgres().await;
+    let (paused, mut dead, _other) = (lab.server(&[]).await, lab.server(&[]).await, lab.node(&[]).await);
+    paused.process.signal(Signal::STOP);
+    dead.process.kill();
+    let age = format!(
+        "UPDATE nodes SET seen_at = seen_at - 15000 WHERE id < {}",
+        lab.number("SELECT MAX(id) FROM nodes").await
+    );
+    let first = lab.number("SELECT MIN(id) FROM nodes").await;
+    lab.sql(&age).await;
+    lab.wait_for_rows(&[("nodes", 2)]).await;
+    assert_eq!(lab.number("SELECT MIN(id) FROM nodes").await, first);
+    lab.sql(&age).await;
+    lab.wait_for_rows(&[("nodes", 1)]).await;
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_node_that_cannot_record_starts_nothing_and_says_so_when_it_stops() {

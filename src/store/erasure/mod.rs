@@ -1,5 +1,6 @@
 //! Erasing one address from a project's history. It loses no mail and no webhook, and lifts no stop-list entry.
 
+pub(super) mod scrub;
 mod traces;
 
 use synapsea_core::address::{Address, Mailbox};
@@ -47,7 +48,7 @@ impl Store {
         self.erase_evidence(project, address).await?;
         self.erase_from_idempotency_keys(project, address).await?;
         self.erase_own_domain(project, address).await?;
-        self.database.forget_old_pages().await?;
+        self.scrub_after_an_erasure().await?;
         Ok(erasure)
     }
 
