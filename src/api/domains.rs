@@ -133,10 +133,11 @@ async fn create_domain(caller: Caller, Input(new): Input<NewDomain>) -> Reply<Do
     responses((status = OK, description = "Newest first", body = List<Domain>)))]
 async fn list_domains(Caller { service, project }: Caller, Params(window): Params<Window>) -> Reply<List<Domain>> {
     let directory = service.store.refresh_directory().await?;
-    let page = window.paging(|id: DomainId| id.0)?.select(directory.domains_of(project), |domain| domain.id.0);
+    let page =
+        window.paging(|id: DomainId| id.0)?.select(directory.domains_of(project).into_iter(), |domain| domain.id.0);
     let mut items = Vec::new();
     for domain in page.items {
-        items.push(present(&service, domain).await?);
+        items.push(present(&service, &domain).await?);
     }
     Ok(Json(Page { items, has_more: page.has_more }.into()))
 }
@@ -165,8 +166,8 @@ async fn update_domain(
     Named(id): Named<DomainId>,
     Input(changes): Input<DomainChanges>,
 ) -> Reply<Domain> {
-    domains::find(&caller.service, caller.project, id).await?;
-    caller.service.store.set_domain_tracking(id, changes.open_tracking, changes.click_tracking).await?;
+    let domain = domains::find(&caller.service, caller.project, id).await?;
+    caller.service.store.set_domain_tracking(&domain, changes.open_tracking, changes.click_tracking).await?;
     get_domain(caller, Named(id)).await
 }
 
@@ -176,7 +177,6 @@ async fn update_domain(
 #[utoipa::path(delete, path = "/domains/{id}", tag = "domains", params(("id" = String, Path)),
     responses((status = OK, description = "Removed", body = Reference)))]
 async fn delete_domain(Caller { service, project }: Caller, Named(id): Named<DomainId>) -> Reply<Reference> {
-    domains::find(&service, project, id).await?;
-    service.store.remove_domain(id).await?;
+    service.store.remove_domain(&*domains::find(&service, project, id).await?).await?;
     Ok(Reference::deleted("domain", id))
 }

@@ -160,9 +160,8 @@ async fn create_webhook(
 #[utoipa::path(get, path = "/webhooks", tag = "webhooks", params(Window),
     responses((status = OK, description = "Newest first", body = List<Webhook>)))]
 async fn list_webhooks(Caller { service, project }: Caller, Params(window): Params<Window>) -> Reply<List<Webhook>> {
-    let directory = service.store.refresh_directory().await?;
-    let page =
-        window.paging(|id: EndpointId| id.0)?.select(directory.endpoints_of(project).iter(), |endpoint| endpoint.id.0);
+    let all = service.store.refresh_directory().await?.endpoints_of(project);
+    let page = window.paging(|id: EndpointId| id.0)?.select(all.iter(), |endpoint| endpoint.id.0);
     let mut items = Vec::new();
     for endpoint in page.items {
         items.push(present(&service, endpoint).await?);
@@ -194,8 +193,7 @@ async fn update_webhook(
 #[utoipa::path(delete, path = "/webhooks/{id}", tag = "webhooks", params(("id" = String, Path)),
     responses((status = OK, description = "Removed", body = Reference)))]
 async fn delete_webhook(Caller { service, project }: Caller, Named(id): Named<EndpointId>) -> Reply<Reference> {
-    endpoints::find(&service, project, id).await?;
-    service.store.remove_endpoint(id).await?;
+    service.store.remove_endpoint(&*endpoints::find(&service, project, id).await?).await?;
     Ok(Reference::deleted("webhook", id))
 }
 

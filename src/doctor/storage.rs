@@ -49,7 +49,7 @@ async fn read(storage: &Storage) -> anyhow::Result<Option<Installation>> {
             database.bind_to(storage.mode(), &key.fingerprint()).await?;
             keyring = Some(Keyring::new(key)?);
         }
-        let mut domains = database.domains().await?;
+        let mut domains = database.domains(None).await?;
         domains.sort_by_key(|domain| domain.id);
         Ok(Some(Installation { domains: Some(domains), projects: database.projects().await?, keyring }))
     };

@@ -76,8 +76,7 @@ impl Reports {
     fn destination<'a>(&self, address: &'a str) -> Option<Destination<'a>> {
         let (store, parsed) = (&self.service.store, Address::parse(address).ok()?);
         let name = parsed.domain().as_str().strip_prefix(BOUNCES)?;
-        let directory = store.directory();
-        let owners = directory.all_domains().filter(|domain| domain.verified && domain.name.as_str() == name);
+        let owners = store.directory().domains_named(name).into_iter().filter(|domain| domain.verified);
         let projects: Vec<_> = owners.map(|domain| domain.project).collect();
         // A token is proof enough: mail sent before its domain was removed may still bounce.
         let token = store.keyring.tokens.find_mail_token(parsed.local_part());

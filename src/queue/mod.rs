@@ -138,7 +138,7 @@ impl<J: Job> Queue<J> {
         self.change(Lanes::forget_held);
     }
 
-    pub fn limits_changed(&self) {
+    pub fn limits_changed<'a>(&self, _: impl Iterator<Item = &'a J::Lane>) {
         self.change(Lanes::touch_all);
     }
 

@@ -85,8 +85,9 @@ pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<Ne
         tags: order.tags,
         metadata: labels::metadata(order.metadata.as_deref())?,
         list: order.list,
-        track_opens: can_link && order.track.opens.unwrap_or(domain.is_none_or(|domain| domain.open_tracking)),
-        track_clicks: can_link && order.track.clicks.unwrap_or(domain.is_none_or(|domain| domain.click_tracking)),
+        track_opens: can_link && order.track.opens.unwrap_or(domain.as_ref().is_none_or(|domain| domain.open_tracking)),
+        track_clicks: can_link
+            && order.track.clicks.unwrap_or(domain.as_ref().is_none_or(|domain| domain.click_tracking)),
         internal: order.internal,
         scheduled_at: order.scheduled_at.map(|time| schedule(service, time)).transpose()?.flatten(),
         size: order.body.size(),

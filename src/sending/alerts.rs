@@ -30,8 +30,8 @@ pub async fn set_address(service: &Service, project: ProjectId, address: Option<
 
 /// Whom alerts to `to` come from: the project's oldest verified domain. Without one, none can leave.
 pub fn sender(service: &Service, project: ProjectId, to: &Address) -> Option<Address> {
-    let directory = service.store.directory();
-    let verified = directory.domains_of(project).filter(|domain| domain.verified).min_by_key(|domain| domain.id);
+    let domains = service.store.directory().domains_of(project);
+    let verified = domains.iter().filter(|domain| domain.verified).min_by_key(|domain| domain.id);
     let simulated = simulator::takes(service, to).then_some(SIMULATOR_DOMAIN);
     Address::parse(&format!("synapsea@{}", verified.map(|domain| domain.name.as_str()).or(simulated)?)).ok()
 }

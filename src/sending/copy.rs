@@ -56,7 +56,7 @@ pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &
         pixel_url: pixel_url.as_deref(),
         link: link.as_ref().map(|link| link as _),
     };
-    let directory = store.directory();
-    let signer = directory.domain_named(project, &email.sender_domain).and_then(|domain| store.signer_of(domain));
+    let domain = store.directory().domain_named(project, &email.sender_domain);
+    let signer = domain.as_ref().and_then(|domain| store.signer_of(domain));
     Copy { return_path: own_address("b"), message: body.copy(&stamp, signer), token: token.clone() }
 }

@@ -157,7 +157,7 @@ impl Courier {
             let facts = simulator::facts(&address, job.attempts, service.clock.now());
             return Ok(self.conclude(job, &email, facts, Feedback::Fine));
         }
-        let domain = service.store.directory().domain_named(email.project, &email.sender_domain).cloned();
+        let domain = service.store.directory().domain_named(email.project, &email.sender_domain);
         let Some(domain) = domain else { return Ok(self.failure(Reason::DomainNotVerified, None)) };
         // It was verified when this mail was accepted, and DNS may only have slipped.
         if !domain.verified {

@@ -39,7 +39,7 @@ pub struct Findings {
 }
 
 pub async fn find(service: &Service, project: ProjectId, id: DomainId) -> Result<Arc<Domain>> {
-    service.store.refresh_directory().await?.domain(project, id).cloned().ok_or(Error::NotFound("domain"))
+    service.store.refresh_directory().await?.domain(project, id).ok_or(Error::NotFound("domain"))
 }
 
 pub async fn add(service: &Service, project: ProjectId, name: &str) -> Result<Arc<Domain>> {
@@ -49,7 +49,7 @@ pub async fn add(service: &Service, project: ProjectId, name: &str) -> Result<Ar
     if name.as_str().len() > MAX_NAME {
         return Err(Error::invalid("name", format!("must have at most {MAX_NAME} characters")));
     }
-    if service.store.directory().domains_of(project).count() >= MAX_PER_PROJECT {
+    if service.store.directory().domains_of(project).len() >= MAX_PER_PROJECT {
         return Err(Error::Conflict(format!("a project can have {MAX_PER_PROJECT} domains; remove one first")));
     }
     let key = tokio::task::spawn_blocking(dkim::generate).await?.map_err(Error::ours)?;
@@ -90,8 +90,9 @@ pub async fn findings(service: &Service, domain: &Domain) -> Result<Findings> {
 /// The project's domains that had been verified and have lost their DKIM record.
 pub async fn without_key(service: &Service, project: ProjectId) -> Result<Vec<Arc<Domain>>> {
     let times = service.store.domain_check_times(Some(project)).await?;
-    let has_lost_it = |domain: &&Arc<Domain>| times.get(&domain.id).is_some_and(|one| one.key_missing_since.is_some());
-    Ok(service.store.directory().domains_of(project).filter(has_lost_it).cloned().collect())
+    let mut domains = service.store.directory().domains_of(project);
+    domains.retain(|domain| times.get(&domain.id).is_some_and(|times| times.key_missing_since.is_some()));
+    Ok(domains)
 }
 
 /// Looks the records up now, and gives the domain as it is after that.
@@ -164,9 +165,9 @@ pub async fn keep_checking(service: Arc<Service>) {
         service.clock.sleep(ROUND).await;
         // Whatever fails here has been logged, and is still due in the next round.
         let times = service.store.domain_check_times(None).await.unwrap_or_default();
-        let (directory, now) = (service.store.directory(), service.clock.now());
+        let (domains, now) = (service.store.directory().all_domains(), service.clock.now());
         let mut checks = Vec::new();
-        for domain in directory.all_domains() {
+        for domain in &domains {
             if times.get(&domain.id).is_some_and(|times| is_due(domain, times, now)) {
                 checks.push(check_with_grace(&service, domain, GRACE));
             }

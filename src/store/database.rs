@@ -288,11 +288,6 @@ impl Tx {
         Ok(found)
     }
 
-    /// Tells every node to read its keys, domains and endpoints again.
-    pub async fn directory_changed(&mut self) -> Result<()> {
-        self.run(sql!("UPDATE installation SET directory_version = directory_version + 1")).await.map(drop)
-    }
-
     pub async fn commit(mut self) -> Result<()> {
         self.command("COMMIT").await?;
         self.connection = None;

@@ -1,95 +1,223 @@
-//! Keys, domains and endpoints, in memory. They are few, rarely change, and are needed for every email and webhook.
+//! Keys, domains and endpoints, in memory. They rarely change, and are needed for every email and webhook.
 //!
-//! Each change raises a version in the database. The writer checks it in every transaction and the node every two
-//! seconds, so a change made anywhere is soon seen everywhere.
+//! Each change raises a version in the database, and notes which project's what has changed. The writer checks the
+//! version in every transaction and the node every two seconds, so a change made anywhere is soon seen everywhere, at
+//! a cost that does not grow with the number of projects.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use parking_lot::RwLock;
 use synapsea_core::id::{DomainId, EndpointId, ProjectId};
 
+use super::database::Tx;
 use super::domains::Domain;
 use super::endpoints::Endpoint;
 use super::projects::ApiKey;
-use super::sql::{Sql, sql};
+use super::sql::{Sql, sql, words};
 use super::{Result, Store};
 use crate::keyring::sha256;
 
+/// What of a project a change is to.
+#[derive(Debug, Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Kind {
+    Keys,
+    Domains,
+    Endpoints,
+}
+
+words!(Kind);
+
 #[derive(Default)]
 pub struct Directory {
-    pub(super) version: i64,
+    entries: RwLock<Entries>,
+    /// Loads take turns, so that an older one never replaces a newer.
+    loading: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Entries {
+    /// `None` before the first load.
+    version: Option<i64>,
+    projects: HashMap<ProjectId, ProjectEntries>,
     keys: HashMap<Vec<u8>, ApiKey>,
-    domains: HashMap<(ProjectId, String), Arc<Domain>>,
     endpoints: HashMap<EndpointId, Arc<Endpoint>>,
-    endpoints_by_project: HashMap<ProjectId, Vec<Arc<Endpoint>>>,
+}
+
+#[derive(Default)]
+struct ProjectEntries {
+    key_hashes: Vec<Vec<u8>>,
+    domains: HashMap<String, Arc<Domain>>,
+    endpoints: Arc<Vec<Arc<Endpoint>>>,
 }
 
 impl Directory {
     /// `name` is in lower-case ASCII.
-    pub fn domain_named(&self, project: ProjectId, name: &str) -> Option<&Arc<Domain>> {
-        self.domains.get(&(project, name.to_owned()))
+    pub fn domain_named(&self, project: ProjectId, name: &str) -> Option<Arc<Domain>> {
+        self.entries.read().projects.get(&project)?.domains.get(name).cloned()
     }
 
-    pub fn domain(&self, project: ProjectId, id: DomainId) -> Option<&Arc<Domain>> {
-        self.domains_of(project).find(|domain| domain.id == id)
+    /// Of every project that has it.
+    pub fn domains_named(&self, name: &str) -> Vec<Arc<Domain>> {
+        self.entries.read().projects.values().filter_map(|project| project.domains.get(name).cloned()).collect()
     }
 
-    pub fn domains_of(&self, project: ProjectId) -> impl Iterator<Item = &Arc<Domain>> {
-        self.all_domains().filter(move |domain| domain.project == project)
+    pub fn domain(&self, project: ProjectId, id: DomainId) -> Option<Arc<Domain>> {
+        self.entries.read().projects.get(&project)?.domains.values().find(|domain| domain.id == id).cloned()
     }
 
-    pub fn all_domains(&self) -> impl Iterator<Item = &Arc<Domain>> {
-        self.domains.values()
+    pub fn domains_of(&self, project: ProjectId) -> Vec<Arc<Domain>> {
+        self.entries.read().projects.get(&project).map_or(Vec::new(), |own| own.domains.values().cloned().collect())
     }
 
-    pub fn endpoint(&self, id: EndpointId) -> Option<&Arc<Endpoint>> {
-        self.endpoints.get(&id)
+    pub fn all_domains(&self) -> Vec<Arc<Domain>> {
+        self.entries.read().projects.values().flat_map(|project| project.domains.values().cloned()).collect()
     }
 
-    pub fn endpoints_of(&self, project: ProjectId) -> &[Arc<Endpoint>] {
-        self.endpoints_by_project.get(&project).map_or(&[], Vec::as_slice)
+    pub fn endpoint(&self, id: EndpointId) -> Option<Arc<Endpoint>> {
+        self.entries.read().endpoints.get(&id).cloned()
     }
 
-    pub fn all_endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
-        self.endpoints.values()
+    pub fn endpoints_of(&self, project: ProjectId) -> Arc<Vec<Arc<Endpoint>>> {
+        self.entries.read().projects.get(&project).map(|own| own.endpoints.clone()).unwrap_or_default()
+    }
+
+    pub fn all_endpoints(&self) -> Vec<Arc<Endpoint>> {
+        self.entries.read().endpoints.values().cloned().collect()
+    }
+
+    fn key(&self, hash: &[u8]) -> Option<ApiKey> {
+        self.entries.read().keys.get(hash).cloned()
+    }
+
+    fn version(&self) -> Option<i64> {
+        self.entries.read().version
+    }
+}
+
+impl Entries {
+    /// Gives the endpoints that went.
+    fn remove(&mut self, project: ProjectId, kind: Kind) -> Arc<Vec<Arc<Endpoint>>> {
+        let own = self.projects.entry(project).or_default();
+        match kind {
+            Kind::Keys => {
+                for hash in own.key_hashes.drain(..) {
+                    self.keys.remove(&hash);
+                }
+            }
+            Kind::Domains => own.domains.clear(),
+            Kind::Endpoints => {
+                for endpoint in own.endpoints.iter() {
+                    self.endpoints.remove(&endpoint.id);
+                }
+                return std::mem::take(&mut own.endpoints);
+            }
+        }
+        Arc::default()
+    }
+
+    fn add(&mut self, Loaded { keys, domains, endpoints }: Loaded) {
+        for (hash, key) in keys {
+            self.projects.entry(key.project).or_default().key_hashes.push(hash.clone());
+            self.keys.insert(hash, key);
+        }
+        for domain in domains {
+            self.projects.entry(domain.project).or_default().domains.insert(domain.name.to_string(), Arc::new(domain));
+        }
+        for endpoint in endpoints.into_iter().map(Arc::new) {
+            Arc::make_mut(&mut self.projects.entry(endpoint.project).or_default().endpoints).push(endpoint.clone());
+            self.endpoints.insert(endpoint.id, endpoint);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Loaded {
+    keys: Vec<(Vec<u8>, ApiKey)>,
+    domains: Vec<Domain>,
+    endpoints: Vec<Endpoint>,
+}
+
+impl Tx {
+    /// Tells every node to read this part of the directory again.
+    pub async fn directory_changed(&mut self, project: ProjectId, kind: Kind) -> Result<()> {
+        self.run(sql!("UPDATE installation SET directory_version = directory_version + 1")).await?;
+        let note = "INSERT INTO directory_changes (project_id, kind, version)
+            VALUES (?, ?, (SELECT directory_version FROM installation))
+            ON CONFLICT (project_id, kind) DO UPDATE SET version = excluded.version";
+        self.run(sql!(note, project, kind)).await?;
+        Ok(())
     }
 }
 
 impl Store {
     /// At most two seconds old, and never older than this node's own changes.
-    pub fn directory(&self) -> Arc<Directory> {
-        self.directory.read().clone()
+    pub fn directory(&self) -> &Directory {
+        &self.directory
     }
 
     /// The directory as it is now.
-    pub async fn refresh_directory(&self) -> Result<Arc<Directory>> {
+    pub async fn refresh_directory(&self) -> Result<&Directory> {
+        self.directory_at(self.stored_directory_version().await?).await
+    }
+
+    async fn stored_directory_version(&self) -> Result<i64> {
         let version = self.database.first(sql!("SELECT directory_version FROM installation"), |row| row.read()).await?;
-        self.directory_at(version.unwrap_or_default()).await
+        Ok(version.unwrap_or_default())
     }
 
-    pub(super) async fn directory_at(&self, version: i64) -> Result<Arc<Directory>> {
-        if self.directory.read().version < version {
-            let mut loaded = Directory { version, keys: self.database.keys_by_hash().await?, ..Directory::default() };
-            for domain in self.database.domains().await? {
-                loaded.domains.insert((domain.project, domain.name.to_string()), Arc::new(domain));
+    /// The directory, no older than a version that has just been read.
+    pub(super) async fn directory_at(&self, version: i64) -> Result<&Directory> {
+        if self.directory.version() != Some(version) {
+            let _turn = self.directory.loading.lock().await;
+            let stored = self.stored_directory_version().await?;
+            match self.directory.version() {
+                Some(known) if known == stored => {}
+                Some(known) if known < stored => self.load_changes(known, stored).await?,
+                // At the start, and after a failover that has lost changes.
+                _ => self.load_everything(stored).await?,
             }
-            for endpoint in self.load_endpoints().await?.into_iter().map(Arc::new) {
-                loaded.endpoints_by_project.entry(endpoint.project).or_default().push(endpoint.clone());
-                loaded.endpoints.insert(endpoint.id, endpoint);
-            }
-            let mut current = self.directory.write();
-            if current.version < version {
-                *current = Arc::new(loaded);
-            }
-            drop(current);
-            self.deliveries.limits_changed();
         }
-        Ok(self.directory())
+        Ok(&self.directory)
     }
 
-    /// Changes keys, domains or endpoints with these statements, and says whether the first one found a row.
+    async fn load_everything(&self, version: i64) -> Result<()> {
+        let mut entries = Entries { version: Some(version), ..Entries::default() };
+        entries.add(Loaded {
+            keys: self.database.keys_with_hashes(None).await?,
+            domains: self.database.domains(None).await?,
+            endpoints: self.load_endpoints(None).await?,
+        });
+        let replaced = std::mem::replace(&mut *self.directory.entries.write(), entries);
+        self.deliveries.limits_changed(replaced.endpoints.keys());
+        Ok(())
+    }
+
+    async fn load_changes(&self, known: i64, version: i64) -> Result<()> {
+        let changes = sql!("SELECT project_id, kind FROM directory_changes WHERE version > ?", known);
+        for (project, kind) in self.database.all(changes, |row| Ok((row.read()?, row.read()?))).await? {
+            let mut loaded = Loaded::default();
+            match kind {
+                Kind::Keys => loaded.keys = self.database.keys_with_hashes(Some(project)).await?,
+                Kind::Domains => loaded.domains = self.database.domains(Some(project)).await?,
+                Kind::Endpoints => loaded.endpoints = self.load_endpoints(Some(project)).await?,
+            }
+            let mut entries = self.directory.entries.write();
+            let replaced = entries.remove(project, kind);
+            entries.add(loaded);
+            drop(entries);
+            self.deliveries.limits_changed(replaced.iter().map(|endpoint| &endpoint.id));
+        }
+        self.directory.entries.write().version = Some(version);
+        Ok(())
+    }
+
+    /// Makes a change with these statements, and says whether the first one found a row.
     pub(super) async fn change_directory(
         &self,
+        project: ProjectId,
+        kind: Kind,
         statements: impl IntoIterator<Item = Sql, IntoIter: Send>,
     ) -> Result<bool> {
         let mut tx = self.database.begin().await?;
@@ -98,17 +226,18 @@ impl Store {
                 return Ok(false);
             }
         }
-        tx.directory_changed().await?;
+        tx.directory_changed(project, kind).await?;
         tx.commit().await?;
-        self.refresh_directory().await.map(|_| true)
+        self.refresh_directory().await?;
+        Ok(true)
     }
 
     pub async fn authenticate(&self, key: &str) -> Result<Option<ApiKey>> {
         let hash = sha256(key.as_bytes());
-        if let Some(known) = self.directory().keys.get(&hash) {
-            return Ok(Some(known.clone()));
+        if let Some(known) = self.directory.key(&hash) {
+            return Ok(Some(known));
         }
         // The command line or another node may have made it a moment ago.
-        Ok(self.refresh_directory().await?.keys.get(&hash).cloned())
+        Ok(self.refresh_directory().await?.key(&hash))
     }
 }

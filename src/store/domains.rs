@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use synapsea_core::address::DomainName;
 use synapsea_core::id::{DomainId, ProjectId};
 
+use super::directory::Kind;
 use super::sql::{Row, sql};
 use super::{Database, Error, Result, Store};
 use crate::message::dkim::{KeyPair, Signer};
@@ -61,13 +62,13 @@ pub struct CheckTimes {
 }
 
 impl Database {
-    /// Of all projects.
-    pub async fn domains(&self) -> Result<Vec<Domain>> {
+    /// Of one project, or of all.
+    pub async fn domains(&self, project: Option<ProjectId>) -> Result<Vec<Domain>> {
         let query = sql!(
             "SELECT id, project_id, name, selector, public_key, verified, key_missing_since, open_tracking,
                 click_tracking, sealed_private_key FROM domains"
         );
-        let domains = self.all(query, |row| {
+        let domains = self.all(query.maybe("WHERE project_id = ?", project), |row| {
             Ok(Domain {
                 id: row.read()?,
                 project: row.read()?,
@@ -109,17 +110,23 @@ impl Store {
         let insert = "INSERT INTO domains (id, project_id, name, selector, public_key, sealed_private_key, verified,
             open_tracking, click_tracking) VALUES (?, ?, ?, ?, ?, ?, 0, 1, 1) ON CONFLICT (project_id, name) DO NOTHING";
         let insert = sql!(insert, id, project, name.as_str(), selector, &key.public_key, sealed.as_slice());
-        Ok(self.change_directory([insert]).await?.then_some(id))
+        Ok(self.change_directory(project, Kind::Domains, [insert]).await?.then_some(id))
     }
 
-    pub async fn set_domain_tracking(&self, id: DomainId, opens: Option<bool>, clicks: Option<bool>) -> Result<bool> {
+    pub async fn set_domain_tracking(
+        &self,
+        domain: &Domain,
+        opens: Option<bool>,
+        clicks: Option<bool>,
+    ) -> Result<bool> {
         let update = "UPDATE domains SET open_tracking = COALESCE(?, open_tracking),
             click_tracking = COALESCE(?, click_tracking) WHERE id = ?";
-        self.change_directory([sql!(update, opens, clicks, id)]).await
+        self.change_directory(domain.project, Kind::Domains, [sql!(update, opens, clicks, domain.id)]).await
     }
 
-    pub async fn remove_domain(&self, id: DomainId) -> Result<bool> {
-        self.change_directory([sql!("DELETE FROM domains WHERE id = ?", id)]).await
+    pub async fn remove_domain(&self, domain: &Domain) -> Result<bool> {
+        self.change_directory(domain.project, Kind::Domains, [sql!("DELETE FROM domains WHERE id = ?", domain.id)])
+            .await
     }
 
     pub async fn record_domain_check(&self, domain: &Domain, check: &LastCheck, verified: bool) -> Result<()> {
@@ -129,7 +136,8 @@ impl Store {
         if verified == domain.verified {
             return Ok(());
         }
-        self.change_directory([sql!("UPDATE domains SET verified = ? WHERE id = ?", verified, domain.id)]).await?;
+        let update = sql!("UPDATE domains SET verified = ? WHERE id = ?", verified, domain.id);
+        self.change_directory(domain.project, Kind::Domains, [update]).await?;
         if verified && domain.has_lost_its_key {
             self.hasten_mail_from(domain).await?;
         }

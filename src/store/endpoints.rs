@@ -11,6 +11,7 @@ use synapsea_core::signature::Secret;
 
 use super::counts::hour_of;
 use super::deliveries::failed_deliveries;
+use super::directory::Kind;
 use super::sql::{Row, Sql, sql};
 use super::{Error, Result, Store};
 
@@ -122,13 +123,14 @@ impl Store {
         Ok(sql!(upsert, id, project, url.to_string(), types, paused, max_concurrency, rate_limit, sealed.as_slice()))
     }
 
-    pub(super) async fn load_endpoints(&self) -> Result<Vec<Endpoint>> {
-        self.database.all(sql!(ENDPOINTS).then("ORDER BY id"), |row| self.read_endpoint(row)).await
+    pub(super) async fn load_endpoints(&self, project: Option<ProjectId>) -> Result<Vec<Endpoint>> {
+        let query = sql!(ENDPOINTS).maybe("WHERE project_id = ?", project).then("ORDER BY project_id, id");
+        self.database.all(query, |row| self.read_endpoint(row)).await
     }
 
     pub async fn add_endpoint(&self, endpoint: &Endpoint) -> Result<()> {
         let health = sql!("INSERT INTO endpoint_health (endpoint_id) VALUES (?)", endpoint.id);
-        self.change_directory([self.upsert(endpoint)?, health]).await.map(drop)
+        self.change_directory(endpoint.project, Kind::Endpoints, [self.upsert(endpoint)?, health]).await.map(drop)
     }
 
     /// Changes the endpoint as it is now, so that two changes at once both take effect.
@@ -142,15 +144,16 @@ impl Store {
         let Some(mut endpoint) = found else { return Ok(None) };
         change(&mut endpoint)?;
         tx.run(self.upsert(&endpoint)?).await?;
-        tx.directory_changed().await?;
+        tx.directory_changed(endpoint.project, Kind::Endpoints).await?;
         tx.commit().await?;
         self.refresh_directory().await?;
         Ok(Some(endpoint))
     }
 
     /// Its deliveries may be millions, so retention removes them a few at a time.
-    pub async fn remove_endpoint(&self, id: EndpointId) -> Result<bool> {
-        self.change_directory([sql!("DELETE FROM endpoints WHERE id = ?", id)]).await
+    pub async fn remove_endpoint(&self, endpoint: &Endpoint) -> Result<bool> {
+        let delete = sql!("DELETE FROM endpoints WHERE id = ?", endpoint.id);
+        self.change_directory(endpoint.project, Kind::Endpoints, [delete]).await
     }
 
     pub async fn endpoint_health(&self, id: EndpointId) -> Result<Health> {

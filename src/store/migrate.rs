@@ -12,6 +12,7 @@ use super::sql::{sql, words};
 pub(super) const MIGRATIONS: &[(&str, &str)] = &[
     ("start", include_str!("../../migrations/0001_start.sql")),
     ("faults", include_str!("../../migrations/0002_faults.sql")),
+    ("scheduler", include_str!("../../migrations/0003_scheduler.sql")),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]

@@ -35,7 +35,7 @@ mod writer;
 use std::sync::Arc;
 
 use anyhow::Context;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use synapsea_core::id::EventId;
 use tokio::sync::{mpsc, watch};
 
@@ -113,7 +113,7 @@ pub struct Store {
     pub keyring: Keyring,
     pub mail: Arc<Queue<MailJob>>,
     pub deliveries: Arc<Queue<DeliveryJob>>,
-    directory: RwLock<Arc<Directory>>,
+    directory: Directory,
     lease: watch::Sender<node::Lease>,
     /// Where this node runs. One that starts in the same place need not wait for the lease to run out.
     place: String,
@@ -144,7 +144,7 @@ impl Store {
             keyring,
             mail,
             deliveries,
-            directory: RwLock::default(),
+            directory: Directory::default(),
             lease: watch::Sender::default(),
             place,
             writer: fastrand::i64(1..),

@@ -1,10 +1,10 @@
 //! Projects and their API keys. Only a key's hash is kept.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use synapsea_core::id::{KeyId, ProjectId};
 
+use super::directory::Kind;
 use super::sql::{Row, sql, words};
 use super::{Database, Error, Result, Store};
 use crate::keyring::{random_text, sha256};
@@ -110,7 +110,7 @@ impl Database {
         let (hash, prefix) = (sha256(key.as_bytes()), key.chars().take(10).collect::<String>());
         let mut tx = self.begin().await?;
         tx.run(sql!(insert, self.new_id(), project, name, permission, hash.as_slice(), prefix)).await?;
-        tx.directory_changed().await?;
+        tx.directory_changed(project, Kind::Keys).await?;
         tx.commit().await
     }
 
@@ -118,14 +118,19 @@ impl Database {
         self.all(sql!(KEYS, project).then("WHERE project_id = ? ORDER BY id DESC"), key).await
     }
 
-    pub(super) async fn keys_by_hash(&self) -> Result<HashMap<Vec<u8>, ApiKey>> {
-        let keys = self.all(sql!(KEYS), |row| Ok((key(row)?, row.read()?))).await?;
-        Ok(keys.into_iter().map(|(key, hash)| (hash, key)).collect())
+    /// Of one project, or of all.
+    pub(super) async fn keys_with_hashes(&self, project: Option<ProjectId>) -> Result<Vec<(Vec<u8>, ApiKey)>> {
+        let keys = self.all(sql!(KEYS).maybe("WHERE project_id = ?", project), |row| {
+            let key = key(row)?;
+            Ok((row.read()?, key))
+        });
+        keys.await
     }
 }
 
 impl Store {
     pub async fn revoke_key(&self, project: ProjectId, id: KeyId) -> Result<bool> {
-        self.change_directory([sql!("DELETE FROM api_keys WHERE project_id = ? AND id = ?", project, id)]).await
+        let delete = sql!("DELETE FROM api_keys WHERE project_id = ? AND id = ?", project, id);
+        self.change_directory(project, Kind::Keys, [delete]).await
     }
 }

@@ -25,7 +25,7 @@ pub async fn keep_watching(service: Arc<Service>) {
         // Whatever fails here is still to be done in the next round.
         for id in service.store.exhausted_endpoints().await.unwrap_or_default() {
             if let Some(endpoint) = service.store.directory().endpoint(id)
-                && let Err(error) = review(&service, endpoint).await
+                && let Err(error) = review(&service, &endpoint).await
             {
                 tracing::warn!(webhook = %id, %error, "an alert has to wait");
             }

@@ -131,7 +131,7 @@ fn new_secret() -> Secret {
 
 pub async fn find(service: &Service, project: ProjectId, id: EndpointId) -> Result<Arc<Endpoint>> {
     let directory = service.store.refresh_directory().await?;
-    directory.endpoint(id).filter(|endpoint| endpoint.project == project).cloned().ok_or(Error::NotFound("webhook"))
+    directory.endpoint(id).filter(|endpoint| endpoint.project == project).ok_or(Error::NotFound("webhook"))
 }
 
 pub async fn create(service: &Service, project: ProjectId, url: String, changes: Changes) -> Result<Endpoint> {
@@ -181,7 +181,7 @@ pub async fn rotate(service: &Service, endpoint: &Endpoint, overlap: bool) -> Re
 /// Notes the secret that has just worked. If the note is lost, the next attempt finds out again.
 pub(super) async fn prefer(service: &Service, id: EndpointId, working: &Secret) {
     let is_working = |secret: &Secret| secret.reveal() == working.reveal();
-    let is_noted = |endpoint: &Arc<Endpoint>| is_working(endpoint.secrets.live(service.clock.now())[0]);
+    let is_noted = |endpoint: Arc<Endpoint>| is_working(endpoint.secrets.live(service.clock.now())[0]);
     if !service.store.directory().endpoint(id).is_some_and(is_noted) {
         let note = |endpoint: &mut Endpoint| {
             endpoint.secrets.previous.iter_mut().for_each(|old| old.preferred = is_working(&old.secret));

@@ -56,7 +56,7 @@ impl Worker for Poster {
         if !store.is_still_pending(&job).await {
             return Feedback::Skipped;
         }
-        let Some(endpoint) = store.directory().endpoint(job.id.endpoint).cloned() else { return Feedback::None };
+        let Some(endpoint) = store.directory().endpoint(job.id.endpoint) else { return Feedback::None };
         // Without a result the row would stay leased for good.
         let (attempt, feedback) =
             AssertUnwindSafe(self.attempt(&endpoint, &job)).catch_unwind().await.unwrap_or_else(|_| {

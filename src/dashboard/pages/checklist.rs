@@ -29,7 +29,11 @@ pub async fn steps(ui: &Ui, endpoints: &[Listed]) -> Result<Vec<Step>> {
         step("key", !store.database.keys(project).await?.is_empty(), "/keys#add"),
     ];
     if !ui.is_dev() {
-        steps.push(step("domain", store.directory().domains_of(project).any(|domain| domain.verified), "/domains"));
+        steps.push(step(
+            "domain",
+            store.directory().domains_of(project).iter().any(|domain| domain.verified),
+            "/domains",
+        ));
     }
     if steps.iter().all(|step| step.is_done) {
         steps.clear();

@@ -20,8 +20,8 @@ pub struct Suggestion {
 
 pub fn suggestion(ui: &Ui) -> Suggestion {
     use EventType::{Bounced, Clicked, Complained, Deferred, Delivered, Failed, Opened, Rejected};
-    let directory = ui.store().directory();
-    let verified = directory.domains_of(ui.project.id).filter(|domain| domain.verified).min_by_key(|domain| domain.id);
+    let domains = ui.store().directory().domains_of(ui.project.id);
+    let verified = domains.iter().filter(|domain| domain.verified).min_by_key(|domain| domain.id);
     let kinds = [Delivered, Bounced, Rejected, Complained, Opened, Clicked, Deferred, Failed];
     Suggestion {
         from: format!("hello@{}", verified.map_or("example.com", |domain| domain.name.as_str())),

@@ -40,7 +40,7 @@ async fn domain(ui: &Ui) -> Result<Arc<Domain>> {
 }
 
 pub async fn list(ui: Ui) -> Result {
-    let mut domains: Vec<_> = ui.store().refresh_directory().await?.domains_of(ui.project.id).cloned().collect();
+    let mut domains = ui.store().refresh_directory().await?.domains_of(ui.project.id);
     domains.sort_by_key(|domain| domain.id);
     render(&ListPage { ui: &ui, domains })
 }
@@ -53,9 +53,9 @@ pub async fn show(ui: Ui) -> Result {
         domain = domains::check(&ui.service, &domain).await?;
         findings = domains::findings(&ui.service, &domain).await?;
     }
-    let directory = ui.store().directory();
+    let all = ui.store().directory().all_domains();
     let name_of = |rival: &Domain| ui.projects.iter().find(|one| one.id == rival.project).map(|one| one.name.as_str());
-    let rival = domain.rival(directory.all_domains().map(Arc::as_ref)).map(name_of);
+    let rival = domain.rival(all.iter().map(Arc::as_ref)).map(name_of);
     render(&DomainPage { ui: &ui, domain, findings, rival })
 }
 
@@ -74,12 +74,12 @@ pub async fn check(ui: Ui) -> Result {
 }
 
 pub async fn set_tracking(ui: Ui) -> Result {
-    let (id, is_on) = (domain(&ui).await?.id, |name| Some(!ui.field(name).is_empty()));
-    ui.store().set_domain_tracking(id, is_on("opens"), is_on("clicks")).await?;
-    ui.done(&format!("/domains/{id}"), ui.t("saved")).await
+    let (domain, is_on) = (domain(&ui).await?, |name| Some(!ui.field(name).is_empty()));
+    ui.store().set_domain_tracking(&domain, is_on("opens"), is_on("clicks")).await?;
+    ui.done(&format!("/domains/{}", domain.id), ui.t("saved")).await
 }
 
 pub async fn remove(ui: Ui) -> Result {
-    ui.store().remove_domain(domain(&ui).await?.id).await?;
+    ui.store().remove_domain(&*domain(&ui).await?).await?;
     ui.done("/domains", ui.t("domain-removed")).await
 }

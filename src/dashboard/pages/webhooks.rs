@@ -64,7 +64,7 @@ impl Listed {
 
 pub async fn with_health(ui: &Ui) -> Result<Vec<Listed>> {
     let mut listed = Vec::new();
-    for endpoint in ui.store().refresh_directory().await?.endpoints_of(ui.project.id) {
+    for endpoint in ui.store().refresh_directory().await?.endpoints_of(ui.project.id).iter() {
         listed.push(Listed::of(ui, endpoint.clone()).await?);
     }
     Ok(listed)
@@ -180,6 +180,6 @@ pub async fn recover(ui: Ui) -> Result {
 }
 
 pub async fn remove(ui: Ui) -> Result {
-    ui.store().remove_endpoint(endpoint(&ui).await?.id).await?;
+    ui.store().remove_endpoint(&*endpoint(&ui).await?).await?;
     ui.done("/webhooks", ui.t("endpoint-removed")).await
 }

@@ -36,8 +36,8 @@ impl Batch<'_> {
         let id = EventId(id::next_after(self.last_event.0, self.now));
         let created_at = self.time_of(id);
         let body = Event { id, kind, created_at, data }.to_json()?;
-        let wanting = self.directory.endpoints_of(project).iter().filter(|endpoint| endpoint.types.contains(kind));
-        let endpoints = wanting.map(|endpoint| endpoint.id).collect();
+        let endpoints = self.directory.endpoints_of(project);
+        let endpoints = endpoints.iter().filter(|one| one.types.contains(kind)).map(|one| one.id).collect();
         self.events.push(NewEvent { id, created_at, project, recipient, kind, body, endpoints });
         self.last_event = id;
         Ok(id)

@@ -51,7 +51,7 @@ pub(super) struct Batch<'a> {
     now: Timestamp,
     /// `None` while this node has no lease.
     owner: Option<Owner>,
-    directory: Arc<Directory>,
+    directory: &'a Directory,
     commits: i64,
     last_event: EventId,
     events: Vec<NewEvent>,
