@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::config::{Config, Storage};
+use crate::fair::Budget;
 use crate::inbound::reports::Reports;
 use crate::inbound::submission::Submission;
 use crate::keyring::{KEY_FILE, Keyring, SecretKey};
@@ -19,7 +20,7 @@ use crate::metrics::Metrics;
 use crate::net::{http_server, tls};
 use crate::parts::Parts;
 use crate::queue::Queue;
-use crate::service::{Network, Service, machine_name};
+use crate::service::{Network, Service, cores, machine_name};
 use crate::smtp::server::Server;
 use crate::store::retention::Retention;
 use crate::store::{Backend, Database, Folder, Store};
@@ -98,6 +99,7 @@ impl App {
             network,
             metrics,
             key_rates,
+            processors: Budget::new(cores() + 1),
             stopping: stop.clone(),
         });
 

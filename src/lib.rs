@@ -12,6 +12,7 @@ pub mod config;
 pub mod dashboard;
 pub mod doctor;
 pub mod error;
+pub mod fair;
 pub mod inbound;
 pub mod keyring;
 pub mod message;

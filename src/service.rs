@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use synapsea_core::id::KeyId;
+use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::fair::{Budget, Flow};
 use crate::metrics::Metrics;
 use crate::net::dns::Dns;
 use crate::net::guard::Guard;
@@ -25,11 +27,27 @@ pub struct Service {
     pub metrics: Metrics,
     /// `API_RATE_LIMIT`, if it is set.
     pub key_rates: Option<Throttle<KeyId>>,
+    /// For work that is too long for the async threads. More at once would only need more memory.
+    pub processors: Budget,
     /// Cancelled when the shutdown begins: nothing new is started, and long polls end.
     pub stopping: CancellationToken,
 }
 
 impl Service {
+    /// Does long work on a thread of its own, when it is the flow's turn.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        flow: Flow,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        let processor = self.processors.take(flow, 1).await;
+        tokio::task::spawn_blocking(move || {
+            let _in_use = processor;
+            work()
+        })
+        .await
+    }
+
     /// Waits until a job leased by `owner` may start. `false` if it never will on this node.
     pub async fn may_start(&self, owner: Owner) -> bool {
         tokio::select! {
@@ -80,4 +98,8 @@ impl Network {
 
 pub fn machine_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().to_lowercase()
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -12,11 +12,10 @@ use http_body_util::BodyExt;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::problem::Problem;
 use crate::error::quoted;
-use crate::net::budget::Budget;
+use crate::fair::Permit;
 
 /// A body up to this size is cheap: it needs no budget, and no thread of its own.
 pub const SMALL: usize = 128 * 1024;
@@ -29,33 +28,30 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Input<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let (bytes, _) = read_body(request.into_body(), SMALL, None).await?;
+        let bytes = read_body(request.into_body(), SMALL, None).await?;
         parse_object(if bytes.is_empty() { b"{}" } else { &bytes }).map(Self)
     }
 }
 
-/// Reads up to `limit` bytes. Past [`SMALL`] it first takes room from `budget`, to be held as long as the bytes are.
-pub async fn read_body(
-    mut body: Body,
-    limit: usize,
-    budget: Option<&Budget>,
-) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
+/// Reads up to `limit` bytes. Those past [`SMALL`] are charged to `room` as they arrive, so a client that stalls holds
+/// only what it has sent.
+pub async fn read_body(mut body: Body, limit: usize, mut room: Option<&mut Permit>) -> Result<Vec<u8>, Problem> {
     let too_large = || Problem::too_large(format!("the request is larger than {} KB; send less", limit / 1024));
-    let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-    let (mut bytes, mut room) = (Vec::new(), None);
-    loop {
-        let size = declared.unwrap_or(bytes.len());
-        if size > limit {
+    let declared = usize::try_from(body.size_hint().lower()).ok().filter(|&length| length <= limit);
+    // Pages that nothing has been written to take no memory.
+    let mut bytes = Vec::with_capacity(declared.ok_or_else(too_large)?);
+    while let Some(frame) = body.frame().await {
+        let data = frame.map_err(broken_body)?.into_data().unwrap_or_default();
+        if bytes.len() + data.len() > limit {
             return Err(too_large());
         }
-        if let Some(budget) = budget.filter(|_| size > SMALL && room.is_none()) {
-            let taken = tokio::time::timeout(WAIT_FOR_ROOM, budget.take(declared.unwrap_or(limit))).await;
-            room = Some(taken.map_err(|_| Problem::unavailable("too many large requests are under way; try again"))?);
+        if let Some(room) = room.as_mut().filter(|_| bytes.len() + data.len() > SMALL) {
+            let grown = tokio::time::timeout(WAIT_FOR_ROOM, room.grow(data.len())).await;
+            grown.map_err(|_| Problem::unavailable("too many large requests are under way; try again"))?;
         }
-        bytes.reserve_exact(size.saturating_sub(bytes.len()));
-        let Some(frame) = body.frame().await else { return Ok((bytes, room)) };
-        bytes.extend_from_slice(&frame.map_err(broken_body)?.into_data().unwrap_or_default());
+        bytes.extend_from_slice(&data);
     }
+    Ok(bytes)
 }
 
 pub fn broken_body(error: axum::Error) -> Problem {

@@ -8,6 +8,7 @@ use synapsea_core::address::{Address, Mailbox};
 use synapsea_core::id::ProjectId;
 
 use crate::error::Error;
+use crate::fair::Flow;
 use crate::keyring::sha256;
 use crate::message::submitted::{self, Submitted};
 use crate::message::{self, Invalid};
@@ -24,28 +25,33 @@ pub struct Submission(pub Arc<Service>);
 
 impl Handler for Submission {
     /// The key itself. It is looked up again for each message, so that revoking it ends its open sessions' use too.
-    type Login = Arc<str>;
+    type Login = (Arc<str>, ProjectId);
     const MAX_SIZE: usize = message::MAX_SIZE;
     const MAX_RECIPIENTS: usize = sending::MAX_RECIPIENTS;
     const NEEDS_LOGIN: bool = true;
 
-    async fn login(&self, password: &str) -> Result<Arc<str>, Refusal> {
+    async fn login(&self, password: &str) -> Result<Self::Login, Refusal> {
         let key = password.trim();
         match self.0.store.authenticate(key).await {
-            Ok(Some(_)) => Ok(key.into()),
+            Ok(Some(known)) => Ok((key.into(), known.project)),
             Ok(None) => Err(unknown_key()),
             // RFC 4954 §6 has its own code for this.
             Err(error) => Err(Refusal::new(454, "4.7.0", Error::from(error).to_string())),
         }
     }
 
+    fn project_of(login: Option<&Self::Login>) -> ProjectId {
+        login.map_or(ProjectId(0), |&(_, project)| project)
+    }
+
     async fn recipient(&self, address: &str) -> Result<(), Refusal> {
         recipient(address).map(drop)
     }
 
-    async fn message(&self, key: Option<Arc<str>>, envelope: Envelope, data: Vec<u8>) -> Result<String, Refusal> {
+    async fn message(&self, login: Option<Self::Login>, envelope: Envelope, data: Vec<u8>) -> Result<String, Refusal> {
         let service = &self.0;
-        let key = service.store.authenticate(&key.ok_or_else(unknown_key)?).await.map_err(Error::from)?;
+        let (key, _) = login.ok_or_else(unknown_key)?;
+        let key = service.store.authenticate(&key).await.map_err(Error::from)?;
         let (key, project) = key.map(|key| (key.id, key.project)).ok_or_else(unknown_key)?;
         let too_fast = |_| Refusal::new(451, "4.7.1", "This key is over SYNAPSEA_API_RATE_LIMIT; try again later");
         service.admit(key).map_err(too_fast)?;
@@ -54,7 +60,7 @@ impl Handler for Submission {
         let (is_small, shared) = (data.len() <= SMALL, service.clone());
         let work = move || prepare(&shared, project, recipients, data);
         let (new, idempotency) =
-            if is_small { work() } else { tokio::task::spawn_blocking(work).await.map_err(Error::from)? }?;
+            if is_small { work() } else { service.compute(Flow::urgent(project), work).await.map_err(Error::from)? }?;
         if new.needs_verified_domain {
             self.check_sender(project, &new.email.sender_domain).await?;
         }

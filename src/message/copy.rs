@@ -44,7 +44,7 @@ impl Body {
         let mut out = Vec::with_capacity(self.size().min(SHARED_FROM) + 2048);
         self.write_headers(&mut out, stamp);
 
-        let mut pixel_url = stamp.pixel_url;
+        let (mut pixel_url, mut room) = (stamp.pixel_url, super::links::MAX_GROWTH);
         let links = stamp.link.map(|link| (link, super::links::count_distinct(self.html_parts())));
         for segment in &self.segments {
             let bytes = match segment {
@@ -55,7 +55,7 @@ impl Body {
                     continue;
                 }
                 Segment::Html(html) => {
-                    write_text(&mut out, &html.tracked(pixel_url.take(), links));
+                    write_text(&mut out, &html.tracked(pixel_url.take(), links, &mut room));
                     continue;
                 }
             };

@@ -19,8 +19,9 @@ use super::copy::TrackLink;
 
 /// A token is a third longer than its target, and proxies refuse a request line over 8 KB.
 const MAX_TARGET: usize = 4096;
-/// Bounds what tracking adds to one part. Later links work as they are.
+/// The most links of one part, and the most bytes that tracking adds to one email. Later links work as they are.
 const MAX_LINKS: usize = 5000;
+pub(super) const MAX_GROWTH: usize = 1 << 20;
 
 static TRACKED: LazyLock<Selector> = LazyLock::new(|| "a, area, body".parse().expect("the selector is valid"));
 
@@ -53,19 +54,29 @@ impl Html {
         &self.source
     }
 
-    /// One recipient's version. `links` comes with the number of distinct tracked links in the whole email.
-    pub fn tracked(&self, pixel_url: Option<&str>, links: Option<(&TrackLink<'_>, u16)>) -> Cow<'_, str> {
+    /// One recipient's version. `links` comes with the number of distinct tracked links in the whole email, and `room`
+    /// is by how much they may still grow.
+    pub fn tracked(
+        &self,
+        pixel_url: Option<&str>,
+        links: Option<(&TrackLink<'_>, u16)>,
+        room: &mut usize,
+    ) -> Cow<'_, str> {
         if pixel_url.is_none() && links.is_none() {
             return Cow::Borrowed(&self.source);
         }
         let places = self.places();
         let mut edits = Vec::new();
         if let Some((track, distinct)) = links {
-            edits.extend(places.links.iter().map(|Link { value, target }| {
+            for Link { value, target } in &places.links {
+                if *room == 0 {
+                    break;
+                }
                 let url = htmlize::escape_all_quotes(track(target, distinct));
                 let is_quoted = self.source[..value.start].ends_with(['"', '\'']);
-                (value.clone(), if is_quoted { url.into_owned() } else { format!("\"{url}\"") })
-            }));
+                *room = room.saturating_sub(url.len().saturating_sub(value.len()));
+                edits.push((value.clone(), if is_quoted { url.into_owned() } else { format!("\"{url}\"") }));
+            }
         }
         if let Some(url) = pixel_url.map(htmlize::escape_attribute) {
             // Not `display:none`: some clients do not load a hidden image.
@@ -172,7 +183,7 @@ mod tests {
             targets.lock().push(target.to_owned());
             "T".to_owned()
         };
-        let html = Html::new(source.to_owned()).tracked(None, Some((&track, 1))).into_owned();
+        let html = Html::new(source.to_owned()).tracked(None, Some((&track, 1)), &mut { MAX_GROWTH }).into_owned();
         (html, targets.into_inner())
     }
 
@@ -215,10 +226,18 @@ mod tests {
             "<body>@</body><a href='https://a.test/'>",
         ] {
             let html = Html::new(expected.replace('@', ""));
-            let tracked = html.tracked(Some("p?a&b"), Some((&|target, _| target.to_owned(), 1)));
+            let tracked = html.tracked(Some("p?a&b"), Some((&|target, _| target.to_owned(), 1)), &mut { MAX_GROWTH });
             let pixel = r#"<img src="p?a&amp;b" width="1" height="1" alt="" style="border:0;width:1px;height:1px">"#;
             assert_eq!(tracked, expected.replace('@', pixel));
         }
+    }
+
+    #[test]
+    fn links_stay_as_they_are_once_the_room_is_used_up() {
+        let (html, mut room) = (Html::new("<a href='http://a.test/'>".repeat(3)), 10);
+        let mut tracked =
+            || html.tracked(None, Some((&|target, _| format!("{target}longer"), 1)), &mut room).into_owned();
+        assert_eq!([tracked(), tracked()].map(|part| part.matches("longer").count()), [2, 0]);
     }
 
     #[test]

@@ -1,6 +1,5 @@
 //! DNS, TLS, HTTP and the address guard.
 
-pub mod budget;
 pub mod dns;
 pub mod expiring;
 pub mod guard;

@@ -19,6 +19,7 @@ use tokio_util::task::TaskTracker;
 
 use self::lanes::Lanes;
 use crate::clock::Clock;
+pub use crate::fair::Class;
 
 /// A leased row.
 pub trait Job: Send + 'static {
@@ -39,15 +40,6 @@ pub trait Worker: Send + Sync + 'static {
     fn claim(&self, claim: Claim<<Self::Job as Job>::Lane>) -> impl Future<Output = ()> + Send;
     /// Does the job and records the result. `struggling` says that the lane's last word was congestion.
     fn perform(&self, job: Self::Job, struggling: bool) -> impl Future<Output = Feedback> + Send;
-}
-
-/// The numbers are stored in the database.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::FromRepr)]
-#[repr(u8)]
-pub enum Class {
-    Urgent = 0,
-    /// List mail and recovered deliveries, which yield.
-    Bulk = 1,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

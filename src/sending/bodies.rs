@@ -5,17 +5,17 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use synapsea_core::id::EmailId;
-use tokio::sync::{OnceCell, OwnedSemaphorePermit};
+use tokio::sync::OnceCell;
 
 use super::courier::Setback;
+use crate::fair::{Budget, Flow, Permit};
 use crate::message::Body;
-use crate::net::budget::Budget;
 use crate::store::Store;
 use crate::store::emails::Email;
 
 const BUDGET: usize = 64 << 20;
 
-type Slot = OnceCell<(Arc<Body>, OwnedSemaphorePermit)>;
+type Slot = OnceCell<(Arc<Body>, Permit)>;
 
 pub struct LargeBodies {
     in_use: Mutex<HashMap<EmailId, Weak<Slot>>>,
@@ -28,7 +28,7 @@ pub struct LargeBodies {
 pub struct Loan {
     pub body: Arc<Body>,
     _slot: Arc<Slot>,
-    _room: OwnedSemaphorePermit,
+    _room: Permit,
 }
 
 impl LargeBodies {
@@ -39,14 +39,18 @@ impl LargeBodies {
     pub async fn borrow(&self, store: &Store, email: &Email) -> Result<Loan, Setback> {
         let slot = self.slot(email.id);
         let load = || async {
-            let room = self.shared.take(email.size).await;
+            let room = self.shared.take(Flow::urgent(email.project), email.size).await;
             let stored = store.body(email.id).await?.ok_or(Setback::Broken("the body is missing".into()))?;
             let body = tokio::task::spawn_blocking(move || Body::from_stored(&stored)).await??;
             Ok::<_, Setback>((Arc::new(body), room))
         };
         let body = slot.get_or_try_init(load).await?.0.clone();
         let attached: usize = body.attachments().map(|file| file.size / 3 * 4).sum();
-        Ok(Loan { _room: self.own.take(email.size.saturating_sub(attached)).await, body, _slot: slot })
+        Ok(Loan {
+            _room: self.own.take(Flow::urgent(email.project), email.size.saturating_sub(attached)).await,
+            body,
+            _slot: slot,
+        })
     }
 
     fn slot(&self, email: EmailId) -> Arc<Slot> {

@@ -6,12 +6,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use synapsea_core::id::ProjectId;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::session;
 use super::wire::Stream;
+use crate::fair::Budget;
 use crate::net::expiring::Expiring;
 use crate::net::guard::is_public;
 use crate::net::listener::{self, Limits, client_of};
@@ -77,6 +78,11 @@ pub trait Handler: Send + Sync + 'static {
     /// A 5xx refusal counts as a failed login of the client's address.
     fn login(&self, password: &str) -> impl Future<Output = Result<Self::Login, Refusal>> + Send;
 
+    /// Whose share of the port's memory a message takes.
+    fn project_of(_: Option<&Self::Login>) -> ProjectId {
+        ProjectId(0)
+    }
+
     fn recipient(&self, address: &str) -> impl Future<Output = Result<(), Refusal>> + Send;
 
     /// Keeps the message, and gives the text to follow `250 2.0.0`. Its lines may be over-long or end in a bare LF.
@@ -118,14 +124,14 @@ impl<H: Handler> Server<H> {
 /// What the sessions of one port share.
 pub(super) struct Port<H> {
     pub server: Server<H>,
-    /// A permit for each byte of message held in memory.
-    pub memory: Semaphore,
+    /// The bytes of the messages that are held in memory.
+    pub memory: Budget,
     failed_logins: Expiring<IpAddr, u32>,
 }
 
 impl<H: Handler> Port<H> {
     fn new(server: Server<H>) -> Self {
-        Self { server, memory: Semaphore::new(MAX_BUFFERED), failed_logins: Expiring::new(10_000) }
+        Self { server, memory: Budget::new(MAX_BUFFERED), failed_logins: Expiring::new(10_000) }
     }
 
     /// Each failure from an address is answered more slowly than the last. A private address is never locked out:

@@ -9,7 +9,6 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
-use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -17,6 +16,7 @@ use super::command::Command;
 use super::dots::Unstuffer;
 use super::server::{Envelope, Handler, Port, Refusal, reply_text};
 use super::wire::{Stream, Wire, within};
+use crate::fair::{Flow, Permit};
 use crate::net::pace::Patience;
 
 /// RFC 5321 §4.5.3.2.7.
@@ -309,13 +309,9 @@ impl<'a, H: Handler> Session<'a, H> {
     }
 
     /// A message that cannot be kept is still read to its end, or its lines would be taken for commands.
-    async fn read_message(&mut self) -> Result<(Vec<u8>, SemaphorePermit<'a>), Stop> {
-        let memory = &self.port.memory;
-        let reserve = |bytes: usize| {
-            let permit = u32::try_from(bytes).ok().and_then(|bytes| memory.try_acquire_many(bytes).ok());
-            permit.ok_or_else(|| Refusal::new(452, "4.3.1", "Too much mail is arriving at once, try again shortly"))
-        };
-        let (mut data, mut held, mut length) = (Vec::new(), reserve(0), 0);
+    async fn read_message(&mut self) -> Result<(Vec<u8>, Permit), Stop> {
+        let flow = Flow::urgent(H::project_of(self.login.as_ref()));
+        let (mut data, mut held, mut length) = (Vec::new(), Ok(self.port.memory.open(flow)), 0);
         let (mut unstuffer, mut patience) = (Unstuffer::default(), Patience::new(DATA_PATIENCE));
         let input = &mut self.wire.input;
         while unstuffer != Unstuffer::Ended {
@@ -334,10 +330,11 @@ impl<'a, H: Handler> Session<'a, H> {
             if length > H::MAX_SIZE + MAX_EXCESS {
                 return Err(Stop::Close(Self::too_large()));
             }
-            held = if length > H::MAX_SIZE { Err(Self::too_large()) } else { held }.and_then(|mut permit| {
-                permit.merge(reserve(added)?);
-                Ok(permit)
-            });
+            if length > H::MAX_SIZE {
+                held = Err(Self::too_large());
+            } else if held.as_mut().is_ok_and(|permit| !permit.try_grow(added)) {
+                held = Err(Refusal::new(452, "4.3.1", "Too much mail is arriving at once, try again shortly"));
+            }
             if held.is_err() {
                 data = Vec::new();
             }

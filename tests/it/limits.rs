@@ -72,3 +72,19 @@ async fn deep_nesting_and_large_bodies_are_refused() {
     assert_eq!(&status, b"HTTP/1.1 413");
     assert!(shop.list("/emails").await.is_empty());
 }
+
+#[tokio::test]
+async fn uploads_that_stall_hold_only_what_they_have_sent() {
+    let lab = Lab::start().await;
+    let shop = lab.node(&[]).await;
+    let mut stalled = Vec::new();
+    for framing in ["Transfer-Encoding: chunked\r\n\r\n30000", "Content-Length: 100000000\r\n"].repeat(4) {
+        let mut stream = TcpStream::connect(shop.app.addresses.http).await.unwrap();
+        let head = format!("POST /v1/emails HTTP/1.1\r\nAuthorization: Bearer {}\r\n{framing}\r\n", shop.key);
+        stream.write_all((head + &" ".repeat(0x30000)).as_bytes()).await.unwrap();
+        stalled.push(stream);
+    }
+    for _ in 0..3 {
+        shop.send("delivered@simulator.test", json!({"text": "x ".repeat(200_000)})).await;
+    }
+}

@@ -19,15 +19,15 @@ use super::Routes;
 use super::caller::{Caller, Sender};
 use super::input::{SMALL, parse, parse_object, read_body};
 use super::problem::{Problem, Reply};
-use crate::net::budget::Budget;
+use crate::fair::{Budget, Flow};
 use crate::sending;
 use crate::store::{NewEmail, Receipt};
 
 /// Room for the largest email with its files as lists of numbers, which is how some SDKs write them.
 const MAX_REQUEST: usize = 100 << 20;
 const MAX_BATCH: usize = 100;
-/// The large requests that the process holds at once.
-static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(MAX_REQUEST + (28 << 20)));
+/// The large requests that the process holds at once, besides one of any size.
+static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(96 << 20));
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(send_email)).routes(routes!(send_batch))
@@ -127,15 +127,17 @@ async fn submit<T: Send + 'static>(
     prepare: impl FnOnce(&Caller, &[u8]) -> Result<(Vec<NewEmail>, T), Problem> + Send + 'static,
 ) -> Result<(Vec<Accepted>, T), Problem> {
     let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    let (json, room) = read_body(body, MAX_REQUEST, Some(&BUDGET)).await?;
-    let is_small = room.is_none();
+    let (service, flow) = (caller.service.clone(), Flow::urgent(caller.project));
+    let mut room = BUDGET.open(flow);
+    let json = read_body(body, MAX_REQUEST, Some(&mut room)).await?;
+    let is_small = json.len() <= SMALL;
     let work = move || {
         let (emails, extra) = prepare(&caller, &json)?;
         let idempotency = key.map(|key| sending::idempotency(&key, &canonical(json))).transpose()?;
         Ok::<_, Problem>((caller, emails, idempotency, extra, room))
     };
     let (caller, emails, idempotency, extra, _room) =
-        if is_small { work() } else { tokio::task::spawn_blocking(work).await? }?;
+        if is_small { work() } else { service.compute(flow, work).await? }?;
     let receipts = sending::accept(&caller.service, caller.project, emails, idempotency).await?;
     Ok((receipts.into_iter().map(Accepted::from).collect(), extra))
 }
