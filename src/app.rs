@@ -83,7 +83,7 @@ impl App {
 
         database.bind_to(config.storage.mode(), &secret_key.fingerprint()).await?;
         let mail = Queue::new(sending::tuning(&config), clock.clone());
-        let deliveries = Queue::new(webhooks::TUNING, clock.clone());
+        let deliveries = Queue::new(webhooks::tuning(), clock.clone());
         let place = format!("{} {}", machine_name(), addresses.http);
         let (store, writer) = Store::open(database, Keyring::new(secret_key)?, place, mail, deliveries).await?;
         let (stop, work_is_over) = (CancellationToken::new(), CancellationToken::new());
@@ -104,11 +104,11 @@ impl App {
         });
 
         let mut parts = Parts::default();
-        let rates = Arc::new(sending::Rates::new(&service.config.provider_limits));
-        let (shared, knows_all) = (service.clone(), rates.look_up(&service).await);
-        parts
-            .start("mail", store.mail.clone().run(sending::Courier::new(service.clone(), rates.clone()), stop.clone()));
-        parts.start_chore("provider limits", &stop, async move { rates.keep_looking_up(&shared, knows_all).await });
+        let (shared, knows_all) = (service.clone(), service.network.rates.look_up(&service.network.transport).await);
+        parts.start("mail", store.mail.clone().run(sending::Courier::new(service.clone()), stop.clone()));
+        parts.start_chore("provider limits", &stop, async move {
+            shared.network.rates.keep_looking_up(&shared.network.transport, &shared.clock, knows_all).await;
+        });
         parts.start("webhooks", store.deliveries.clone().run(webhooks::Poster::new(service.clone()), stop.clone()));
         parts.start_chore("alerts", &stop, webhooks::alerts::keep_watching(service.clone()));
         parts.start_chore("domain checks", &stop, sending::domains::keep_checking(service.clone()));

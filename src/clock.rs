@@ -33,6 +33,11 @@ impl Clock {
         Instant::now() + self.moved.borrow().ahead
     }
 
+    /// When a time of day will come, by the steady time. One that is past counts as now.
+    pub fn instant_of(&self, time: Timestamp) -> Instant {
+        self.instant() + Duration::try_from(time.duration_since(self.now())).unwrap_or_default()
+    }
+
     /// Lets this much time pass at once.
     pub fn advance(&self, by: Duration) {
         self.moved.send_modify(|moved| moved.ahead += by);

@@ -1,8 +1,9 @@
 //! What every part of a serving node shares.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use synapsea_core::address::DomainName;
 use synapsea_core::id::KeyId;
 use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
@@ -12,12 +13,13 @@ use crate::config::Config;
 use crate::fair::{Budget, Flow};
 use crate::metrics::Metrics;
 use crate::net::dns::Dns;
+use crate::net::expiring::Expiring;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
 use crate::net::tls::Trust;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
-use crate::transport::{self, Transport};
+use crate::transport::{self, Rates, Site, Transport};
 
 pub struct Service {
     pub config: Config,
@@ -72,6 +74,9 @@ pub struct Network {
     pub guard: Guard,
     pub http: HttpClient,
     pub transport: Transport,
+    pub rates: Rates,
+    /// The latest lookup of each recipient domain, and its time.
+    pub sites: Expiring<DomainName, (Arc<Site>, Instant)>,
 }
 
 impl Network {
@@ -92,7 +97,8 @@ impl Network {
             relay: config.relay_url.clone(),
         };
         let (http, transport) = (HttpClient::new(&dns, &guard, &trust), Transport::new(settings, &dns, &guard, &trust));
-        Ok(Self { hostname, dns, guard, http, transport })
+        let rates = Rates::new(config.provider_limits.iter().map(|limit| (limit.provider.as_ref(), limit.rate)));
+        Ok(Self { hostname, dns, guard, http, transport, rates, sites: Expiring::new(10_000) })
     }
 }
 

@@ -14,7 +14,7 @@ pub use self::shares::Shares;
 pub use self::turns::Turns;
 
 /// The numbers are stored in the database.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::FromRepr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::FromRepr)]
 #[repr(u8)]
 pub enum Class {
     Urgent = 0,
@@ -23,7 +23,7 @@ pub enum Class {
 }
 
 /// One project's work of one class.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Flow {
     pub project: ProjectId,
     pub class: Class,

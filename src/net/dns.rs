@@ -101,6 +101,13 @@ impl Dns {
         self.both_families(absolute(name)?).await
     }
 
+    pub async fn ipv4_or_else_ipv6(&self, name: &str) -> Result<Vec<IpAddr>, DnsError> {
+        match self.lookup(absolute(name)?, RecordType::A, RData::ip_addr).await {
+            Ok(found) if found.is_empty() => self.lookup(absolute(name)?, RecordType::AAAA, RData::ip_addr).await,
+            answer => answer,
+        }
+    }
+
     /// The addresses of a URL's host: a literal, a full name, or a short one that the system's search list completes.
     pub async fn url_host(&self, host: &str) -> Result<Vec<IpAddr>, DnsError> {
         match host.trim_matches(['[', ']']).parse() {

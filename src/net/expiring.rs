@@ -24,6 +24,10 @@ impl<K: Hash + Eq, V: Clone> Expiring<K, V> {
         self.entries.lock().get(key).filter(|(_, expiry)| Instant::now() < *expiry).map(|(value, _)| value.clone())
     }
 
+    pub fn remove(&self, key: &K) {
+        self.entries.lock().remove(key);
+    }
+
     pub fn insert(&self, key: K, value: V, lifetime: Duration) {
         let now = Instant::now();
         let mut entries = self.entries.lock();

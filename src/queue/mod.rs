@@ -1,34 +1,48 @@
 //! The scheduler of both queues, mail and webhooks.
 //!
-//! The queue itself is a table; this is the bounded window of it that a node has leased. Work is divided into lanes,
-//! each with a concurrency that follows feedback, so one slow destination delays no other.
+//! The queue itself is a table; this is the bounded window of it that a node has leased. A job belongs to a lane, which
+//! is its destination, and to a flow, which is its project and class. A lane's concurrency follows feedback, and flows
+//! take turns at every lane and at everything that the lanes share.
 
+mod alarms;
+mod backlog;
+mod changes;
 mod lane;
-mod lanes;
+mod scheduler;
+mod slots;
+#[cfg(test)]
+mod tests;
 
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
 use synapsea_core::id::RecipientId;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::lanes::Lanes;
+pub use self::changes::Changes;
+use self::scheduler::{Scheduler, Start, Ticket};
 use crate::clock::Clock;
-pub use crate::fair::Class;
+use crate::fair::Flow;
 
 /// A leased row.
 pub trait Job: Send + 'static {
-    type Lane: Clone + Eq + Hash + Send + Sync;
+    type Lane: Clone + Ord + Hash + Send + Sync;
 
     fn lane(&self) -> &Self::Lane;
-    fn class(&self) -> Class;
+    fn flow(&self) -> Flow;
     /// Jobs of a lane that share this key run one after another, in the order they came.
     fn order(&self) -> Option<RecipientId>;
+
+    /// `false` for a lane whose jobs go to unrelated places, so that one says nothing about the next.
+    fn is_destination(_: &Self::Lane) -> bool {
+        true
+    }
 }
 
 /// What a queue is for.
@@ -36,10 +50,24 @@ pub trait Worker: Send + Sync + 'static {
     type Job: Job;
 
     fn limits(&self, lane: &<Self::Job as Job>::Lane) -> Limits;
-    /// Asks for rows to be leased. The answer must come to [`Queue::claimed`].
+    /// Waits while no job could start.
+    fn ready(&self) -> impl Future<Output = ()> + Send;
+    /// Asks for rows to be leased. The answer must come to [`Changes::claimed`] or [`Queue::claim_failed`].
     fn claim(&self, claim: Claim<<Self::Job as Job>::Lane>) -> impl Future<Output = ()> + Send;
-    /// Does the job and records the result. `struggling` says that the lane's last word was congestion.
-    fn perform(&self, job: Self::Job, struggling: bool) -> impl Future<Output = Feedback> + Send;
+    /// Ends the lease on jobs that have not started, before any later claim is served.
+    fn give_back(&self, jobs: Vec<Self::Job>) -> impl Future<Output = ()> + Send;
+    /// Does the job and records the result.
+    fn perform(&self, job: Self::Job, turn: Turn) -> impl Future<Output = Feedback> + Send;
+}
+
+/// What a job is told as it starts.
+pub struct Turn {
+    /// The lane's last word was congestion.
+    pub is_struggling: bool,
+    /// A job of the lane has gone well lately.
+    pub is_answering: bool,
+    /// Cancelled when the job has run for long and others wait for its slot.
+    pub hurry: CancellationToken,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -68,91 +96,117 @@ impl Limits {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Tuning {
-    /// The jobs that may run at once, shared among all lanes. Many lanes together can reach twice this.
-    pub budget: usize,
-    /// About the most jobs that wait in memory, in all lanes.
+    /// The jobs that may run at once, in all lanes.
+    pub slots: usize,
+    /// How many of them may have only just started. Those are the ones that need a processor.
+    pub starting: usize,
+    /// The most jobs that wait in memory, in all lanes.
     pub window: usize,
     pub initial_concurrency: usize,
     pub min_concurrency: usize,
     pub max_concurrency: usize,
     /// The longest rest of a congested lane; the first is a 64th of it.
     pub max_backoff: Duration,
+    /// How long a job may keep a slot that others wait for. `None` if its own time limit is short enough.
+    pub patience: Option<Duration>,
+}
+
+/// `most`, unless the process may not open the sockets for that many.
+pub fn slots_within_file_limit(most: usize) -> usize {
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    usize::try_from(files / 8).unwrap_or(most).clamp(256, most)
 }
 
 #[derive(Debug, Clone)]
 pub struct Claim<L> {
     pub lane: L,
-    pub class: Class,
+    pub flow: Flow,
     pub limit: usize,
 }
 
-pub enum Claimed<J> {
-    Jobs { jobs: Vec<J>, next_due: Option<Timestamp> },
+pub enum Claimed<J, Time = Timestamp> {
+    Jobs { jobs: Vec<J>, next_due: Option<Time> },
     NotNow,
 }
 
 pub struct Queue<J: Job> {
-    lanes: Mutex<Lanes<J>>,
+    scheduler: Mutex<Scheduler<J>>,
     changed: Notify,
     clock: Clock,
 }
 
 impl<J: Job> Queue<J> {
     pub fn new(tuning: Tuning, clock: Clock) -> Arc<Self> {
-        Arc::new(Self { lanes: Mutex::new(Lanes::new(tuning)), changed: Notify::new(), clock })
+        Arc::new(Self { scheduler: Mutex::new(Scheduler::new(tuning)), changed: Notify::new(), clock })
     }
 
-    fn change(&self, change: impl FnOnce(&mut Lanes<J>)) {
-        change(&mut self.lanes.lock());
+    fn change<T>(&self, change: impl FnOnce(&mut Scheduler<J>, Instant) -> T) -> T {
+        let result = change(&mut self.scheduler.lock(), self.clock.instant());
         self.changed.notify_one();
-    }
-
-    /// How many new rows of a lane may be inserted already leased and handed over.
-    pub fn room(&self, lane: &J::Lane, class: Class, now: Timestamp) -> usize {
-        self.lanes.lock().room(lane, class, now)
-    }
-
-    pub fn hand_over(&self, jobs: Vec<J>) {
-        self.change(|lanes| jobs.into_iter().for_each(|job| lanes.hold(job)));
+        result
     }
 
     /// Tells of a row that nobody has leased.
-    pub fn note_due(&self, lane: &J::Lane, class: Class, due: Timestamp) {
-        self.change(|lanes| lanes.note_due(lane, class, due));
+    pub fn note_due(&self, lane: &J::Lane, flow: Flow, due: Timestamp) {
+        let due = self.clock.instant_of(due);
+        self.change(|scheduler, now| scheduler.note_due(lane, flow, due, now));
     }
 
-    pub fn claimed(&self, claim: &Claim<J::Lane>, claimed: Claimed<J>) {
-        self.change(|lanes| lanes.claimed(claim, claimed, self.clock.now()));
+    /// Takes a job that has changed its lane, or returns it if it must wait in the table.
+    pub fn offer(&self, job: J) -> Result<(), J> {
+        self.change(|scheduler, now| {
+            if !scheduler.reserve(job.lane(), job.flow(), now, now) {
+                return Err(job);
+            }
+            scheduler.hand_over(job, now);
+            Ok(())
+        })
+    }
+
+    pub fn claim_failed(&self, claim: &Claim<J::Lane>) {
+        self.change(|scheduler, now| scheduler.claimed(claim, Claimed::NotNow, now));
     }
 
     /// For when the lease on them has ended. Left in a lane with a rate, each would waste a turn.
     pub fn forget_held(&self) {
-        self.change(Lanes::forget_held);
+        self.change(Scheduler::forget_held);
     }
 
-    pub fn limits_changed<'a>(&self, _: impl Iterator<Item = &'a J::Lane>) {
-        self.change(Lanes::touch_all);
+    pub fn limits_changed<'a>(&self, lanes: impl Iterator<Item = &'a J::Lane>) {
+        self.change(|scheduler, _| {
+            for lane in lanes {
+                scheduler.wake(lane);
+            }
+        });
     }
 
     /// Starts jobs until `stop`, then waits for those that are running.
     pub async fn run(self: Arc<Self>, worker: impl Worker<Job = J>, stop: CancellationToken) {
         let (worker, tasks) = (Arc::new(worker), TaskTracker::new());
-        while !stop.is_cancelled() {
-            let plan = self.lanes.lock().plan(self.clock.now(), |lane| worker.limits(lane));
+        loop {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                () = worker.ready() => {}
+            }
+            let plan = self.scheduler.lock().plan(self.clock.instant(), &|lane| worker.limits(lane));
+            for Start { job, turn, ticket } in plan.starts {
+                let slot = Slot { queue: self.clone(), ticket, feedback: Feedback::None };
+                let worker = worker.clone();
+                tasks.spawn(async move { slot.free(worker.perform(job, turn).await) });
+            }
+            if !plan.given_back.is_empty() {
+                worker.give_back(plan.given_back).await;
+            }
             for claim in plan.claims {
                 worker.claim(claim).await;
             }
-            for (job, struggling) in plan.starts {
-                let (lane, order) = (job.lane().clone(), job.order());
-                let (slot, worker) =
-                    (Slot { queue: self.clone(), lane, order, feedback: Feedback::None }, worker.clone());
-                tasks.spawn(async move { slot.free(worker.perform(job, struggling).await) });
-            }
+            let pause = plan.alarm.map_or(LONGEST_PAUSE, |alarm| alarm.saturating_duration_since(self.clock.instant()));
             tokio::select! {
                 biased;
                 () = self.changed.notified() => {}
                 () = stop.cancelled() => {}
-                () = self.clock.sleep_until(plan.alarm.unwrap_or(Timestamp::MAX)) => {}
+                () = self.clock.sleep(pause) => {}
             }
         }
         tasks.close();
@@ -160,11 +214,12 @@ impl<J: Job> Queue<J> {
     }
 }
 
-/// A running job's place in its lane. Dropping it frees the place, so even a panic cannot stall a lane.
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
+
+/// A running job's place. Dropping it frees the place, so even a panic cannot stall a lane.
 struct Slot<J: Job> {
     queue: Arc<Queue<J>>,
-    lane: J::Lane,
-    order: Option<RecipientId>,
+    ticket: Ticket<J::Lane>,
     feedback: Feedback,
 }
 
@@ -176,6 +231,6 @@ impl<J: Job> Slot<J> {
 
 impl<J: Job> Drop for Slot<J> {
     fn drop(&mut self) {
-        self.queue.change(|lanes| lanes.finish(&self.lane, self.order, self.feedback, self.queue.clock.now()));
+        self.queue.change(|scheduler, now| scheduler.finish(&self.ticket, self.feedback, now));
     }
 }

@@ -1,7 +1,6 @@
 //! The one door for new mail, whether it comes by the API, by SMTP or from Synapsea itself.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,12 +8,13 @@ use serde::Deserialize;
 use synapsea_core::address::Address;
 use synapsea_core::id::{EmailId, ProjectId};
 
-use super::{RELAY_LANE, labels, simulator};
+use super::{labels, lanes, simulator, sites};
 use crate::error::{Error, Result};
 use crate::keyring::sha256;
 use crate::message::{Body, Invalid};
 use crate::service::Service;
 use crate::store::emails::{Addressing, Email};
+use crate::store::mail_queue::LOOKUP_LANE;
 use crate::store::{Acceptance, Idempotency, NewEmail, NewRecipient, Receipt, Submission};
 
 pub const MAX_RECIPIENTS: usize = 50;
@@ -92,11 +92,12 @@ pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<Ne
         scheduled_at: order.scheduled_at.map(|time| schedule(service, time)).transpose()?.flatten(),
         size: order.body.size(),
     };
+    let is_scheduled = email.scheduled_at.is_some();
     Ok(NewEmail {
         email,
         body: order.body.to_stored(),
         needs_verified_domain: !recipients.iter().all(|address| simulator::takes(service, address)),
-        recipients: recipients.into_iter().map(|address| route(service, address)).collect(),
+        recipients: recipients.into_iter().map(|address| route(service, address, is_scheduled)).collect(),
     })
 }
 
@@ -153,10 +154,13 @@ fn distinct(mut recipients: Vec<Address>) -> std::result::Result<Vec<Address>, I
     }
 }
 
-/// Accepting never waits for DNS. A provider that is not known yet is looked up before the first attempt.
-fn route(service: &Service, address: Address) -> NewRecipient {
-    let provider = service.network.transport.known_provider(address.domain());
-    let provider: Arc<str> = provider.unwrap_or_else(|| address.domain().as_str().into());
-    let is_relayed = service.config.relay_url.is_some() && !simulator::takes(service, &address);
-    NewRecipient { address, lane: if is_relayed { RELAY_LANE.into() } else { provider.clone() }, provider }
+/// Accepting never waits for DNS. A site that is not known, or may have changed by the email's time, is looked up then.
+fn route(service: &Service, address: Address, is_scheduled: bool) -> NewRecipient {
+    let site = sites::recent(service, address.domain());
+    let provider = site.as_ref().map_or_else(|| address.domain().as_str().into(), |site| site.provider.clone());
+    let lane = lanes::without_lookup(service, &address).unwrap_or_else(|| match site {
+        Some(site) if !is_scheduled => lanes::of_site(service, &site),
+        _ => LOOKUP_LANE.into(),
+    });
+    NewRecipient { address, lane, provider }
 }

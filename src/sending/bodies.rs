@@ -1,4 +1,4 @@
-//! Large bodies in memory: one for all the recipients of an email, and only so many megabytes at a time.
+//! The memory for messages that are being sent. A large body is there once for all the recipients of its email.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -7,57 +7,94 @@ use parking_lot::Mutex;
 use synapsea_core::id::EmailId;
 use tokio::sync::OnceCell;
 
-use super::courier::Setback;
+use super::attempt::Setback;
 use crate::fair::{Budget, Flow, Permit};
 use crate::message::Body;
-use crate::store::Store;
+use crate::service::Service;
 use crate::store::emails::Email;
 
-const BUDGET: usize = 64 << 20;
+/// Up to this size a body is read for each copy.
+const LARGE: usize = 2 << 20;
+const FOR_ORDINARY_COPIES: usize = 32 << 20;
+const FOR_LARGE_BODIES: usize = 64 << 20;
+const FOR_LARGE_COPIES: usize = 64 << 20;
 
-type Slot = OnceCell<(Arc<Body>, Permit)>;
+type Shared = OnceCell<(Arc<Body>, Permit)>;
 
-pub struct LargeBodies {
-    in_use: Mutex<HashMap<EmailId, Weak<Slot>>>,
-    shared: Budget,
-    /// For text and HTML, which are encoded anew in each copy. Apart from `shared`, so that neither waits for itself.
-    own: Budget,
+/// The budgets are apart so that large mail never keeps ordinary mail waiting, and no task waits for itself.
+pub struct Bodies {
+    ordinary_copies: Budget,
+    large_bodies: Budget,
+    /// For the text and HTML of a large body, which are encoded anew in each copy.
+    large_copies: Budget,
+    in_use: Mutex<HashMap<EmailId, Weak<Shared>>>,
 }
 
-/// Keeps the body in memory and room for one copy of it.
+/// Room for one copy, with the body that it shares.
 pub struct Loan {
-    pub body: Arc<Body>,
-    _slot: Arc<Slot>,
-    _room: Permit,
+    copy: Permit,
+    shared: Option<Arc<Shared>>,
 }
 
-impl LargeBodies {
+impl Loan {
+    pub fn is_wanted(&self) -> bool {
+        let shared = self.shared.as_ref().and_then(|shared| shared.get());
+        self.copy.is_wanted() || shared.is_some_and(|(_, permit)| permit.is_wanted())
+    }
+}
+
+impl Bodies {
     pub fn new() -> Self {
-        Self { in_use: Mutex::default(), shared: Budget::new(BUDGET), own: Budget::new(BUDGET) }
+        Self {
+            ordinary_copies: Budget::new(FOR_ORDINARY_COPIES),
+            large_bodies: Budget::new(FOR_LARGE_BODIES),
+            large_copies: Budget::new(FOR_LARGE_COPIES),
+            in_use: Mutex::default(),
+        }
     }
 
-    pub async fn borrow(&self, store: &Store, email: &Email) -> Result<Loan, Setback> {
-        let slot = self.slot(email.id);
-        let load = || async {
-            let room = self.shared.take(Flow::urgent(email.project), email.size).await;
-            let stored = store.body(email.id).await?.ok_or(Setback::Broken("the body is missing".into()))?;
-            let body = tokio::task::spawn_blocking(move || Body::from_stored(&stored)).await??;
-            Ok::<_, Setback>((Arc::new(body), room))
+    /// `stored` is the body, if it has been read already.
+    pub async fn borrow(
+        &self,
+        service: &Service,
+        flow: Flow,
+        email: &Email,
+        stored: Option<&[u8]>,
+    ) -> Result<(Arc<Body>, Loan), Setback> {
+        if email.size > LARGE {
+            return Box::pin(self.borrow_large(service, flow, email)).await;
+        }
+        let copy = self.ordinary_copies.take(flow, email.size).await;
+        let body = match stored {
+            Some(stored) => Body::from_stored(stored)?,
+            None => Body::from_stored(&read(service, email).await?)?,
         };
-        let body = slot.get_or_try_init(load).await?.0.clone();
-        let attached: usize = body.attachments().map(|file| file.size / 3 * 4).sum();
-        Ok(Loan {
-            _room: self.own.take(Flow::urgent(email.project), email.size.saturating_sub(attached)).await,
-            body,
-            _slot: slot,
-        })
+        Ok((Arc::new(body), Loan { copy, shared: None }))
     }
 
-    fn slot(&self, email: EmailId) -> Arc<Slot> {
-        let mut in_use = self.in_use.lock();
-        in_use.retain(|_, slot| slot.strong_count() > 0);
-        let slot = in_use.get(&email).and_then(Weak::upgrade).unwrap_or_default();
-        in_use.insert(email, Arc::downgrade(&slot));
-        slot
+    async fn borrow_large(&self, service: &Service, flow: Flow, email: &Email) -> Result<(Arc<Body>, Loan), Setback> {
+        let shared = self.shared(email.id);
+        let load = || async {
+            let permit = self.large_bodies.take(flow, email.size).await;
+            let stored = read(service, email).await?;
+            let body = service.compute(flow, move || Body::from_stored(&stored)).await??;
+            Ok::<_, Setback>((Arc::new(body), permit))
+        };
+        let body = shared.get_or_try_init(load).await?.0.clone();
+        let attached: usize = body.attachments().map(|file| file.size / 3 * 4).sum();
+        let copy = self.large_copies.take(flow, email.size.saturating_sub(attached)).await;
+        Ok((body, Loan { copy, shared: Some(shared) }))
     }
+
+    fn shared(&self, email: EmailId) -> Arc<Shared> {
+        let mut in_use = self.in_use.lock();
+        in_use.retain(|_, shared| shared.strong_count() > 0);
+        let shared = in_use.get(&email).and_then(Weak::upgrade).unwrap_or_default();
+        in_use.insert(email, Arc::downgrade(&shared));
+        shared
+    }
+}
+
+async fn read(service: &Service, email: &Email) -> Result<Vec<u8>, Setback> {
+    service.store.body(email.id).await?.ok_or_else(|| Setback::Broken("the body is missing".into()))
 }

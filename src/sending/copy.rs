@@ -15,19 +15,20 @@ pub const UNSUBSCRIBE_PATH: &str = "/t/u/";
 /// Put before a sending domain, this makes the domain of its return paths and complaint addresses.
 pub const BOUNCES: &str = "bounces.";
 
-pub struct Copy {
-    pub return_path: String,
-    /// Names the recipient to whoever reports on this copy.
-    pub token: String,
-    pub message: Vec<Bytes>,
+/// Names the recipient to whoever reports on this copy.
+pub fn token(service: &Service, recipient: RecipientId) -> String {
+    service.store.keyring.tokens.mail_token(recipient)
+}
+
+pub fn return_path(email: &Email, token: &str) -> String {
+    format!("b-{token}@{BOUNCES}{}", email.sender_domain)
 }
 
 /// It is signed if the project has the sender's domain. `address` is the recipient's.
-pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &str, body: &Body) -> Copy {
+pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &str, body: &Body) -> Vec<Bytes> {
     let (store, project) = (&service.store, email.project);
     let (tokens, base) = (&store.keyring.tokens, service.config.public_url.as_deref());
-    let token = tokens.mail_token(recipient);
-    let own_address = |kind| format!("{kind}-{token}@{BOUNCES}{}", email.sender_domain);
+    let token = token(service, recipient);
 
     let pixel_url = base.filter(|_| email.track_opens && body.html().is_some());
     let pixel_url = pixel_url.map(|base| format!("{base}{OPEN_PATH}{}", tokens.seal_open(Open { project, recipient })));
@@ -47,7 +48,7 @@ pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &
         message_id: &email.message_id,
         // It may have been accepted while the clock was ahead.
         date: email.scheduled_at.unwrap_or(email.id.created_at().min(service.clock.now())),
-        complaint_address: &own_address("c"),
+        complaint_address: &format!("c-{token}@{BOUNCES}{}", email.sender_domain),
         complaint_id: &token,
         unsubscribe_url: unsubscribe_url.as_deref(),
         list: email.list.as_deref(),
@@ -58,5 +59,5 @@ pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &
     };
     let domain = store.directory().domain_named(project, &email.sender_domain);
     let signer = domain.as_ref().and_then(|domain| store.signer_of(domain));
-    Copy { return_path: own_address("b"), message: body.copy(&stamp, signer), token: token.clone() }
+    body.copy(&stamp, signer)
 }

@@ -2,15 +2,16 @@
 
 mod accept;
 pub mod alerts;
+mod attempt;
 mod bodies;
 pub mod copy;
 mod courier;
 pub mod domains;
 pub mod labels;
-mod policies;
-mod rates;
+mod lanes;
+mod letter;
 pub mod simulator;
+mod sites;
 
 pub use self::accept::{MAX_RECIPIENTS, Order, Tracking, accept, idempotency, prepare, schedule};
-pub use self::courier::{Courier, RELAY_LANE, tuning};
-pub use self::rates::Rates;
+pub use self::courier::{Courier, tuning};

@@ -14,7 +14,7 @@ use synapsea_core::reply::{SmtpReply, Stage};
 use tokio_rustls::TlsConnector;
 
 use super::dots;
-use super::wire::{Stream, Wire, within};
+use super::wire::{BLOCK, Stream, Wire, within};
 
 // RFC 5321 §4.5.3.2.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -108,12 +108,12 @@ pub struct Transaction<'a> {
     /// Asks for delivery reports under this envelope id, where the server offers them (RFC 3461).
     pub report_as: Option<&'a str>,
     pub message: &'a [Bytes],
-    /// Asked until the final dot is written. Once it says no, the server never gets the whole message.
-    pub is_wanted: &'a (dyn Fn() -> bool + Sync),
+    /// Asked before each block, the final dot included. Once it says no, the server never gets the whole message.
+    pub goes_on: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl Transaction<'_> {
-    pub fn needs_smtputf8(&self) -> bool {
+    fn needs_smtputf8(&self) -> bool {
         !self.sender.is_ascii() || !self.recipient.is_ascii()
     }
 
@@ -214,33 +214,43 @@ impl Connection {
         Ok(())
     }
 
-    /// Runs one transaction, calling `transmitted` once the final dot has been written.
-    pub async fn send(&mut self, mail: &Transaction<'_>, transmitted: impl FnOnce()) -> Result<Reply, Failure> {
-        let result = self.transact(mail, transmitted).await;
+    /// Runs a transaction up to and with the final dot. [`Self::final_reply`] comes next.
+    pub async fn transmit(&mut self, mail: &Transaction<'_>) -> Result<(), Failure> {
+        let result = self.transact(mail).await;
         self.messages += 1;
-        match result {
+        result.inspect_err(|failure| self.note(failure))
+    }
+
+    pub async fn final_reply(&mut self) -> Result<Reply, Failure> {
+        let result =
+            self.reply(FINAL_TIMEOUT).await.map_err(Failure::from).and_then(|reply| reply.expect(2, Stage::Data));
+        match &result {
             Ok(_) => self.refusals_in_a_row = 0,
-            Err(Failure::Refused(..)) => self.refusals_in_a_row += 1,
-            Err(Failure::Broken(_) | Failure::Withdrawn) => self.is_in_step = false,
+            Err(failure) => self.note(failure),
         }
         result
     }
 
-    async fn transact(&mut self, mail: &Transaction<'_>, transmitted: impl FnOnce()) -> Result<Reply, Failure> {
+    fn note(&mut self, failure: &Failure) {
+        match failure {
+            Failure::Refused(..) => self.refusals_in_a_row += 1,
+            Failure::Broken(_) | Failure::Withdrawn => self.is_in_step = false,
+        }
+    }
+
+    async fn transact(&mut self, mail: &Transaction<'_>) -> Result<(), Failure> {
         self.announce(mail).await?;
         match self.write_message(mail).await {
             Err(Failure::Broken(error)) => {
                 self.is_in_step = false;
                 // A server that hangs up on a large message has often said why.
-                return Err(match self.reply(PARTING_TIMEOUT).await {
+                Err(match self.reply(PARTING_TIMEOUT).await {
                     Ok(reply) if reply.code >= 400 => Failure::Refused(Stage::Data, reply),
                     _ => error.into(),
-                });
+                })
             }
-            written => written?,
+            written => written,
         }
-        transmitted();
-        self.reply(FINAL_TIMEOUT).await?.expect(2, Stage::Data)
     }
 
     /// Everything up to the 354, in one round trip where the server allows it (RFC 2920).
@@ -276,8 +286,8 @@ impl Connection {
     }
 
     async fn write_message(&mut self, mail: &Transaction<'_>) -> Result<(), Failure> {
-        for piece in dots::stuff(mail.message) {
-            if !(mail.is_wanted)() {
+        for piece in dots::stuff(mail.message).flat_map(|piece| piece.chunks(BLOCK)) {
+            if !(mail.goes_on)() {
                 return Err(Failure::Withdrawn);
             }
             self.wire.write(piece).await?;
@@ -341,17 +351,15 @@ mod tests {
 
     /// Sends one message to a server that says `script`, whatever it hears.
     async fn send_to(script: impl Into<Vec<u8>>) -> (Result<Reply, Failure>, bool) {
-        let mail = Transaction {
-            sender: "a@a.test",
-            recipient: "b@b.test",
-            report_as: None,
-            message: &[],
-            is_wanted: &|| true,
-        };
+        let mail =
+            Transaction { sender: "a@a.test", recipient: "b@b.test", report_as: None, message: &[], goes_on: &|| true };
         let mut transmitted = false;
         let result = async {
             let stream = tokio::io::join(Cursor::new(script.into()), tokio::io::sink());
-            Connection::open(stream, "me.test").await?.send(&mail, || transmitted = true).await
+            let mut connection = Connection::open(stream, "me.test").await?;
+            connection.transmit(&mail).await?;
+            transmitted = true;
+            connection.final_reply().await
         };
         (result.await, transmitted)
     }
@@ -399,7 +407,7 @@ mod tests {
             recipient: "b+1@b.test",
             report_as: Some("e=1"),
             message: &message,
-            is_wanted: &|| true,
+            goes_on: &|| true,
         };
         let (from, to) = mail.commands(offers);
         assert_eq!(from, "MAIL FROM:<a@a.test> SIZE=13 BODY=8BITMIME RET=HDRS ENVID=e+3D1");

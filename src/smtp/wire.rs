@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 const MAX_LINE: usize = 4096;
 /// RFC 5321 §4.5.3.2.5, for each block.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(3 * 60);
-const BLOCK: usize = 64 * 1024;
+pub const BLOCK: usize = 64 * 1024;
 
 /// TCP, TLS over it, or bytes in memory.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}

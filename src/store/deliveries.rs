@@ -11,7 +11,8 @@ use synapsea_core::id::{self, DeliveryId, EmailId, EndpointId, EventId, ProjectI
 use super::events::NO_PROJECT;
 use super::sql::{Row, Sql, sql};
 use super::{Backend, Error, Owner, Page, Paging, Result, Store};
-use crate::queue::{Class, Job};
+use crate::fair::{Class, Flow};
+use crate::queue::Job;
 
 /// How many deliveries one transaction of a recovery reopens; live events are committed in between.
 const RECOVERY_STEP: usize = 500;
@@ -47,7 +48,7 @@ pub struct DeliveryJob {
     pub id: DeliveryId,
     pub owner: Owner,
     pub(super) leased_at: Instant,
-    pub class: Class,
+    pub flow: Flow,
     pub attempts: u32,
     /// Its place in the retry schedule.
     pub failures: u32,
@@ -66,8 +67,8 @@ impl Job for DeliveryJob {
         &self.id.endpoint
     }
 
-    fn class(&self) -> Class {
-        self.class
+    fn flow(&self) -> Flow {
+        self.flow
     }
 
     /// A first attempt waits for that of the recipient's event before.
@@ -108,7 +109,7 @@ impl Attempt {
 pub struct AttemptResult {
     pub(super) id: DeliveryId,
     pub(super) owner: Owner,
-    pub(super) class: Class,
+    pub(super) flow: Flow,
     pub(super) status: DeliveryStatus,
     pub(super) due: Timestamp,
     pub(super) failures: u32,
@@ -123,7 +124,7 @@ impl AttemptResult {
         Self {
             id: job.id,
             owner: job.owner,
-            class: job.class,
+            flow: job.flow,
             status,
             due,
             failures: job.failures + u32::from(status != DeliveryStatus::Delivered && job.resume_at.is_none()),
@@ -261,7 +262,7 @@ impl Store {
         );
         tx.run(sql!(hasten, now, now, id.endpoint, id.event)).await?;
         tx.commit().await?;
-        self.deliveries.note_due(&id.endpoint, Class::Urgent, now);
+        self.note_deliveries_due(id.endpoint, Class::Urgent, now);
         Ok(())
     }
 
@@ -285,22 +286,14 @@ impl Store {
             (total, after) = (total + reopened.len(), last);
         }
         // Only now, or the caller would wait for their commits as well.
-        self.deliveries.note_due(&endpoint, Class::Bulk, now);
+        self.note_deliveries_due(endpoint, Class::Bulk, now);
         Ok(total)
     }
 
-    pub(super) async fn survey_deliveries(&self) -> Result<()> {
-        let query = sql!(
-            "SELECT p.id, c.column1,
-                (SELECT MIN(due_at) FROM deliveries WHERE status = 0 AND owner = 0 AND endpoint_id = p.id AND class = c.column1)
-            FROM endpoints p CROSS JOIN (VALUES (0), (1)) AS c"
-        );
-        for (endpoint, class, due) in
-            self.database.all(query, |row| Ok((row.read()?, row.read()?, row.optional()?))).await?
-        {
-            due.into_iter().for_each(|due| self.deliveries.note_due(&endpoint, class, due));
+    pub(super) fn note_deliveries_due(&self, endpoint: EndpointId, class: Class, due: Timestamp) {
+        if let Some(endpoint) = self.directory().endpoint(endpoint) {
+            self.deliveries.note_due(&endpoint.id, Flow { project: endpoint.project, class }, due);
         }
-        Ok(())
     }
 }
 

@@ -150,7 +150,7 @@ impl Store {
             AND (SELECT sender_domain FROM emails WHERE id = email_id) = ?";
         let now = self.database.clock.now();
         self.database.write(sql!(update, now, domain.project, now, domain.name.as_str())).await?;
-        self.survey_mail().await
+        self.survey_everything().await
     }
 
     pub async fn last_domain_check(&self, id: DomainId) -> Result<Option<LastCheck>> {

@@ -38,7 +38,7 @@ impl Store {
                     for endpoint in self.directory().all_endpoints() {
                         self.bring_webhooks_back(endpoint.id, webhook_retries).await?;
                     }
-                    self.survey_queues().await?;
+                    self.survey_everything().await?;
                 }
                 self.bring_past_times_back().await
             };

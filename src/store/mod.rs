@@ -29,6 +29,7 @@ mod reserve;
 pub mod retention;
 mod sql;
 pub mod suppressions;
+mod survey;
 mod visits;
 mod writer;
 
@@ -154,8 +155,6 @@ impl Store {
             scrubbing: Default::default(),
         });
         store.join().await?;
-        store.refresh_directory().await?;
-        store.survey_queues().await?;
         Ok((store.clone(), Writer::new(store, inbox, reserve)))
     }
 }

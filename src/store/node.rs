@@ -11,9 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::database::{Backend, Tx};
 use super::sql::sql;
+use super::survey::Survey;
 use super::{Result, Store};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
+/// How often SQLite's log is folded in, and a node that is out of touch tries again.
+const TICK: Duration = Duration::from_millis(250);
 /// A node that is silent for this long loses its work.
 const LEASE: Duration = Duration::from_secs(15);
 /// One whose connection is still open has only been paused, and may well come back with the answers that it has had.
@@ -67,6 +70,13 @@ impl Store {
         false
     }
 
+    /// Waits while no job may start, whoever has leased it.
+    pub async fn until_work_may_start(&self) {
+        while !(self.is_in_touch() && self.takes_results()) {
+            tokio::time::sleep(HEARTBEAT / 20).await;
+        }
+    }
+
     /// Gives up everything that is leased, when we no longer know what that is.
     pub(super) fn abandon_lease(&self) {
         self.lease.send_modify(|lease| lease.held = None);
@@ -97,7 +107,8 @@ impl Store {
         self.mail.forget_held();
         self.deliveries.forget_held();
         self.lease.send_replace(Lease { held: Some((owner, began)), latest: Some(owner) });
-        Ok(())
+        self.refresh_directory().await?;
+        self.survey_everything().await
     }
 
     /// Frees this node's work at once, for the others or for the next start.
@@ -110,7 +121,7 @@ impl Store {
         tx.commit().await
     }
 
-    /// Renews the lease, takes over from dead nodes, and learns what the others have changed.
+    /// Renews the lease, and takes over from dead nodes.
     async fn heartbeat(&self) -> Result<()> {
         let Some(owner) = self.owner() else { return self.join().await };
         let began = Instant::now();
@@ -138,52 +149,69 @@ impl Store {
         Ok(())
     }
 
-    /// Tells the queues of the rows that nobody has leased. Wake-ups are pushed; this covers those from elsewhere.
-    pub(super) async fn survey_queues(&self) -> Result<()> {
-        self.survey_mail().await?;
-        self.survey_deliveries().await
-    }
-
     /// Looks after the connections, the lease, the directory and SQLite's log until `stop`.
     pub async fn keep_up(self: Arc<Self>, stop: CancellationToken) {
         tokio::select! {
             biased;
             () = stop.cancelled() => {}
             () = self.database.link.watch(self.writer), if self.database.backend == Backend::Postgres => {}
-            () = self.tick() => {}
+            () = self.keep_up_with_other_nodes(), if self.database.backend == Backend::Postgres => {}
+            () = self.keep_up_alone(), if self.database.backend == Backend::Sqlite => {}
         }
     }
 
-    async fn tick(&self) {
-        let mut ticks = tokio::time::interval(HEARTBEAT / 8);
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        for tick in 1_u64.. {
-            ticks.tick().await;
-            if self.database.link.uptime().is_none() {
+    /// Only the command line changes the database besides this process.
+    async fn keep_up_alone(&self) {
+        let (mut survey, mut next_round) = (Survey::default(), Instant::now() + HEARTBEAT);
+        loop {
+            tokio::time::sleep(TICK).await;
+            let mut outcome = self.database.checkpoint().await;
+            if outcome.is_ok() && next_round <= Instant::now() {
+                next_round = Instant::now() + HEARTBEAT;
+                outcome = self.look_around(&mut survey).await;
+            }
+            pause_after_failure(outcome).await;
+        }
+    }
+
+    async fn keep_up_with_other_nodes(&self) {
+        let (mut survey, mut nodes, mut next_round) = (Survey::default(), Vec::new(), Instant::now());
+        loop {
+            tokio::time::sleep(TICK).await;
+            let is_due = next_round <= Instant::now() || !self.is_in_touch();
+            if !is_due || self.database.link.uptime().is_none() {
                 continue;
             }
-            let upkeep = async {
-                match self.database.backend {
-                    Backend::Sqlite if tick % 128 == 0 => self.survey_queues().await,
-                    Backend::Sqlite if tick % 8 == 4 => self.refresh_directory().await.map(drop),
-                    Backend::Sqlite => self.database.checkpoint().await,
-                    Backend::Postgres if tick % 8 == 0 || !self.is_in_touch() => {
-                        // One connection can go dead while the server answers on others.
-                        match tokio::time::timeout(STUCK, self.heartbeat()).await {
-                            Ok(outcome) => outcome?,
-                            Err(_) => self.database.link.give_up("the lease could not be renewed in time"),
-                        }
-                        self.refresh_directory().await?;
-                        self.survey_queues().await
-                    }
-                    Backend::Postgres => Ok(()),
+            next_round = Instant::now() + HEARTBEAT - TICK / 2;
+            let round = async {
+                // One connection can go dead while the server answers on others.
+                match tokio::time::timeout(STUCK, self.heartbeat()).await {
+                    Ok(outcome) => outcome?,
+                    Err(_) => self.database.link.give_up("the lease could not be renewed in time"),
                 }
+                self.look_around(&mut survey).await?;
+                // A node that has gone may have left work in any number of lanes.
+                let present: Vec<i64> = self.database.all(sql!("SELECT id FROM nodes"), |row| row.read()).await?;
+                if nodes.iter().any(|node| !present.contains(node)) {
+                    self.survey_everything().await?;
+                }
+                nodes = present;
+                Ok(())
             };
-            if let Err(error) = upkeep.await {
-                tracing::warn!(%error, "the database is not available");
-                tokio::time::sleep(HEARTBEAT / 2).await;
-            }
+            pause_after_failure(round.await).await;
         }
+    }
+
+    async fn look_around(&self, survey: &mut Survey) -> Result<()> {
+        self.refresh_directory().await?;
+        self.survey_a_part(survey).await
+    }
+}
+
+async fn pause_after_failure(outcome: Result<()>) {
+    if let Err(error) = outcome {
+        tracing::warn!(%error, "the database is not available");
+        tokio::time::sleep(HEARTBEAT / 2).await;
     }
 }
 

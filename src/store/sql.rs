@@ -19,7 +19,7 @@ use synapsea_core::progress::Status;
 
 use super::database::Backend;
 use super::{Error, Result};
-use crate::queue::Class;
+use crate::fair::Class;
 
 /// `sql!("… WHERE id = ?", id)`
 macro_rules! sql {

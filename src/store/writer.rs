@@ -12,11 +12,11 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::batch::{Answer, Batch, Effects, Write};
-use super::deliveries::AttemptResult;
+use super::deliveries::{AttemptResult, DeliveryJob};
 use super::reserve::Reserve;
 use super::sql::sql;
 use super::{Acceptance, Backend, Error, Outcome, Result, Store, Submission};
-use crate::queue::{Claim, Claimed};
+use crate::queue::Claim;
 
 /// The most writes that wait for the writer, and the most in one transaction.
 pub(super) const BACKLOG: usize = 4096;
@@ -103,6 +103,10 @@ impl Store {
 
     pub async fn claim_mail(&self, claim: Claim<Arc<str>>) {
         self.write_in_background(Write::ClaimMail(claim), false).await;
+    }
+
+    pub async fn give_back_deliveries(&self, jobs: Vec<DeliveryJob>) {
+        self.write_in_background(Write::GiveBackDeliveries(jobs), true).await;
     }
 
     pub async fn claim_deliveries(&self, claim: Claim<EndpointId>) {
@@ -235,7 +239,7 @@ impl Writer {
             self.store.abandon_lease();
         }
         self.commits = effects.commits;
-        for (mut request, answer) in requests.into_iter().zip(effects.tell_the_queues(&self.store)) {
+        for (mut request, answer) in requests.into_iter().zip(effects.publish(&self.store)) {
             request.answer(Ok(answer));
         }
     }
@@ -245,8 +249,8 @@ impl Writer {
         self.has_found_the_disk_full |= error.may_be_a_full_disk();
         for mut request in requests {
             match &request.write {
-                Write::ClaimMail(claim) => self.store.mail.claimed(claim, Claimed::NotNow),
-                Write::ClaimDeliveries(claim) => self.store.deliveries.claimed(claim, Claimed::NotNow),
+                Write::ClaimMail(claim) => self.store.mail.claim_failed(claim),
+                Write::ClaimDeliveries(claim) => self.store.deliveries.claim_failed(claim),
                 _ if request.is_kept && !error.is_about_the_data() => {
                     self.enter(WriterState::Failing);
                     self.kept.push(request);

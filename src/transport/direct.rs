@@ -1,6 +1,6 @@
 //! Delivery to the recipient's own servers: each address of each MX in turn, until one speaks about the message.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
@@ -8,9 +8,8 @@ use synapsea_core::address::DomainName;
 use synapsea_core::reply::Stage;
 use synapsea_core::verdict::Reason;
 
-use super::mta_sts::Mode;
 use super::pool::Destination;
-use super::{Handover, Outcome, Parcel, Transport, Trip};
+use super::{Envelope, Handover, Outcome, Site, Source, Transport};
 use crate::smtp::client::{Connection, Failure, Reply};
 
 /// Few enough that one host with many dead addresses leaves time for the next.
@@ -20,49 +19,86 @@ const MAX_CONNECTIONS: usize = 20;
 const MAX_SEARCH: Duration = Duration::from_secs(10 * 60);
 /// Shorter than the first retry, so that every message's next attempt is a real one.
 const SILENCE_MEMORY: Duration = Duration::from_secs(50);
+const ANSWER_MEMORY: Duration = Duration::from_hours(1);
+
+/// How far a walk through a site's addresses has come.
+struct Search<'a> {
+    site: &'a Site,
+    began: Instant,
+    connections: usize,
+    setbacks: Vec<Handover>,
+}
+
+impl<'a> Search<'a> {
+    fn new(site: &'a Site) -> Self {
+        Self { site, began: Instant::now(), connections: 0, setbacks: site.setbacks.clone() }
+    }
+
+    async fn addresses_of(&mut self, transport: &Transport, host: &str) -> Vec<IpAddr> {
+        let mut addresses = if self.site.hosts.first().is_some_and(|first| first == host) {
+            self.site.addresses.clone()
+        } else {
+            Box::pin(transport.mail_addresses(host)).await.unwrap_or_else(|setback| {
+                self.setbacks.push(setback);
+                Vec::new()
+            })
+        };
+        addresses.truncate(MAX_ADDRESSES_PER_HOST);
+        addresses
+    }
+
+    /// `None` after a setback, and once the search has taken too long.
+    async fn open(&mut self, transport: &Transport, to: &Destination, ip: IpAddr) -> Option<Connection> {
+        if self.connections == MAX_CONNECTIONS || self.began.elapsed() > MAX_SEARCH {
+            return None;
+        }
+        self.connections += 1;
+        // Boxed, so that the usual delivery over an idle connection does not carry a handshake's state.
+        Box::pin(transport.open_mx(to, ip)).await.map_err(|setback| self.setbacks.push(setback)).ok()
+    }
+
+    fn failure(self) -> Handover {
+        summarise(self.setbacks).unwrap_or_else(|| Handover::deferred(Reason::Connection, "no host was reached".into()))
+    }
+}
 
 impl Transport {
-    pub(super) async fn deliver_to_mx(&self, parcel: Parcel<'_>, trip: &mut Trip<'_, impl FnOnce()>) -> Handover {
-        let domain = parcel.recipient.domain();
-        let hosts = match self.mail_hosts(domain, Some(parcel.control_name)).await {
-            Ok(hosts) => hosts,
-            Err(handover) => return handover,
-        };
-        let policy = parcel.policy.filter(|policy| policy.mode == Mode::Enforce);
-        let (started, mut connections, mut setbacks) = (Instant::now(), 0, Vec::new());
-        // RFC 8461 §5.1: a host outside the policy counts as unreachable.
-        for host in hosts.into_iter().filter(|host| policy.is_none_or(|policy| policy.allows(host))) {
-            let to = Destination { host, is_verified: policy.is_some() };
-            if let Some((handover, _)) = self.send_over_idle(&to, trip).await {
+    pub(super) async fn deliver_to_site(&self, site: &Site, envelope: Envelope<'_>, source: &impl Source) -> Handover {
+        let mut search = Search::new(site);
+        for host in &site.hosts {
+            let to = Destination { host: host.clone(), is_verified: site.is_verified };
+            if let Some((handover, _)) = self.send_over_idle(&to, envelope, source).await {
                 return handover;
             }
-            let addresses = self.mail_addresses(&to.host).await.unwrap_or_else(|setback| {
-                setbacks.push(setback);
-                Vec::new()
-            });
-            for ip in addresses.into_iter().take(MAX_ADDRESSES_PER_HOST) {
-                if connections == MAX_CONNECTIONS || started.elapsed() > MAX_SEARCH {
-                    break;
-                }
-                connections += 1;
-                // Boxed, so that the usual delivery over an idle connection does not carry a handshake's state.
-                let outcome = match Box::pin(self.open_mx(&to, ip)).await {
-                    Ok(connection) => self.send_over(connection, &to, trip).await,
-                    Err(setback) => (setback, Some(Stage::Connect)),
-                };
+            for ip in search.addresses_of(self, host).await {
+                let Some(connection) = search.open(self, &to, ip).await else { continue };
+                let outcome = self.send_over(connection, &to, envelope, source).await;
                 if is_final(&outcome) {
                     return outcome.0;
                 }
-                setbacks.push(outcome.0);
+                search.setbacks.push(outcome.0);
             }
         }
-        summarise(setbacks).unwrap_or_else(|| {
-            Handover::deferred(Reason::Tls, format!("the MTA-STS policy of {domain} allows none of its MX hosts"))
-        })
+        search.failure()
+    }
+
+    /// Connects to the site as a delivery would, and leaves the connection for the next one.
+    pub async fn reach(&self, site: &Site) -> Result<(), Handover> {
+        let mut search = Search::new(site);
+        for host in &site.hosts {
+            let to = Destination { host: host.clone(), is_verified: site.is_verified };
+            for ip in search.addresses_of(self, host).await {
+                if let Some(connection) = search.open(self, &to, ip).await {
+                    self.0.pool.put(&to, connection, false);
+                    return Ok(());
+                }
+            }
+        }
+        Err(search.failure())
     }
 
     pub(super) async fn open_any_mx(&self, domain: &DomainName) -> Result<(String, Connection), Handover> {
-        let host = self.mail_hosts(domain, None).await?.swap_remove(0);
+        let host = self.mail_hosts(domain, None).await?.swap_remove(0).host;
         let ip = self.mail_addresses(&host).await?.swap_remove(0);
         let to = Destination { host, is_verified: false };
         self.open_mx(&to, ip).await.map(|connection| (to.host, connection))
@@ -101,13 +137,22 @@ impl Transport {
             let detail = format!("{host} ({address}): a connection timed out less than a minute ago");
             return Err(Handover { congested: true, ..Handover::deferred(Reason::Connection, detail) });
         }
-        let stream = self.connect(address).await.map_err(|error| {
+        let note_breakdown = |error: &io::Error| {
+            self.0.answering.remove(&ip);
             if error.kind() == ErrorKind::TimedOut {
                 self.0.silent.insert(ip, (), SILENCE_MEMORY);
             }
-            Handover::broken(&error, &format!("{host} ({address})"))
-        })?;
-        Connection::open(stream, &self.0.settings.hostname).await.map_err(|failure| Handover::failed(failure, host))
+        };
+        let stream = self.connect(address).await.inspect_err(note_breakdown);
+        let stream = stream.map_err(|error| Handover::broken(&error, &format!("{host} ({address})")))?;
+        let opened = Connection::open(stream, &self.0.settings.hostname).await;
+        match &opened {
+            Ok(_) => self.0.answering.insert(ip, (), ANSWER_MEMORY),
+            Err(Failure::Broken(error)) => note_breakdown(error),
+            // A provider that turns us away must be able to slow all the mail that goes to it.
+            Err(_) => {}
+        }
+        opened.map_err(|failure| Handover::failed(failure, host))
     }
 }
 
@@ -124,7 +169,7 @@ fn is_final((handover, stage): &Outcome) -> bool {
 }
 
 /// The most telling setback, a server's words before our own. It is permanent only if every host refused for good.
-fn summarise(setbacks: Vec<Handover>) -> Option<Handover> {
+pub(super) fn summarise(setbacks: Vec<Handover>) -> Option<Handover> {
     let may_pass = setbacks.iter().any(Handover::is_deferred);
     let congested = setbacks.iter().any(|setback| setback.congested);
     let best = Handover { congested, ..setbacks.into_iter().min_by_key(|setback| setback.smtp.is_none())? };

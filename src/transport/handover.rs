@@ -30,6 +30,12 @@ impl Handover {
         self.detail.as_deref().into_iter().chain(reply).collect::<Vec<_>>().join(": ")
     }
 
+    /// For an attempt that was cut short to free its slot.
+    pub fn out_of_patience(reason: Reason, silent: &str) -> Self {
+        let detail = format!("{silent} took too long while other mail was waiting");
+        Self { congested: true, ..Self::deferred(reason, detail) }
+    }
+
     /// A result that we worked out ourselves.
     pub(super) fn found(verdict: Verdict, reason: Reason, detail: String) -> Self {
         let judgement = Judgement { verdict, reason: Some(reason), rule: "transport" };
@@ -73,7 +79,7 @@ impl Handover {
         Self { judgement: Judgement { verdict: Verdict::Deferred, reason: Some(reason), ..self.judgement }, ..self }
     }
 
-    pub(super) fn is_deferred(&self) -> bool {
+    pub fn is_deferred(&self) -> bool {
         self.judgement.verdict == Verdict::Deferred
     }
 }

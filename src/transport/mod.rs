@@ -7,8 +7,11 @@ mod direct;
 mod handover;
 pub mod mta_sts;
 mod pool;
+mod rates;
 mod relay;
 mod route;
+mod site;
+mod transaction;
 mod trouble;
 
 use std::io;
@@ -21,18 +24,20 @@ use parking_lot::Mutex;
 use synapsea_core::address::{Address, DomainName};
 use synapsea_core::reply::Stage;
 use synapsea_core::report::names_only_others;
-use synapsea_core::verdict::{Judgement, Reason, Verdict};
+use synapsea_core::verdict::{Judgement, Verdict};
 use tokio::net::{TcpSocket, TcpStream};
 
 pub use self::handover::Handover;
-use self::pool::{Destination, Pool};
+use self::pool::Pool;
+pub use self::rates::Rates;
 pub use self::relay::{Relay, RelayUrlError};
+pub use self::route::provider_of;
+pub use self::site::Site;
 use crate::net::dns::Dns;
 use crate::net::expiring::Expiring;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
 use crate::net::tls::Trust;
-use crate::smtp::client::{Connection, Failure, Transaction};
 use crate::smtp::within;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,20 +55,37 @@ pub struct Settings {
     pub relay: Option<Relay>,
 }
 
-/// One recipient's copy of an email.
+/// Where one recipient's copy of an email goes.
 #[derive(Clone, Copy)]
-pub struct Parcel<'a> {
+pub struct Envelope<'a> {
     pub return_path: &'a str,
     pub recipient: &'a Address,
     /// What a relay quotes in its reports.
-    pub envelope_id: &'a str,
-    /// Lines that each end in CRLF, in chunks cut anywhere.
-    pub message: &'a [Bytes],
+    pub id: &'a str,
     /// A TXT name that is known to exist. A resolver that denies it too is not believed about the recipient's domain.
     pub control_name: &'a str,
-    pub policy: Option<&'a mta_sts::Policy>,
-    /// Whether it is still to be sent; asked up to the last moment.
-    pub is_wanted: &'a (dyn Fn() -> bool + Sync),
+}
+
+/// Makes the message, and follows its way. It is asked only once a server is ready, so a host that hangs holds no
+/// memory.
+pub trait Source: Sync {
+    /// Lines that each end in CRLF, in chunks cut anywhere.
+    type Message: AsRef<[Bytes]> + Send + Sync;
+
+    /// `None` withdraws it.
+    fn message(&self) -> impl Future<Output = Option<Self::Message>> + Send;
+    /// Whether other mail waits for the memory that the message takes.
+    fn is_in_the_way(&self, message: &Self::Message) -> bool;
+    /// Whether it is still to be sent; asked before each block, up to the last moment.
+    fn goes_on(&self) -> bool;
+    /// Called at most once, when a server has been given the whole message.
+    fn transmitted(&self);
+}
+
+#[derive(Clone, Copy)]
+pub enum NextHop<'a> {
+    Relay(&'a Relay),
+    Site(&'a Site),
 }
 
 #[derive(Clone)]
@@ -76,19 +98,13 @@ struct Shared {
     trust: Trust,
     http: HttpClient,
     pool: Pool,
-    providers: Expiring<DomainName, Arc<str>>,
+    /// Addresses that greeted us when they were last tried.
+    answering: Expiring<IpAddr, ()>,
     /// Addresses that lately let a connection time out.
     silent: Expiring<IpAddr, ()>,
     /// For each domain, the policy id that could not be fetched, and when.
     failed_policies: Expiring<DomainName, (String, jiff::Timestamp)>,
     relay_trouble: Mutex<trouble::Trouble>,
-}
-
-/// A transaction on its way, over however many connections it takes.
-struct Trip<'a, F> {
-    transaction: Transaction<'a>,
-    /// Taken when the final dot has been written.
-    on_transmitted: Option<F>,
 }
 
 /// What one server made of a transaction, and at which stage if it refused.
@@ -103,36 +119,27 @@ impl Transport {
             trust: trust.clone(),
             http: HttpClient::new(dns, guard, trust),
             pool: Pool::default(),
-            providers: Expiring::new(20_000),
+            answering: Expiring::new(20_000),
             silent: Expiring::new(4096),
             failed_policies: Expiring::new(4096),
             relay_trouble: Mutex::default(),
         }))
     }
 
-    /// Makes one attempt. `transmitted` is called at most once, when a server has been given the whole message.
-    pub async fn deliver(&self, parcel: Parcel<'_>, transmitted: impl FnOnce() + Send) -> Handover {
-        let relay = self.0.settings.relay.as_ref();
-        let transaction = Transaction {
-            sender: parcel.return_path,
-            recipient: &parcel.recipient.on_the_wire(),
-            report_as: relay.map(|_| parcel.envelope_id),
-            message: parcel.message,
-            is_wanted: parcel.is_wanted,
-        };
-        let mut trip = Trip { transaction, on_transmitted: Some(transmitted) };
-        let mut handover = match relay {
-            Some(relay) => self.deliver_to_relay(relay, &mut trip).await,
-            None => self.deliver_to_mx(parcel, &mut trip).await,
+    /// Makes one attempt. Dropping the future before [`Source::transmitted`] withdraws the message.
+    pub async fn deliver(&self, next_hop: NextHop<'_>, envelope: Envelope<'_>, source: &impl Source) -> Handover {
+        let mut handover = match next_hop {
+            NextHop::Relay(relay) => self.deliver_to_relay(relay, envelope, source).await,
+            NextHop::Site(site) => self.deliver_to_site(site, envelope, source).await,
         };
         // A server's bounce passes the same guards here as in a later report.
         if let Handover { judgement, smtp: Some(smtp), detail, .. } = &mut handover
             && judgement.verdict == Verdict::Bounced
         {
-            if names_only_others(smtp, parcel.recipient) {
+            if names_only_others(smtp, envelope.recipient) {
                 *judgement = Judgement::ANOTHER_ADDRESS;
             }
-            *detail = self.check_hearsay(judgement, parcel.recipient.domain(), Some(parcel.control_name)).await;
+            *detail = self.check_hearsay(judgement, envelope.recipient.domain(), Some(envelope.control_name)).await;
         }
         handover
     }
@@ -157,39 +164,5 @@ impl Transport {
         }
         socket.set_nodelay(true)?;
         within(CONNECT_TIMEOUT, socket.connect(address)).await
-    }
-
-    /// Tries an idle connection. `None` calls for a new one: there was none, or it had gone stale.
-    async fn send_over_idle(&self, to: &Destination, trip: &mut Trip<'_, impl FnOnce()>) -> Option<Outcome> {
-        let (handover, stage) = self.send_over(self.0.pool.take(to)?, to, trip).await;
-        // A server that is tired of a connection closes it, or refuses the next sender on it.
-        (handover.transmitted || handover.withdrawn || matches!(stage, Some(Stage::Rcpt | Stage::Data)))
-            .then_some((handover, stage))
-    }
-
-    async fn send_over(
-        &self,
-        mut connection: Connection,
-        to: &Destination,
-        trip: &mut Trip<'_, impl FnOnce()>,
-    ) -> Outcome {
-        let Trip { transaction, on_transmitted } = trip;
-        let (mut handover, stage) = if transaction.needs_smtputf8() && !connection.offers.smtputf8 {
-            let detail = format!("{} does not offer SMTPUTF8, which an address with non-ASCII letters needs", to.host);
-            (Handover::found(Verdict::Rejected, Reason::Smtputf8Unsupported, detail), Some(Stage::Rcpt))
-        } else {
-            match connection.send(transaction, || on_transmitted.take().map_or((), |call| call())).await {
-                Ok(reply) => (Handover::answered(Stage::Data, &reply, &to.host), None),
-                Err(Failure::Refused(stage, reply)) => (Handover::answered(stage, &reply, &to.host), Some(stage)),
-                Err(failure) => (Handover::failed(failure, &to.host), None),
-            }
-        };
-        handover.transmitted = on_transmitted.is_none();
-        // The server insists on TLS, whose handshake has just failed; the next one may not.
-        if handover.judgement.reason == Some(Reason::Tls) && connection.offers.starttls {
-            handover.judgement.verdict = Verdict::Deferred;
-        }
-        self.0.pool.put(to, connection, matches!(stage, Some(Stage::Connect | Stage::Mail)));
-        (handover, stage)
     }
 }

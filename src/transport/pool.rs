@@ -1,6 +1,6 @@
 //! Idle SMTP connections: bounded in number, and closed politely after a few seconds.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ const MAX_IDLE: usize = 256;
 const IDLE_TIME: Duration = Duration::from_secs(3);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Destination {
     pub host: String,
     /// Mail that needs a verified certificate never travels on a connection made without one.
@@ -26,29 +26,32 @@ pub struct Pool(Arc<Mutex<Idle>>);
 #[derive(Default)]
 struct Idle {
     /// The longest idle first.
-    connections: HashMap<Destination, Vec<(Connection, Instant)>>,
-    count: usize,
+    connections: VecDeque<(Destination, Connection, Instant)>,
     is_swept: bool,
 }
 
 impl Pool {
     /// The latest used, so that connections beyond the present need get to expire.
     pub fn take(&self, to: &Destination) -> Option<Connection> {
-        let mut idle = self.0.lock();
-        let (connection, _) = idle.connections.get_mut(to)?.pop()?;
-        idle.count -= 1;
-        Some(connection)
+        let connections = &mut self.0.lock().connections;
+        let place = connections.iter().rposition(|(destination, ..)| destination == to)?;
+        connections.remove(place).map(|(_, connection, _)| connection)
     }
 
-    /// Keeps the connection if it is fit and there is room; closes it in the background otherwise.
+    /// Keeps the connection if it is fit, and closes it in the background otherwise. A full pool closes the one that
+    /// has been idle longest, so hosts that get a single email do not crowd out those that get many.
     pub fn put(&self, to: &Destination, connection: Connection, is_unwelcome: bool) {
-        let mut idle = self.0.lock();
-        if is_unwelcome || !connection.is_reusable() || idle.count >= MAX_IDLE {
+        if is_unwelcome || !connection.is_reusable() {
             tokio::spawn(connection.quit());
             return;
         }
-        idle.connections.entry(to.clone()).or_default().push((connection, Instant::now()));
-        idle.count += 1;
+        let mut idle = self.0.lock();
+        if idle.connections.len() == MAX_IDLE
+            && let Some((_, oldest, _)) = idle.connections.pop_front()
+        {
+            tokio::spawn(oldest.quit());
+        }
+        idle.connections.push_back((to.clone(), connection, Instant::now()));
         if !std::mem::replace(&mut idle.is_swept, true) {
             tokio::spawn(sweep(self.0.clone()));
         }
@@ -59,15 +62,12 @@ impl Pool {
 async fn sweep(pool: Arc<Mutex<Idle>>) {
     loop {
         tokio::time::sleep(SWEEP_PERIOD).await;
-        let Idle { connections, count, is_swept } = &mut *pool.lock();
-        connections.retain(|_, list| {
-            for (connection, _) in list.extract_if(.., |(_, since)| since.elapsed() >= IDLE_TIME) {
-                *count -= 1;
-                tokio::spawn(connection.quit());
-            }
-            !list.is_empty()
-        });
-        *is_swept = *count > 0;
+        let Idle { connections, is_swept } = &mut *pool.lock();
+        let expired = connections.partition_point(|(.., since)| since.elapsed() >= IDLE_TIME);
+        for (_, connection, _) in connections.drain(..expired) {
+            tokio::spawn(connection.quit());
+        }
+        *is_swept = !connections.is_empty();
         if !*is_swept {
             return;
         }

@@ -12,7 +12,7 @@ use url::{Host, Url};
 
 use super::pool::Destination;
 use super::trouble::News;
-use super::{Handover, Outcome, Transport, Trip};
+use super::{Envelope, Handover, Outcome, Source, Transport};
 use crate::smtp::client::{Connection, encrypt};
 
 const MAX_ADDRESSES: usize = 4;
@@ -121,21 +121,30 @@ impl fmt::Debug for Relay {
 }
 
 impl Transport {
+    pub fn relay(&self) -> Option<&Relay> {
+        self.0.settings.relay.as_ref()
+    }
+
     /// Why the relay last failed us, until it takes a message again.
     pub fn relay_trouble(&self) -> Option<String> {
         self.0.relay_trouble.lock().current.clone()
     }
 
-    pub(super) async fn deliver_to_relay(&self, relay: &Relay, trip: &mut Trip<'_, impl FnOnce()>) -> Handover {
+    pub(super) async fn deliver_to_relay(
+        &self,
+        relay: &Relay,
+        envelope: Envelope<'_>,
+        source: &impl Source,
+    ) -> Handover {
         let to = Destination { host: relay.host.clone(), is_verified: true };
-        let outcome = match self.send_over_idle(&to, trip).await {
+        let outcome = match self.send_over_idle(&to, envelope, source).await {
             Some(outcome) => outcome,
             None => match Box::pin(self.open_relay(relay)).await {
-                Ok(connection) => self.send_over(connection, &to, trip).await,
+                Ok(connection) => self.send_over(connection, &to, envelope, source).await,
                 Err(setback) => (setback, Some(Stage::Connect)),
             },
         };
-        let trouble = is_own_trouble(&outcome, trip.transaction.recipient).then(|| outcome.0.explanation());
+        let trouble = is_own_trouble(&outcome, &envelope.recipient.on_the_wire()).then(|| outcome.0.explanation());
         let (handover, stage) = outcome;
         if trouble.is_some() || handover.judgement.verdict == Verdict::Delivered {
             match self.0.relay_trouble.lock().note(trouble.clone(), Instant::now()) {

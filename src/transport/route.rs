@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use synapsea_core::address::DomainName;
 use synapsea_core::verdict::{Judgement, Reason, Verdict};
@@ -11,36 +10,13 @@ use super::{Handover, Transport};
 use crate::net::dns::{Dns, DnsError, Mx};
 
 const MAX_HOSTS: usize = 10;
-const PROVIDER_MEMORY: Duration = Duration::from_secs(3600);
-const GUESS_MEMORY: Duration = Duration::from_secs(60);
+
+/// Who runs a domain's mail: the registrable domain of its best MX, or else the domain itself.
+pub fn provider_of(domain: &DomainName, records: &[Mx]) -> Arc<str> {
+    records.first().and_then(|best| psl::domain_str(&best.host)).unwrap_or(domain.as_str()).into()
+}
 
 impl Transport {
-    /// The answer of [`Self::provider`], if it is at hand without a lookup.
-    pub fn known_provider(&self, domain: &DomainName) -> Option<Arc<str>> {
-        self.0.providers.get(domain)
-    }
-
-    /// Who runs the domain's mail: the registrable domain of its best MX, or else the domain itself.
-    pub async fn provider(&self, domain: &DomainName) -> Arc<str> {
-        if let Some(known) = self.known_provider(domain) {
-            return known;
-        }
-        self.look_up_provider(domain).await.unwrap_or_else(|_| domain.as_str().into())
-    }
-
-    pub async fn look_up_provider(&self, domain: &DomainName) -> Result<Arc<str>, DnsError> {
-        let records = match self.0.dns.mx(domain.as_str()).await {
-            Err(DnsError::NoSuchName) => Vec::new(),
-            answer => answer?,
-        };
-        let (provider, lifetime) = match records.first().and_then(|best| psl::domain_str(&best.host)) {
-            Some(provider) => (Arc::<str>::from(provider), PROVIDER_MEMORY),
-            None => (domain.as_str().into(), GUESS_MEMORY),
-        };
-        self.0.providers.insert(domain.clone(), provider.clone(), lifetime);
-        Ok(provider)
-    }
-
     /// Holds another server's word that a domain takes no mail against DNS: with a broken resolver it would say so of
     /// every address. `control` is a name that must have a TXT record. Gives our own words if the word is not taken.
     pub async fn check_hearsay(
@@ -60,10 +36,10 @@ impl Transport {
             .then(|| format!("a server says that {domain} takes no mail, which DNS does not confirm"))
     }
 
-    /// The hosts to try, in order; at least one.
-    pub(super) async fn mail_hosts(&self, domain: &DomainName, control: Option<&str>) -> Result<Vec<String>, Handover> {
+    /// The records that we may use, the most preferred first; at least one.
+    pub async fn mail_hosts(&self, domain: &DomainName, control: Option<&str>) -> Result<Vec<Mx>, Handover> {
         let mut records = match (mail_records(&self.0.dns, domain).await, control) {
-            (Err(denial), Some(control)) if !denial.is_deferred() => self.ask_again(domain, control).await?,
+            (Err(denial), Some(control)) if !denial.is_deferred() => Box::pin(self.ask_again(domain, control)).await?,
             (found, _) => found?,
         };
         records.retain(|mx| !mx.host.is_empty());
@@ -80,9 +56,8 @@ impl Transport {
             let detail = format!("the best MX of {domain} is our own SYNAPSEA_HOSTNAME, so the mail would loop");
             return Err(Handover::found(Verdict::Rejected, Reason::Routing, detail));
         }
-        fastrand::shuffle(&mut records);
-        records.sort_by_key(|mx| mx.preference);
-        Ok(records.into_iter().take(MAX_HOSTS).map(|mx| mx.host).collect())
+        records.truncate(MAX_HOSTS);
+        Ok(records)
     }
 
     /// A denial may be left in the cache from a moment when the resolver denied everything. It counts only if it is
@@ -101,7 +76,9 @@ impl Transport {
         // An address in an MX record is against the rules, but it is seen, and other senders accept it.
         let found = match host.parse() {
             Ok(ip) => Ok(vec![ip]),
-            Err(_) => self.0.dns.addresses(host).await,
+            Err(_) if self.0.settings.use_ipv6 => self.0.dns.addresses(host).await,
+            // Providers refuse mail from an IPv6 address that SPF and reverse DNS do not vouch for.
+            Err(_) => self.0.dns.ipv4_or_else_ipv6(host).await,
         };
         let mut addresses = match found {
             Ok(found) if !found.is_empty() => self.0.guard.filter(found).map_err(|forbidden| {
@@ -110,10 +87,6 @@ impl Transport {
             Ok(_) => return Err(Handover::deferred(Reason::Dns, format!("mail host {host} has no address"))),
             Err(error) => return Err(Handover::deferred(Reason::Dns, format!("mail host {host}: {error}"))),
         };
-        // Providers refuse mail from an IPv6 address that SPF and reverse DNS do not vouch for.
-        if !self.0.settings.use_ipv6 && addresses.iter().any(IpAddr::is_ipv4) {
-            addresses.retain(IpAddr::is_ipv4);
-        }
         fastrand::shuffle(&mut addresses);
         Ok(addresses)
     }

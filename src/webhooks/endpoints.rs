@@ -9,7 +9,7 @@ use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{DeliveryId, EmailId, EndpointId, ProjectId};
 use synapsea_core::signature::Secret;
 
-use super::{TUNING, request, sample};
+use super::{request, sample, tuning};
 use crate::error::{Error, Result, quoted};
 use crate::keyring::random;
 use crate::service::Service;
@@ -42,7 +42,7 @@ impl Changes {
         if self.types.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid("events", "must name at least one type; leave it out for the usual eight"));
         }
-        let most_at_once = TUNING.max_concurrency as u32;
+        let most_at_once = tuning().max_concurrency as u32;
         for (field, limit, most) in
             [("max_concurrency", self.max_concurrency, most_at_once), ("rate_limit", self.rate_limit, MAX_RATE)]
         {

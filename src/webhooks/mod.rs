@@ -6,4 +6,4 @@ mod poster;
 pub mod request;
 mod sample;
 
-pub use self::poster::{Poster, TUNING};
+pub use self::poster::{Poster, tuning};

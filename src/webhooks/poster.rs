@@ -11,20 +11,25 @@ use synapsea_core::signature::Secret;
 
 use super::{endpoints, request};
 use crate::net::http_client::HttpError;
-use crate::queue::{Claim, Feedback, Limits, Tuning, Worker};
+use crate::queue::{Claim, Feedback, Limits, Tuning, Turn, Worker, slots_within_file_limit};
 use crate::service::Service;
 use crate::store::deliveries::{Attempt, AttemptResult, DeliveryJob, DeliveryStatus};
 use crate::store::endpoints::Endpoint;
 
 /// The retry schedule is a promise, so a struggling endpoint gets fewer requests at once but never a rest.
-pub const TUNING: Tuning = Tuning {
-    budget: 1024,
-    window: 8192,
-    initial_concurrency: 16,
-    min_concurrency: 4,
-    max_concurrency: 128,
-    max_backoff: Duration::ZERO,
-};
+pub fn tuning() -> Tuning {
+    Tuning {
+        slots: slots_within_file_limit(4096),
+        starting: 512,
+        window: 8192,
+        initial_concurrency: 16,
+        min_concurrency: 4,
+        max_concurrency: 128,
+        max_backoff: Duration::ZERO,
+        patience: None,
+    }
+}
+
 const RESPONSE_KEPT: usize = 4096;
 
 pub struct Poster {
@@ -44,11 +49,19 @@ impl Worker for Poster {
         }
     }
 
+    async fn ready(&self) {
+        self.service.store.until_work_may_start().await;
+    }
+
+    async fn give_back(&self, jobs: Vec<DeliveryJob>) {
+        self.service.store.give_back_deliveries(jobs).await;
+    }
+
     async fn claim(&self, claim: Claim<EndpointId>) {
         self.service.store.claim_deliveries(claim).await;
     }
 
-    async fn perform(&self, job: DeliveryJob, _: bool) -> Feedback {
+    async fn perform(&self, job: DeliveryJob, _: Turn) -> Feedback {
         let Service { store, config, clock, metrics, .. } = &*self.service;
         if !self.service.may_start(job.owner).await {
             return Feedback::None;

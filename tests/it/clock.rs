@@ -55,7 +55,7 @@ async fn dates_and_retention_follow_the_mended_clock_and_the_feed_goes_on() {
 #[tokio::test]
 async fn what_waits_keeps_its_own_schedule_when_the_clock_is_set_back() {
     for is_running in [true, false] {
-        let (lab, settings) = (Lab::start().await, [("PROVIDER_LIMITS", "")]);
+        let (lab, settings) = (Lab::start().await, [("PROVIDER_LIMITS", "*=10/s")]);
         let mut shop = lab.shop(&settings).await;
         let (paused, failing) = (shop.hook(json!({})).await, shop.hook(json!({"events": ["email.deferred"]})).await);
         shop.ok("PATCH", &paused.path, json!({"status": "paused"})).await;

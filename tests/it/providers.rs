@@ -74,10 +74,10 @@ async fn a_limit_holds_although_its_name_could_not_be_looked_up_at_the_start() {
     let shop = lab.shop(&[("PROVIDER_LIMITS", "a.test=1/h")]).await;
     let hook = shop.hook(json!({})).await;
     lab.dns.mend("a.test", "MX");
-    let transport = &shop.app.service.network.transport;
+    let rates = &shop.app.service.network.rates;
     eventually("another lookup", async || {
         lab.clock.advance(Duration::from_secs(5));
-        transport.known_provider(&synapsea_core::address::DomainName::parse("a.test").unwrap())
+        rates.provider_of(&synapsea_core::address::DomainName::parse("a.test").unwrap())
     })
     .await;
     send_many(&shop, 5, "b.test", json!({})).await;
@@ -91,8 +91,9 @@ async fn mail_that_never_leaves_uses_up_no_turn() {
     let lab = two_providers().await;
     let shop = lab.shop(&[("PROVIDER_LIMITS", "*=1/h")]).await;
     let hook = shop.hook(json!({})).await;
-    shop.send(["first@a.test", "gone@a.test", "last@a.test"], json!({})).await;
+    shop.send("first@a.test", json!({})).await;
     lab.mx.wait("first@a.test").await;
+    shop.send(["gone@a.test", "last@a.test"], json!({})).await;
     shop.post("/suppressions", json!({"email": "gone@a.test"})).await;
     for to in ["boss@c.test", "delivered@simulator.test", "delivered+2@simulator.test"] {
         pass_elsewhere(&shop, &hook, to).await;

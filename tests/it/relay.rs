@@ -100,7 +100,7 @@ async fn queued_mail_follows_a_relay_that_is_set_or_removed() {
     lab.clock.advance(Duration::from_mins(2));
     let shop = lab.node(&[("RELAY_URL", &url(&relay, PASSWORD))]).await;
     eventually("a second deferral", async || (hook.posts().len() == 2).then_some(())).await;
-    assert_eq!(shop.app.service.store.mail_backlog(None).await.unwrap()[0].lane, "relay");
+    assert_eq!(lab.queued_mail().await[0].0, "relay");
     shop.stop().await;
 
     lab.clock.advance(Duration::from_mins(6));

@@ -84,7 +84,7 @@ async fn temporary_failures_follow_the_schedule_until_the_email_expires() {
 
     for (attempts, minutes) in (1..).zip([1, 5, 15, 30, 60, 120, 240, 240]) {
         shop.wait_for_events("email.deferred", attempts).await;
-        let due = shop.app.service.store.mail_backlog(None).await.unwrap()[0].due;
+        let due = lab.queued_mail().await[0].1;
         let (wait, planned) = (due.duration_since(lab.clock.now()).unsigned_abs(), Duration::from_mins(minutes));
         assert!(wait > planned - Duration::from_secs(30) && wait < planned.mul_f64(1.1), "{wait:?} for {planned:?}");
         lab.clock.advance(wait);
@@ -95,7 +95,7 @@ async fn temporary_failures_follow_the_schedule_until_the_email_expires() {
     let failed = &shop.wait_for_events("email.failed", 1).await[0];
     assert_eq!((&failed["reason"], &failed["smtp"]["code"]), (&json!("expired"), &json!(451)));
     assert!(!shop.is_suppressed("busy@a.test").await);
-    assert!(shop.app.service.store.mail_backlog(None).await.unwrap().is_empty());
+    assert!(lab.queued_mail().await.is_empty());
 }
 
 #[tokio::test]

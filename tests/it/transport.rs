@@ -1,5 +1,6 @@
 //! Handing a message to an MX or a relay.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,7 +9,7 @@ use synapsea::net::dns::Dns;
 use synapsea::net::guard::Guard;
 use synapsea::net::tls::Trust;
 use synapsea::transport::mta_sts::Policy;
-use synapsea::transport::{Handover, Parcel, Settings, Transport};
+use synapsea::transport::{Envelope, Handover, NextHop, Settings, Site, Source, Transport};
 use synapsea_core::address::{Address, DomainName};
 use synapsea_core::verdict::{Reason, Verdict};
 
@@ -66,20 +67,47 @@ async fn beside(first: &Mx, host: u8, options: Options) -> Mx {
     Mx::start_with(Options { address: ([127, 0, 0, host], first.port()).into(), ..options }).await
 }
 
-async fn send_with(transport: &Transport, to: &str, message: &[Bytes], policy: Option<&Policy>) -> Handover {
+struct Text<'a> {
+    chunks: &'a [Bytes],
+    was_transmitted: AtomicBool,
+}
+
+impl<'a> Source for Text<'a> {
+    type Message = &'a [Bytes];
+
+    async fn message(&self) -> Option<&'a [Bytes]> {
+        Some(self.chunks)
+    }
+
+    fn is_in_the_way(&self, _: &Self::Message) -> bool {
+        false
+    }
+
+    fn goes_on(&self) -> bool {
+        true
+    }
+
+    fn transmitted(&self) {
+        self.was_transmitted.store(true, Ordering::Relaxed);
+    }
+}
+
+async fn site_of(transport: &Transport, domain: &DomainName, policy: Option<&Policy>) -> Result<Site, Handover> {
+    transport.site(domain, &transport.mail_hosts(domain, Some(CONTROL)).await?, policy).await
+}
+
+async fn send_with(transport: &Transport, to: &str, chunks: &[Bytes], policy: Option<&Policy>) -> Handover {
     let recipient = &Address::parse(to).unwrap();
-    let parcel = Parcel {
-        return_path: SENDER,
-        recipient,
-        envelope_id: "em_1",
-        message,
-        control_name: CONTROL,
-        policy,
-        is_wanted: &|| true,
+    let envelope = Envelope { return_path: SENDER, recipient, id: "em_1", control_name: CONTROL };
+    let text = Text { chunks, was_transmitted: false.into() };
+    let handover = match transport.relay() {
+        Some(relay) => transport.deliver(NextHop::Relay(relay), envelope, &text).await,
+        None => match site_of(transport, recipient.domain(), policy).await {
+            Ok(site) => transport.deliver(NextHop::Site(&site), envelope, &text).await,
+            Err(handover) => handover,
+        },
     };
-    let mut was_told = false;
-    let handover = transport.deliver(parcel, || was_told = true).await;
-    assert_eq!(handover.transmitted, was_told);
+    assert_eq!(handover.transmitted, text.was_transmitted.into_inner());
     handover
 }
 
@@ -234,16 +262,15 @@ async fn dns_alone_bounces_only_a_null_mx_and_a_confirmed_missing_domain() {
 }
 
 #[tokio::test]
-async fn domains_behind_one_mx_share_a_provider() {
+async fn a_provider_is_named_by_the_best_mx_and_a_site_by_all() {
     let world = World::start().await;
     let transport = world.direct(0);
     world.dns.add("b.test", "MX", "10 mxs.eu.lab.test");
     world.dns.add("b.test", "MX", "20 backup.other.test");
-    for (domain, provider) in [("a.test", "lab.test"), ("b.test", "lab.test"), ("nowhere.test", "nowhere.test")] {
-        let domain = DomainName::parse(domain).unwrap();
-        assert_eq!(transport.known_provider(&domain), None);
-        assert_eq!(&*transport.provider(&domain).await, provider);
-        assert_eq!(transport.known_provider(&domain).as_deref(), Some(provider));
+    world.dns.add("mxs.eu.lab.test", "A", "127.0.0.1");
+    for (domain, name) in [("a.test", "lab.test"), ("b.test", "lab.test other.test")] {
+        let site = site_of(&transport, &DomainName::parse(domain).unwrap(), None).await.unwrap();
+        assert_eq!((&*site.provider, &*site.name), ("lab.test", name));
     }
 }
 

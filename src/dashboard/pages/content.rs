@@ -59,9 +59,7 @@ async fn with_body<T: Send + 'static>(
     let Some(stored) = ui.store().body(email.id).await? else { return Ok(None) };
     let done = tokio::task::spawn_blocking(move || {
         let body = Body::from_stored(&stored).map_err(Error::ours)?;
-        Ok(Some(work(&body, &|| {
-            copy::make(&service, &email, recipient.id, &recipient.address, &body).message.concat()
-        })))
+        Ok(Some(work(&body, &|| copy::make(&service, &email, recipient.id, &recipient.address, &body).concat())))
     });
     done.await?
 }

@@ -51,7 +51,7 @@ impl Batch<'_> {
                 health.last_error.clone_from(&result.error);
             }
             if result.status == DeliveryStatus::Pending {
-                self.deliveries.note_due(&result.id.endpoint, result.class, result.due);
+                self.deliveries.note_due(&result.id.endpoint, result.flow, result.due);
             }
         }
         let update = "UPDATE deliveries SET status = v.column3, owner = 0, due_at = v.column4, attempts = attempts + 1,
@@ -103,18 +103,30 @@ impl Batch<'_> {
         upsert.await.map(drop)
     }
 
+    pub(super) async fn give_back_deliveries(&mut self, jobs: &[DeliveryJob]) -> Result<()> {
+        for job in jobs {
+            self.deliveries.note_due(&job.id.endpoint, job.flow, self.now);
+        }
+        let update = "UPDATE deliveries SET owner = 0 FROM ({rows}) AS v
+            WHERE endpoint_id = v.column1 AND event_id = v.column2 AND owner + 0 = v.column3";
+        let update =
+            self.tx.run_rows(update, jobs, |job, values| row!(values; job.id.endpoint, job.id.event, job.owner.0));
+        update.await.map(drop)
+    }
+
     pub(super) async fn claim_deliveries(&mut self, claim: &Claim<EndpointId>) -> Result<()> {
         let claimed = self.lease_deliveries(claim).await?;
-        self.deliveries.claims.push((claim.clone(), claimed));
+        self.deliveries.claimed(claim, claimed);
         Ok(())
     }
 
     async fn lease_deliveries(
         &mut self,
-        &Claim { lane: endpoint, class, limit }: &Claim<EndpointId>,
+        &Claim { lane: endpoint, flow, limit }: &Claim<EndpointId>,
     ) -> Result<Claimed<DeliveryJob>> {
         const WAITING: &str = "status = 0 AND owner = 0 AND endpoint_id = ? AND class = ?";
         let Some(owner) = self.owner else { return Ok(Claimed::NotNow) };
+        let class = flow.class;
         if self.directory.endpoint(endpoint).is_none() {
             return Ok(Claimed::Jobs { jobs: Vec::new(), next_due: None });
         }
@@ -137,7 +149,7 @@ impl Batch<'_> {
                 id: DeliveryId { event, endpoint },
                 owner,
                 leased_at,
-                class,
+                flow,
                 attempts: row.read()?,
                 failures: row.read()?,
                 resume_at: row.optional()?,

@@ -1,5 +1,6 @@
 //! Writing events, each with a delivery for every endpoint that wants it.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -9,7 +10,7 @@ use synapsea_core::id::{self, DeliveryId, EndpointId, EventId, ProjectId, Recipi
 
 use super::Batch;
 use crate::clock::MOST_SKEW;
-use crate::queue::Class;
+use crate::fair::Flow;
 use crate::store::Result;
 use crate::store::deliveries::DeliveryJob;
 use crate::store::events::NO_PROJECT;
@@ -22,7 +23,7 @@ pub(super) struct NewEvent {
     recipient: RecipientId,
     kind: EventType,
     body: String,
-    endpoints: Vec<EndpointId>,
+    endpoints: Vec<(EndpointId, Flow)>,
 }
 
 impl Batch<'_> {
@@ -37,7 +38,8 @@ impl Batch<'_> {
         let created_at = self.time_of(id);
         let body = Event { id, kind, created_at, data }.to_json()?;
         let endpoints = self.directory.endpoints_of(project);
-        let endpoints = endpoints.iter().filter(|one| one.types.contains(kind)).map(|one| one.id).collect();
+        let subscribed = endpoints.iter().filter(|endpoint| endpoint.types.contains(kind));
+        let endpoints = subscribed.map(|endpoint| (endpoint.id, Flow::urgent(project))).collect();
         self.events.push(NewEvent { id, created_at, project, recipient, kind, body, endpoints });
         self.last_event = id;
         Ok(id)
@@ -45,7 +47,9 @@ impl Batch<'_> {
 
     pub(super) fn emit_test(&mut self, endpoint: EndpointId, kind: EventType, data: &EventData) -> Result<EventId> {
         let id = self.emit(NO_PROJECT, RecipientId { email: data.email_id, position: 0 }, kind, data.clone())?;
-        self.events.last_mut().into_iter().for_each(|event| event.endpoints = vec![endpoint]);
+        if let (Some(event), Some(endpoint)) = (self.events.last_mut(), self.directory.endpoint(endpoint)) {
+            event.endpoints = vec![(endpoint.id, Flow::urgent(endpoint.project))];
+        }
         Ok(id)
     }
 
@@ -69,25 +73,23 @@ impl Batch<'_> {
         let (mut rows, leased_at) = (Vec::new(), Instant::now());
         for event in events {
             let (body, due) = (Bytes::from(event.body), event.created_at);
-            for endpoint in event.endpoints {
+            for (endpoint, flow) in event.endpoints {
                 let id = DeliveryId { event: event.id, endpoint };
-                let owner = self
-                    .owner
-                    .filter(|_| self.deliveries.take_room(&self.store.deliveries, &endpoint, Class::Urgent, due));
-                match owner {
-                    Some(owner) => self.deliveries.leased.push(DeliveryJob {
-                        id,
-                        owner,
-                        leased_at,
-                        class: Class::Urgent,
-                        attempts: 0,
-                        failures: 0,
-                        resume_at: None,
-                        recipient: event.recipient,
-                        created_at: event.created_at,
-                        body: body.clone(),
-                    }),
-                    None => self.deliveries.note_due(&endpoint, Class::Urgent, due),
+                let job = |owner| DeliveryJob {
+                    id,
+                    owner,
+                    leased_at,
+                    flow,
+                    attempts: 0,
+                    failures: 0,
+                    resume_at: None,
+                    recipient: event.recipient,
+                    created_at: event.created_at,
+                    body: body.clone(),
+                };
+                let owner = self.owner.filter(|&owner| self.deliveries.lease(&endpoint, flow, due, || job(owner)));
+                if owner.is_none() {
+                    self.deliveries.note_due(&endpoint, flow, due);
                 }
                 self.health.entry(endpoint).or_default().backlog += 1;
                 rows.push((id, owner.map_or(0, |owner| owner.0), due));
@@ -114,9 +116,8 @@ impl Batch<'_> {
 
     /// Only one node at a time works for an endpoint, which keeps its events in order and its limits whole. So new
     /// rows are left unleased where another node holds some, or has left some that are due.
-    async fn yield_to_other_nodes(&mut self, mut endpoints: Vec<EndpointId>) -> Result<()> {
-        endpoints.sort_unstable();
-        endpoints.dedup();
+    async fn yield_to_other_nodes(&mut self, flows: HashMap<EndpointId, Flow>) -> Result<()> {
+        let endpoints: Vec<EndpointId> = flows.keys().copied().collect();
         let query = "SELECT v.column1,
                 (SELECT 1 FROM nodes n CROSS JOIN deliveries d
                     WHERE n.id <> v.column2 AND d.status = 0 AND d.owner = n.id AND d.endpoint_id = v.column1 LIMIT 1),
@@ -131,7 +132,7 @@ impl Batch<'_> {
         );
         for (endpoint, is_taken, due) in lanes.await? {
             if is_taken || due.is_some_and(|due| due <= self.time_of(self.last_event)) {
-                self.deliveries.room.insert((endpoint, Class::Urgent), 0);
+                self.deliveries.close(endpoint, flows[&endpoint]);
             }
         }
         Ok(())

@@ -7,20 +7,24 @@ use synapsea_core::id::RecipientId;
 
 use super::Batch;
 use super::accept::RecipientRow;
-use crate::queue::{Claim, Claimed, Class};
-use crate::store::Result;
-use crate::store::mail_queue::{AttemptEnd, LARGE_BODY, MailJob, Outgoing};
+use crate::fair::{Class, Flow};
+use crate::queue::{Claim, Claimed};
+use crate::store::mail_queue::{AttemptEnd, CARRIED_BODY, MailJob, Outgoing};
 use crate::store::sql::{row, sql};
-
-/// The largest stored body that a new job carries with it. The queue's window may hold thousands.
-const CARRIED_BODY: usize = 8 * 1024;
+use crate::store::{Owner, Result};
 
 impl RecipientRow<'_> {
     fn outgoing(&self) -> Option<Box<Outgoing>> {
         let Self { new, recipient, progress, .. } = *self;
-        (new.recipients.len() == 1 && new.body.len() <= CARRIED_BODY && new.email.size <= LARGE_BODY).then(|| {
-            let (email, address) = (new.email.clone(), recipient.address.to_string());
-            Box::new(Outgoing { email, address, progress, is_suppressed: false, body: Some(new.body.clone()) })
+        (new.recipients.len() == 1 && new.body.len() <= CARRIED_BODY).then(|| {
+            Box::new(Outgoing {
+                email: Arc::new(new.email.clone()),
+                address: recipient.address.to_string(),
+                progress,
+                is_suppressed: false,
+                body: Some(new.body.clone()),
+                read_at: Instant::now(),
+            })
         })
     }
 }
@@ -31,15 +35,14 @@ impl Batch<'_> {
         for row in recipients.iter().filter(|row| row.is_queued) {
             let (recipient, email, lane) = (row.id, &row.new.email, &row.recipient.lane);
             let class = if email.list.is_some() { Class::Bulk } else { Class::Urgent };
-            let due = email.scheduled_at.unwrap_or(self.now);
-            let owner =
-                self.owner.filter(|_| due <= self.now && self.mail.take_room(&self.store.mail, lane, class, self.now));
-            match owner {
-                Some(owner) => {
-                    let fresh = row.outgoing().map(|outgoing| (outgoing, Instant::now()));
-                    self.mail.leased.push(MailJob { recipient, owner, lane: lane.clone(), class, attempts: 0, fresh });
-                }
-                None => self.mail.note_due(lane, class, due),
+            let (flow, due) = (Flow { project: email.project, class }, email.scheduled_at.unwrap_or(self.now));
+            let job = |owner| {
+                let (lane, fresh) = (lane.clone(), row.outgoing());
+                MailJob { recipient, owner, lane, flow, due, attempts: 0, provider: None, fresh }
+            };
+            let owner = self.owner.filter(|&owner| due <= self.now && self.mail.lease(lane, flow, due, || job(owner)));
+            if owner.is_none() {
+                self.mail.note_due(lane, flow, due);
             }
             rows.push((recipient, email.project, lane, class, owner.map_or(0, |owner| owner.0), due));
         }
@@ -57,7 +60,7 @@ impl Batch<'_> {
             match *again_at {
                 None => finished.push(job.recipient),
                 Some(due) => {
-                    self.mail.note_due(&job.lane, job.class, due);
+                    self.mail.note_due(&job.lane, job.flow, due);
                     waiting.push((job, due));
                 }
             }
@@ -73,27 +76,47 @@ impl Batch<'_> {
         update.await.map(drop)
     }
 
-    pub(super) async fn claim_mail(&mut self, claim: &Claim<Arc<str>>) -> Result<()> {
-        let claimed = self.lease_mail(claim).await?;
-        self.mail.claims.push((claim.clone(), claimed));
-        Ok(())
+    pub(super) async fn claim_mail(&mut self, claims: &[&Claim<Arc<str>>]) -> Result<()> {
+        let mut leased = Vec::new();
+        for claim in claims {
+            let claimed = match self.owner {
+                Some(owner) => self.find_due_mail(claim, owner).await?,
+                None => Claimed::NotNow,
+            };
+            if let Claimed::Jobs { jobs, .. } = &claimed {
+                leased.extend(jobs.iter().map(|job| (job.recipient, job.owner)));
+            }
+            self.mail.claimed(claim, claimed);
+        }
+        let lease = "UPDATE mail_queue SET owner = v.column3 FROM ({rows}) AS v WHERE email_id = v.column1 AND position = v.column2";
+        let lease =
+            self.tx.run_rows(lease, &leased, |(id, owner), values| row!(values; id.email, id.position, owner.0));
+        lease.await.map(drop)
     }
 
-    async fn lease_mail(&mut self, Claim { lane, class, limit }: &Claim<Arc<str>>) -> Result<Claimed<MailJob>> {
-        const WAITING: &str = "FROM mail_queue WHERE owner = 0 AND lane = ? AND class = ?";
-        let Some(owner) = self.owner else { return Ok(Claimed::NotNow) };
-        let lease = format!(
-            "UPDATE mail_queue SET owner = ?
-            WHERE (email_id, position) IN (SELECT email_id, position {WAITING} AND due_at <= ? ORDER BY due_at LIMIT ?)
-            RETURNING email_id, position, attempts"
-        );
-        let jobs = self.tx.all(sql!(lease, owner.0, lane, *class, self.now, *limit), |row| {
+    async fn find_due_mail(&mut self, claim: &Claim<Arc<str>>, owner: Owner) -> Result<Claimed<MailJob>> {
+        let Claim { lane, flow, limit } = claim;
+        // One row more, to learn when the next is due.
+        let query = "SELECT email_id, position, due_at, attempts FROM mail_queue
+            WHERE owner = 0 AND lane = ? AND project_id = ? AND class = ? ORDER BY due_at, email_id, position LIMIT ?";
+        let jobs = self.tx.all(sql!(query, lane, flow.project, flow.class, limit + 1), |row| {
             let recipient = RecipientId { email: row.read()?, position: row.read()? };
-            Ok(MailJob { recipient, owner, lane: lane.clone(), class: *class, attempts: row.read()?, fresh: None })
+            let (due, attempts) = (row.read()?, row.read()?);
+            Ok(MailJob {
+                recipient,
+                owner,
+                lane: lane.clone(),
+                flow: *flow,
+                due,
+                attempts,
+                provider: None,
+                fresh: None,
+            })
         });
         let mut jobs = jobs.await?;
-        jobs.sort_unstable_by_key(|job| job.recipient);
-        let next = sql!(format!("SELECT due_at {WAITING} ORDER BY due_at LIMIT 1"), lane, *class);
-        Ok(Claimed::Jobs { jobs, next_due: self.tx.first(next, |row| row.read()).await? })
+        let count = jobs.partition_point(|job| job.due <= self.now).min(*limit);
+        let next_due = jobs.get(count).map(|job| job.due);
+        jobs.truncate(count);
+        Ok(Claimed::Jobs { jobs, next_due })
     }
 }

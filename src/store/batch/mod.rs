@@ -24,7 +24,7 @@ use super::mail_queue::MailJob;
 use super::sql::sql;
 use super::writer::Request;
 use super::{Directory, Error, Owner, Result, Store};
-use crate::queue::{Claim, Claimed, Class, Job, Queue};
+use crate::queue::{Changes, Claim};
 
 pub(super) enum Write {
     Accept(Submission),
@@ -33,6 +33,7 @@ pub(super) enum Write {
     ReleaseClicks,
     Attempt(AttemptResult),
     TestEvent(EndpointId, EventType, Box<EventData>),
+    GiveBackDeliveries(Vec<DeliveryJob>),
     ClaimMail(Claim<Arc<str>>),
     ClaimDeliveries(Claim<EndpointId>),
 }
@@ -56,8 +57,8 @@ pub(super) struct Batch<'a> {
     last_event: EventId,
     events: Vec<NewEvent>,
     health: HashMap<EndpointId, HealthChange>,
-    mail: News<MailJob>,
-    deliveries: News<DeliveryJob>,
+    mail: Changes<MailJob>,
+    deliveries: Changes<DeliveryJob>,
 }
 
 /// What the rest of the node is to learn once a batch is committed.
@@ -66,15 +67,15 @@ pub(super) struct Effects {
     pub commits: i64,
     answers: Vec<Answer>,
     last_event: EventId,
-    mail: News<MailJob>,
-    deliveries: News<DeliveryJob>,
+    mail: Changes<MailJob>,
+    deliveries: Changes<DeliveryJob>,
 }
 
 impl Effects {
     /// Gives what is left to tell: the answer to each request.
-    pub fn tell_the_queues(self, store: &Store) -> Vec<Answer> {
-        self.mail.tell(&store.mail);
-        self.deliveries.tell(&store.deliveries);
+    pub fn publish(self, store: &Store) -> Vec<Answer> {
+        self.mail.publish();
+        self.deliveries.publish();
         store.newest_event.send_if_modified(|newest| std::mem::replace(newest, self.last_event) != self.last_event);
         self.answers
     }
@@ -87,6 +88,7 @@ impl<'a> Batch<'a> {
         let mut answers: Vec<Answer> = requests.iter().map(|_| Answer::Nothing).collect();
         let (mut submissions, mut outcomes, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
         let (mut clicks, mut releases_clicks) = (Vec::new(), false);
+        let (mut mail_claims, mut delivery_claims) = (Vec::new(), Vec::new());
         for (index, request) in requests.iter().enumerate() {
             match &request.write {
                 Write::Accept(submission) => submissions.push((index, submission)),
@@ -94,10 +96,12 @@ impl<'a> Batch<'a> {
                 Write::HoldClick(recipient, fact) => clicks.push((*recipient, &**fact)),
                 Write::ReleaseClicks => releases_clicks = true,
                 Write::Attempt(result) => attempts.push(result),
+                Write::GiveBackDeliveries(jobs) => batch.give_back_deliveries(jobs).await?,
                 Write::TestEvent(endpoint, kind, data) => {
                     answers[index] = Answer::Event(batch.emit_test(*endpoint, *kind, data)?);
                 }
-                _ => {}
+                Write::ClaimMail(claim) => mail_claims.push(claim),
+                Write::ClaimDeliveries(claim) => delivery_claims.push(claim),
             }
         }
 
@@ -110,12 +114,9 @@ impl<'a> Batch<'a> {
         batch.write_events().await?;
         batch.write_health().await?;
         // Claims come last, so that what they learn of a lane's backlog includes this batch.
-        for request in requests {
-            match &request.write {
-                Write::ClaimMail(claim) => batch.claim_mail(claim).await?,
-                Write::ClaimDeliveries(claim) => batch.claim_deliveries(claim).await?,
-                _ => {}
-            }
+        batch.claim_mail(&mail_claims).await?;
+        for claim in delivery_claims {
+            batch.claim_deliveries(claim).await?;
         }
         let Batch { tx, commits, last_event, mail, deliveries, .. } = batch;
         Ok((tx, Effects { commits, answers, last_event, mail, deliveries }))
@@ -150,46 +151,12 @@ impl<'a> Batch<'a> {
             last_event,
             events: Vec::new(),
             health: HashMap::new(),
-            mail: News::default(),
-            deliveries: News::default(),
+            mail: Changes::new(&store.mail),
+            deliveries: Changes::new(&store.deliveries),
         })
     }
 
     fn has_other_nodes(&self) -> bool {
         self.store.database.backend == Backend::Postgres
-    }
-}
-
-/// What a queue will hear once the batch is committed.
-struct News<J: Job> {
-    room: HashMap<(J::Lane, Class), usize>,
-    leased: Vec<J>,
-    due: HashMap<(J::Lane, Class), Timestamp>,
-    claims: Vec<(Claim<J::Lane>, Claimed<J>)>,
-}
-
-impl<J: Job> Default for News<J> {
-    fn default() -> Self {
-        Self { room: HashMap::new(), leased: Vec::new(), due: HashMap::new(), claims: Vec::new() }
-    }
-}
-
-impl<J: Job> News<J> {
-    /// Whether one more new row of the lane can be inserted already leased.
-    fn take_room(&mut self, queue: &Queue<J>, lane: &J::Lane, class: Class, due: Timestamp) -> bool {
-        let room = self.room.entry((lane.clone(), class)).or_insert_with(|| queue.room(lane, class, due));
-        room.checked_sub(1).map(|left| *room = left).is_some()
-    }
-
-    fn note_due(&mut self, lane: &J::Lane, class: Class, due: Timestamp) {
-        self.due.entry((lane.clone(), class)).and_modify(|known| *known = due.min(*known)).or_insert(due);
-    }
-
-    fn tell(self, queue: &Queue<J>) {
-        if !self.leased.is_empty() {
-            queue.hand_over(self.leased);
-        }
-        self.due.into_iter().for_each(|((lane, class), due)| queue.note_due(&lane, class, due));
-        self.claims.into_iter().for_each(|(claim, claimed)| queue.claimed(&claim, claimed));
     }
 }

@@ -128,7 +128,7 @@ impl Batch<'_> {
             if has_left {
                 recipient.progress.seen.remove(EventType::Unsubscribed);
             }
-            if let Some(provider) = &outcome.provider {
+            if let Some(provider) = outcome.provider.as_ref().filter(|provider| **provider != recipient.provider) {
                 (recipient.provider, recipient.has_changed) = (provider.clone(), true);
             }
             for fact in &outcome.facts {

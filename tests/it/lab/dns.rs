@@ -48,6 +48,12 @@ impl DnsServer {
         self.address
     }
 
+    /// Answers as this server does, for another one to pass questions on to.
+    pub fn resolver(&self) -> impl Fn(Message) -> Message + use<> {
+        let zone = self.zone.clone();
+        move |query| zone.lock().answer(query)
+    }
+
     /// `kind` is A, AAAA, MX (with a value like `10 host`), TXT, CNAME or PTR.
     pub fn add(&self, name: &str, kind: &str, value: &str) {
         let data = match kind {

@@ -6,6 +6,7 @@ pub mod api;
 pub mod browser;
 pub mod certificates;
 pub mod cluster;
+pub mod crowd;
 mod dkim;
 pub mod dns;
 pub mod endpoint;
@@ -84,10 +85,20 @@ impl Lab {
 
     /// Changes the database behind the nodes' backs.
     pub async fn execute(&self, statements: &'static str) {
+        sqlx::raw_sql(statements).execute(&mut self.connect().await).await.unwrap();
+    }
+
+    /// The lane and due time of each row in the mail queue.
+    pub async fn queued_mail(&self) -> Vec<(String, jiff::Timestamp)> {
+        let query = sqlx::query_as("SELECT lane, due_at FROM mail_queue");
+        let rows: Vec<(String, i64)> = query.fetch_all(&mut self.connect().await).await.unwrap();
+        rows.into_iter().map(|(lane, due)| (lane, jiff::Timestamp::from_millisecond(due).unwrap())).collect()
+    }
+
+    async fn connect(&self) -> sqlx::AnyConnection {
         let file = self.folder.path().join("data").join(synapsea::store::DATABASE_FILE);
         let url = self.database_url.clone().unwrap_or_else(|| format!("sqlite://{}", file.display()));
-        let mut database = sqlx::AnyConnection::connect(&url).await.unwrap();
-        sqlx::raw_sql(statements).execute(&mut database).await.unwrap();
+        sqlx::AnyConnection::connect(&url).await.unwrap()
     }
 
     /// What keeps a node inside this lab, with `changes` on top.

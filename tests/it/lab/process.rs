@@ -113,6 +113,12 @@ impl Lab {
 
 impl Server {
     /// `kill -9`, unless it has ended already, and a new start.
+    /// Makes a project on the command line, and gives its API.
+    pub async fn project(&self, name: &str) -> Api {
+        let (_, key) = run(synapsea(&self.settings, &["keys", "create", "--project", name])).await;
+        self.with_key(key.trim())
+    }
+
     pub async fn restart(&mut self) {
         self.process.kill();
         self.process = Running::spawn(&mut synapsea(&self.settings, &["serve"]));

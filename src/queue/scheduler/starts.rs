@@ -1,0 +1,97 @@
+//! Starting jobs. A backlog needs its turn in its lane, and then a slot for its flow.
+
+use std::time::Instant;
+
+use super::{Key, Plan, Scheduler, Start, Ticket};
+use crate::queue::backlog::Line;
+use crate::queue::lane::LATELY;
+use crate::queue::{Job, Limits, Turn};
+
+impl<J: Job> Scheduler<J> {
+    /// Gives free slots to those that have waited for one. `true` if some flow's share is used up.
+    pub(super) fn serve_the_line_for_slots(&mut self, now: Instant, plan: &mut Plan<J>) -> bool {
+        let mut is_short = false;
+        while let Some((flow, name)) = self.waiting_for_slots.next(|flow, _| {
+            is_short |= self.slots.are_used_up_for(flow);
+            self.slots.have_room_for(flow)
+        }) {
+            let key = (name, flow);
+            let (Some(lane), Some(backlog)) = (self.lanes.get_mut(&key.0), self.backlogs.get_mut(&key)) else {
+                continue;
+            };
+            if lane.may_start(self.slots.are_scarce(), now) {
+                self.start(&key, now, plan);
+            } else {
+                (backlog.line, backlog.has_pass) = (Some(Line::Lane), true);
+                lane.turns.push_first(flow, ());
+                self.list_lane(&key.0);
+            }
+        }
+        is_short
+    }
+
+    /// Serves one flow of the lane, which then goes to the end of the list. `true` if that flow's share is used up.
+    pub(super) fn plan_lane(&mut self, name: &J::Lane, limits: Limits, now: Instant, plan: &mut Plan<J>) -> bool {
+        let Some(lane) = self.lanes.get_mut(name) else { return false };
+        lane.is_listed = false;
+        lane.set_limits(limits);
+        if lane.backlogs == 0 && lane.running == 0 {
+            self.retire(name, now);
+            return false;
+        }
+        if !lane.turns.is_empty() && now < lane.not_before {
+            self.lane_alarms.set(&mut lane.alarm, name, lane.not_before, now);
+        }
+        if !lane.may_start(self.slots.are_scarce(), now) {
+            return false;
+        }
+        let Some((flow, ())) = lane.turns.next(|_, ()| true) else { return false };
+        self.list_lane(name);
+
+        let key = (name.clone(), flow);
+        let Some(backlog) = self.backlogs.get_mut(&key) else { return false };
+        let has_pass = std::mem::take(&mut backlog.has_pass);
+        if self.slots.have_room_for(flow) || (has_pass && self.slots.have_room_for_overdue(flow)) {
+            self.start(&key, now, plan);
+            return false;
+        }
+        backlog.line = Some(Line::Slots);
+        if has_pass {
+            self.waiting_for_slots.push_first(flow, key.0);
+        } else {
+            self.waiting_for_slots.push(flow, key.0);
+        }
+        self.slots.are_used_up_for(flow)
+    }
+
+    /// Starts the backlog's next job, unless its jobs have been given back meanwhile.
+    fn start(&mut self, key: &Key<J>, now: Instant, plan: &mut Plan<J>) {
+        let (Some(lane), Some(backlog)) = (self.lanes.get_mut(&key.0), self.backlogs.get_mut(key)) else { return };
+        backlog.line = None;
+        if let Some(job) = backlog.start(now) {
+            let flow = key.1;
+            let (slot, hurry) = self.slots.take(flow, now);
+            self.memory.give_back(flow, 1);
+            lane.start(now);
+            let turn = Turn { is_struggling: lane.is_backing_off(), is_answering: lane.is_answering(now), hurry };
+            let ticket = Ticket { lane: key.0.clone(), flow, order: job.order(), slot };
+            plan.starts.push(Start { job, turn, ticket });
+        }
+        self.list_backlog(key);
+        self.line_up(key);
+    }
+
+    /// Forgets a lane without work, once it has nothing to remember.
+    fn retire(&mut self, name: &J::Lane, now: Instant) {
+        let Some(lane) = self.lanes.get_mut(name) else { return };
+        if now < lane.not_before {
+            self.lane_alarms.set(&mut lane.alarm, name, lane.not_before, now);
+        } else if lane.done_lately(now) >= 0.5 {
+            // A brisk lane is often empty for a moment, and keeps what it has earned.
+            self.lane_alarms.set(&mut lane.alarm, name, now + LATELY, now);
+        } else {
+            self.lane_alarms.clear(&mut lane.alarm, name);
+            self.lanes.remove(name);
+        }
+    }
+}

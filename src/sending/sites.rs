@@ -1,0 +1,92 @@
+//! Looking up where a domain's mail goes: its MX records, its MTA-STS policy and the first addresses.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use synapsea_core::address::DomainName;
+
+use crate::net::expiring::Expiring;
+use crate::service::Service;
+use crate::store;
+use crate::transport::mta_sts::Policy;
+use crate::transport::{Handover, Site};
+
+/// A lookup of this age is as good as a new one.
+const FRESH: Duration = Duration::from_secs(1);
+/// One of this age still chooses a lane, and stands in while DNS is slow.
+const RECENT: Duration = Duration::from_mins(1);
+/// After a failure that took longer than `SLOW`, the domain's other mail does not wait to be told the same.
+const SLOW: Duration = Duration::from_secs(2);
+const FAILURE_MEMORY: Duration = Duration::from_secs(5);
+
+/// The site, or what the attempt comes to without one.
+pub type Found = Result<Arc<Site>, Handover>;
+
+pub fn recent(service: &Service, domain: &DomainName) -> Option<Arc<Site>> {
+    no_older_than(RECENT, service, domain)
+}
+
+fn no_older_than(age: Duration, service: &Service, domain: &DomainName) -> Option<Arc<Site>> {
+    let (site, found_at) = service.network.sites.get(domain)?;
+    (service.clock.instant() < found_at + age).then_some(site)
+}
+
+pub struct Lookups {
+    /// By the domain and the control name, which a failure may quote.
+    slow_failures: Expiring<(DomainName, String), (Handover, Instant)>,
+}
+
+impl Lookups {
+    pub fn new() -> Self {
+        Self { slow_failures: Expiring::new(4096) }
+    }
+
+    /// `control` is a name that is known to have a TXT record.
+    pub async fn site(&self, service: &Service, domain: &DomainName, control: &str) -> store::Result<Found> {
+        if let Some(site) = no_older_than(FRESH, service, domain) {
+            return Ok(Ok(site));
+        }
+        let (key, began) = ((domain.clone(), control.to_owned()), service.clock.instant());
+        if let Some((failure, _)) = self.slow_failures.get(&key).filter(|(_, at)| began < *at + FAILURE_MEMORY) {
+            return Ok(Err(failure));
+        }
+        // Boxed, so that a delivery does not carry the state of these lookups.
+        let found = Box::pin(look_up(service, domain, control)).await?.map(Arc::new);
+        let now = service.clock.instant();
+        match &found {
+            Ok(site) => {
+                service.network.rates.learn(domain, &site.provider);
+                service.network.sites.insert(domain.clone(), (site.clone(), now), RECENT);
+            }
+            Err(failure) if failure.is_deferred() && now > began + SLOW => {
+                self.slow_failures.insert(key, (failure.clone(), now), FAILURE_MEMORY);
+            }
+            Err(_) => {}
+        }
+        Ok(found)
+    }
+}
+
+async fn look_up(service: &Service, domain: &DomainName, control: &str) -> store::Result<Result<Site, Handover>> {
+    let transport = &service.network.transport;
+    let records = match transport.mail_hosts(domain, Some(control)).await {
+        Ok(records) => records,
+        Err(failure) => return Ok(Err(failure)),
+    };
+    // Few domains have a policy, so the addresses do not wait for it.
+    let (policy, site) = tokio::join!(policy_of(service, domain), transport.site(domain, &records, None));
+    match policy? {
+        Some(policy) => Ok(transport.site(domain, &records, Some(&policy)).await),
+        None => Ok(site),
+    }
+}
+
+/// From the database, unless the domain announces a newer one.
+async fn policy_of(service: &Service, domain: &DomainName) -> store::Result<Option<Policy>> {
+    let stored = service.store.policy(domain).await?;
+    let current = service.network.transport.current_policy(domain, stored.clone(), service.clock.now()).await;
+    if let Some(fetched) = current.as_ref().filter(|_| current != stored) {
+        service.store.keep_policy(domain, fetched).await?;
+    }
+    Ok(current.and_then(|current| current.policy()))
+}

@@ -1,0 +1,104 @@
+//! One message over one connection.
+
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use synapsea_core::reply::Stage;
+use synapsea_core::verdict::{Reason, Verdict};
+
+use super::pool::Destination;
+use super::{Envelope, Handover, Outcome, Source, Transport};
+use crate::smtp::client::{Connection, Failure, Transaction};
+
+/// A server that takes nothing for this long loses a message whose memory other mail waits for.
+const STALL: Duration = Duration::from_secs(3);
+
+impl Transport {
+    /// Tries an idle connection. `None` calls for a new one: there was none, or it had gone stale.
+    pub(super) async fn send_over_idle(
+        &self,
+        to: &Destination,
+        envelope: Envelope<'_>,
+        source: &impl Source,
+    ) -> Option<Outcome> {
+        let (handover, stage) = self.send_over(self.0.pool.take(to)?, to, envelope, source).await;
+        // A server that is tired of a connection closes it, or refuses the next sender on it.
+        (handover.transmitted || handover.withdrawn || matches!(stage, Some(Stage::Rcpt | Stage::Data)))
+            .then_some((handover, stage))
+    }
+
+    pub(super) async fn send_over(
+        &self,
+        mut connection: Connection,
+        to: &Destination,
+        envelope: Envelope<'_>,
+        source: &impl Source,
+    ) -> Outcome {
+        let recipient = envelope.recipient.on_the_wire();
+        let is_ascii = envelope.return_path.is_ascii() && recipient.is_ascii();
+        if !is_ascii && !connection.offers.smtputf8 {
+            self.0.pool.put(to, connection, false);
+            let detail = format!("{} does not offer SMTPUTF8, which an address with non-ASCII letters needs", to.host);
+            return (Handover::found(Verdict::Rejected, Reason::Smtputf8Unsupported, detail), Some(Stage::Rcpt));
+        }
+
+        let written = self.transmit(&mut connection, envelope, &recipient, source).await;
+        let transmitted = written.is_ok();
+        let answer = match written {
+            Ok(()) => {
+                source.transmitted();
+                connection.final_reply().await
+            }
+            Err(failure) => Err(failure),
+        };
+        let (mut handover, stage) = match answer {
+            Ok(reply) => (Handover::answered(Stage::Data, &reply, &to.host), None),
+            Err(Failure::Refused(stage, reply)) => (Handover::answered(stage, &reply, &to.host), Some(stage)),
+            Err(failure) => return (Handover { transmitted, ..Handover::failed(failure, &to.host) }, None),
+        };
+        handover.transmitted = transmitted;
+        // The server insists on TLS, whose handshake has just failed; the next one may not.
+        if handover.judgement.reason == Some(Reason::Tls) && connection.offers.starttls {
+            handover.judgement.verdict = Verdict::Deferred;
+        }
+        self.0.pool.put(to, connection, matches!(stage, Some(Stage::Connect | Stage::Mail)));
+        (handover, stage)
+    }
+
+    /// The message is in memory only during this call.
+    async fn transmit(
+        &self,
+        connection: &mut Connection,
+        envelope: Envelope<'_>,
+        recipient: &str,
+        source: &impl Source,
+    ) -> Result<(), Failure> {
+        let message = source.message().await.ok_or(Failure::Withdrawn)?;
+        let has_moved = AtomicBool::new(false);
+        let goes_on = || {
+            has_moved.store(true, Ordering::Relaxed);
+            source.goes_on()
+        };
+        let transaction = Transaction {
+            sender: envelope.return_path,
+            recipient,
+            report_as: self.0.settings.relay.as_ref().map(|_| envelope.id),
+            message: message.as_ref(),
+            goes_on: &goes_on,
+        };
+        let stall = async {
+            loop {
+                tokio::time::sleep(STALL).await;
+                if !has_moved.swap(false, Ordering::Relaxed) && source.is_in_the_way(&message) {
+                    return io::Error::new(ErrorKind::TimedOut, "the server stalled while other mail was waiting");
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            written = connection.transmit(&transaction) => written,
+            error = stall => Err(error.into()),
+        }
+    }
+}
