@@ -45,6 +45,9 @@ lapses = Until
 nothing-found = Nothing found
 clear-filters = Clear filters
 milliseconds = { $count } ms
+seconds = { $count } s
+minutes = { $count } min
+hours = { $count } h
 kilobytes = { $count } KB
 
 ## Signing in and the account

@@ -51,6 +51,7 @@ queue = Queue
 waiting-queued = Emails waiting to leave
 waiting-delivery_delayed = Emails waiting for a retry
 waiting-scheduled = Emails scheduled
+waiting-longest = Longest wait, lists aside
 waiting-webhooks = Webhooks waiting
 
 ## Emails

@@ -45,6 +45,9 @@ lapses = Действует до
 nothing-found = Ничего не найдено
 clear-filters = Сбросить фильтры
 milliseconds = { $count } мс
+seconds = { $count } с
+minutes = { $count } мин
+hours = { $count } ч
 kilobytes = { $count } КБ
 
 ## Signing in and the account

@@ -51,6 +51,7 @@ queue = Очередь
 waiting-queued = Письма ждут отправки
 waiting-delivery_delayed = Письма ждут повтора
 waiting-scheduled = Письма запланированы
+waiting-longest = Самое долгое ожидание вне рассылок
 waiting-webhooks = Вебхуки в очереди
 
 ## Emails

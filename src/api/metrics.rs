@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::fmt::{Display, Write};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -34,12 +34,14 @@ pub fn routes() -> Router<Arc<Service>> {
 
 async fn metrics(Caller { service, project }: Caller, Extension(recent): Extension<Recent>) -> impl IntoResponse {
     let stored = async {
-        store::Result::Ok((totals(&service, project, &recent).await?, service.store.endpoint_gauges(project).await?))
+        let (totals, endpoints) =
+            (totals(&service, project, &recent).await?, service.store.endpoint_gauges(project).await?);
+        store::Result::Ok((totals, service.store.longest_urgent_wait(project).await?, endpoints))
     };
     let (stored, mut page) = (stored.await, Page(String::new()));
     page.node(&service, stored.is_ok());
     match stored {
-        Ok((totals, endpoints)) => page.project(&totals, &endpoints, service.clock.now()),
+        Ok((totals, urgent_wait, endpoints)) => page.project(&totals, urgent_wait, &endpoints, service.clock.now()),
         Err(error) => tracing::warn!(%error, "the queues cannot be measured"),
     }
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0)
@@ -52,7 +54,7 @@ async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store
     }
     let began = Instant::now();
     let totals = Arc::new(service.store.totals(project).await?);
-    let reuse = (began.elapsed() * REUSE).min(std::time::Duration::from_mins(1));
+    let reuse = (began.elapsed() * REUSE).min(Duration::from_mins(1));
     recent.insert(project, (totals.clone(), service.clock.instant() + reuse));
     Ok(totals)
 }
@@ -78,12 +80,13 @@ impl Page {
         self.one("relay_failing", "Whether the relay cannot be reached or refuses our login", trouble);
     }
 
-    fn project(&mut self, totals: &Totals, endpoints: &[EndpointGauges], now: Timestamp) {
+    fn project(&mut self, totals: &Totals, urgent_wait: Duration, endpoints: &[EndpointGauges], now: Timestamp) {
         let age = |since: Option<Timestamp>| since.map_or(0, |since| now.duration_since(since).as_secs().max(0));
         self.one("mail_queued", "Recipients still to be sent to, scheduled ones included", totals.queued);
         self.one("mail_retrying", "Those of them that have had a temporary failure", totals.retrying);
         self.one("mail_retrying_age_seconds", "The age of the oldest of those", age(totals.retrying_since));
         self.one("mail_overdue_seconds", "How long the longest-due recipient has been due", age(totals.due));
+        self.one("mail_without_list_overdue_seconds", "The same for mail without a list", urgent_wait.as_secs_f64());
         let events = EventTypes::ALL.iter().map(|kind| {
             let count = totals.events.iter().find(|&&(counted, _)| counted == kind).map_or(0, |&(_, count)| count);
             (format!("{{type=\"{}\"}}", kind.name()), count)

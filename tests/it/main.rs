@@ -15,6 +15,7 @@ mod erasure;
 mod examples;
 mod faults;
 mod feed;
+mod isolation;
 pub mod lab;
 mod limits;
 mod listen;

@@ -1,5 +1,6 @@
 //! A project at a glance, from the rolled-up counts alone.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,6 +62,7 @@ struct OverviewPage<'a> {
     charts: [Chart; 4],
     providers: Vec<Provider>,
     waiting: Vec<Waiting>,
+    urgent_wait: Duration,
     endpoints: Vec<Listed>,
     domains_without_key: Vec<Arc<Domain>>,
 }
@@ -72,6 +74,15 @@ impl OverviewPage<'_> {
 
     fn webhooks_waiting(&self) -> i64 {
         self.endpoints.iter().map(|listed| listed.health.backlog).sum()
+    }
+
+    fn urgent_wait(&self) -> impl Display {
+        let (unit, count) = match self.urgent_wait.as_secs() {
+            seconds @ ..120 => ("seconds", seconds),
+            seconds @ ..7200 => ("minutes", seconds / 60),
+            seconds => ("hours", seconds / 3600),
+        };
+        self.ui.t(unit).count(count as i64)
     }
 
     /// Simulated bounces and complaints cost no reputation.
@@ -106,10 +117,22 @@ pub async fn show(ui: Ui) -> Result {
     for status in [Status::Queued, Status::DeliveryDelayed, Status::Scheduled] {
         waiting.push(store.waiting(project, status).await?);
     }
+    let urgent_wait = store.longest_urgent_wait(project).await?;
     let endpoints = webhooks::with_health(&ui).await?;
     let (steps, charts) = (checklist::steps(&ui, &endpoints).await?, charts(&times, &counts));
     let (totals, domains_without_key) = (Totals::of(&counts), domains::without_key(&ui.service, project).await?);
-    render(&OverviewPage { ui: &ui, period, steps, totals, charts, providers, waiting, endpoints, domains_without_key })
+    render(&OverviewPage {
+        ui: &ui,
+        period,
+        steps,
+        totals,
+        charts,
+        providers,
+        waiting,
+        urgent_wait,
+        endpoints,
+        domains_without_key,
+    })
 }
 
 /// The start of this hour or of the visitor's day. Counts are kept by the hour, so a zone's odd minutes are dropped.
