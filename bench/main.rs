@@ -2,19 +2,23 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod isolation;
 #[path = "../tests/it/lab/mod.rs"]
 #[allow(dead_code, reason = "the benchmark needs only part of the tests' lab")]
 mod lab;
 mod latency;
 mod load;
 mod peers;
+mod projects;
 mod rig;
 mod scale;
 mod throughput;
+mod usage;
 
 use std::fmt::Display;
 
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::lab::Lab;
 
@@ -38,6 +42,9 @@ fn row(measure: &str, figure: impl Display) {
 async fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let wanted = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
+    // The mock hosts keep thousands of connections waiting.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
     *TICKS.lock() = ticks();
     println!("| measure | result | stolen |\n|---|---|---|");
     if wanted("throughput") {
@@ -48,6 +55,20 @@ async fn main() {
     if wanted("latency") {
         latency::to_the_webhook().await;
         latency::slow_endpoint().await;
+    }
+    if wanted("mailing") {
+        isolation::mailings("SQLite", Lab::on_sqlite).await;
+        isolation::mailings("PostgreSQL", Lab::on_postgres).await;
+    }
+    if wanted("domains") {
+        isolation::cost_of_an_email("SQLite", Lab::on_sqlite).await;
+        isolation::cost_of_an_email("PostgreSQL", Lab::on_postgres).await;
+        isolation::idle_backlog("SQLite", Lab::on_sqlite().await).await;
+        isolation::idle_backlog("PostgreSQL", Lab::on_postgres().await).await;
+    }
+    if wanted("projects") {
+        projects::hanging_endpoints().await;
+        projects::changes().await;
     }
     if wanted("memory") {
         scale::memory().await;

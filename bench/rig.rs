@@ -42,13 +42,6 @@ impl Rig {
     pub async fn load(&self, body: &str) -> usize {
         wrk(&format!("{}/v1/emails", self.server.url), &self.server.key, body, 5).await
     }
-
-    /// A line of `/proc/PID/status`, in megabytes.
-    pub fn memory(&self, name: &str) -> usize {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.server.process.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with(name)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / 1024
-    }
 }
 
 pub async fn add_endpoints(api: &Api, url: &str, count: usize) {

@@ -8,20 +8,19 @@ use serde_json::json;
 use crate::lab::Lab;
 use crate::lab::api::text;
 use crate::lab::person::{OWNER, Person};
-use crate::lab::process::{run, synapsea};
 use crate::latency::add_hanging_endpoints;
 use crate::load::fill;
 use crate::peers::until;
 use crate::rig::{Rig, backlog, median_of_three};
 use crate::row;
+use crate::usage::megabytes;
 
 pub async fn memory() {
     let rig = Rig::start(Lab::on_sqlite().await, 1).await;
     tokio::time::sleep(Duration::from_secs(3)).await;
-    row("memory: idle", format!("{} MB", rig.memory("VmRSS")));
+    row("memory: idle", format!("{} MB", megabytes(&rig.server, "VmRSS")));
 
-    let (_, key) = run(synapsea(&rig.server.settings, &["keys", "create", "--project", "stuck"])).await;
-    let stuck = rig.server.with_key(key.trim());
+    let stuck = rig.server.project("stuck").await;
     stuck.add_domain(&rig.lab.dns, "shop.test").await;
     add_hanging_endpoints(&stuck, 50).await;
     fill(&stuck, "simulator.test", 10_000).await;
@@ -30,7 +29,7 @@ pub async fn memory() {
     fill(&stuck, "down.test", 100_000).await;
     until("the backlog", async || backlog(&stuck).await == 1_000_000).await;
     let rate = median_of_three(async || rig.mail_rate().await).await;
-    let figure = format!("{} MB, at {rate:.0} emails/s", rig.memory("VmHWM"));
+    let figure = format!("{} MB, at {rate:.0} emails/s", megabytes(&rig.server, "VmHWM"));
     row("memory: peak under full load, with a million deliveries and 100,000 emails waiting", figure);
 }
 
@@ -46,7 +45,7 @@ pub async fn large_email() {
     let on_disk = std::fs::metadata(format!("{}/synapsea.db", rig.server.settings["DATA_DIR"])).unwrap().len() >> 20;
     row(
         "a 25 MB email to 50 recipients",
-        format!("peak {} MB in memory, {on_disk} MB in the database", rig.memory("VmHWM")),
+        format!("peak {} MB in memory, {on_disk} MB in the database", megabytes(&rig.server, "VmHWM")),
     );
 }
 
