@@ -5,27 +5,28 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
-use crate::config::{Config, Storage};
+use crate::config::Config;
 use crate::fair::Budget;
-use crate::inbound::reports::Reports;
-use crate::inbound::submission::Submission;
-use crate::keyring::{KEY_FILE, Keyring, SecretKey};
+use crate::inbound::reports::ReportHandler;
+use crate::inbound::submission::SubmissionHandler;
+use crate::keyring::Keyring;
 use crate::metrics::Metrics;
 use crate::net::{http_server, tls};
-use crate::parts::Parts;
 use crate::queue::Queue;
 use crate::service::{Network, Service, cores, machine_name};
+use crate::signers::Signers;
 use crate::smtp::server::Server;
 use crate::store::retention::Retention;
 use crate::store::{Backend, Database, Folder, Store};
+use crate::tasks::Tasks;
 use crate::throttle::Throttle;
-use crate::{api, dashboard, sending, tracking, webhooks};
+use crate::{api, dashboard, domains, secret_key, sending, tracking, webhooks};
 
 /// From the start of a shutdown, which may take 20 s. The first outlasts a webhook's timeout.
 const FINISH_WORK: Duration = Duration::from_millis(15_500);
@@ -45,9 +46,9 @@ pub struct Addresses {
 pub struct App {
     pub service: Arc<Service>,
     pub addresses: Addresses,
-    pub parts: Parts,
-    /// The writer and the lease, which outlast the other parts.
-    storage: Parts,
+    pub tasks: Tasks,
+    /// The writer and the lease, which outlast the other tasks.
+    storage: Tasks,
     /// Cancelled when nothing more will be written.
     work_is_over: CancellationToken,
     _only_server: Option<File>,
@@ -61,7 +62,7 @@ impl App {
         let network = Network::new(&config)?;
         let database = Database::open(&config.storage.location(), clock.clone()).await?;
         let only_server = database.folder.as_ref().map(Folder::lock_for_serving).transpose()?;
-        let secret_key = secret_key(&config.storage, &database).await?;
+        let secret_key = secret_key::load(&config.storage, &database).await?;
 
         let http = listen(config.http_listen, "HTTP_LISTEN")?;
         let https = config.https_listen.map(|address| listen(address, "HTTPS_LISTEN")).transpose()?;
@@ -87,7 +88,7 @@ impl App {
         let place = format!("{} {}", machine_name(), addresses.http);
         let (store, writer) = Store::open(database, Keyring::new(secret_key)?, place, mail, deliveries).await?;
         let (stop, work_is_over) = (CancellationToken::new(), CancellationToken::new());
-        let mut storage = Parts::default();
+        let mut storage = Tasks::default();
         // Everything waits for the writer, so it has a thread to itself and never queues behind a signature.
         storage.start_on_a_thread("the database's writes", writer.run(work_is_over.clone()));
         storage.start("the lease", store.clone().keep_up(work_is_over.clone()));
@@ -97,63 +98,67 @@ impl App {
             clock,
             store: store.clone(),
             network,
+            signers: Signers::default(),
             metrics,
             key_rates,
             processors: Budget::new(cores() + 1),
             stopping: stop.clone(),
         });
 
-        let mut parts = Parts::default();
+        let mut tasks = Tasks::default();
         let (shared, knows_all) = (service.clone(), service.network.rates.look_up(&service.network.transport).await);
-        parts.start("mail", store.mail.clone().run(sending::Courier::new(service.clone()), stop.clone()));
-        parts.start_chore("provider limits", &stop, async move {
+        tasks.start("mail", store.mail.clone().run(sending::MailWorker::new(service.clone()), stop.clone()));
+        tasks.start_chore("provider limits", &stop, async move {
             shared.network.rates.keep_looking_up(&shared.network.transport, &shared.clock, knows_all).await;
         });
-        parts.start("webhooks", store.deliveries.clone().run(webhooks::Poster::new(service.clone()), stop.clone()));
-        parts.start_chore("alerts", &stop, webhooks::alerts::keep_watching(service.clone()));
-        parts.start_chore("domain checks", &stop, sending::domains::keep_checking(service.clone()));
+        tasks.start(
+            "webhooks",
+            store.deliveries.clone().run(webhooks::WebhookWorker::new(service.clone()), stop.clone()),
+        );
+        tasks.start_chore("alerts", &stop, webhooks::alerts::keep_watching(service.clone()));
+        tasks.start_chore("domain checks", &stop, domains::keep_checking(service.clone()));
         let shared = service.clone();
-        parts.start_chore("due times", &stop, async move {
+        tasks.start_chore("due times", &stop, async move {
             shared.store.keep_due_times_in_reach(&shared.config.mail_retries, &shared.config.webhook_retries).await;
         });
         if store.database.backend == Backend::Sqlite {
             let store = store.clone();
-            parts.start_chore("erasures", &stop, async move { store.keep_scrubbing().await });
+            tasks.start_chore("erasures", &stop, async move { store.keep_scrubbing().await });
         }
         let retention = Retention { history: service.config.retention, bodies: service.config.body_retention };
-        parts.start_chore("retention", &stop, retention.enforce(store.database.clone()));
+        tasks.start_chore("retention", &stop, retention.enforce(store.database.clone()));
 
-        let (hostname, handler) = (service.network.hostname.clone(), Reports::new(service.clone()));
+        let (hostname, handler) = (service.network.hostname.clone(), ReportHandler::new(service.clone()));
         let server = Server { hostname, tls: tls.clone(), implicit_tls: false, handler };
-        parts.start("reports", server.serve(inbound, stop.clone()));
+        tasks.start("reports", server.serve(inbound, stop.clone()));
 
         for (listener, implicit_tls) in [(Some(submission), false), (submission_tls, true)] {
             let Some(listener) = listener else { continue };
-            let (hostname, handler) = (service.network.hostname.clone(), Submission(service.clone()));
+            let (hostname, handler) = (service.network.hostname.clone(), SubmissionHandler(service.clone()));
             let server = Server { hostname, tls: tls.clone(), implicit_tls, handler };
-            parts.start("submitted mail", server.serve(listener, stop.clone()));
+            tasks.start("submitted mail", server.serve(listener, stop.clone()));
         }
 
         let (links, visits) = tracking::start(service.clone());
         if let Some(public) = public {
-            parts.start("tracking requests", http_server::serve(public, links.clone(), None, stop.clone()));
+            tasks.start("tracking requests", http_server::serve(public, links.clone(), None, stop.clone()));
         }
         let site = api::router(service.clone()).merge(links).merge(dashboard::router(service.clone()));
         if let Some(https) = https {
             let site = site.clone().layer(axum::Extension(dashboard::OverTls));
-            parts.start("HTTPS requests", http_server::serve(https, site, tls.clone(), stop.clone()));
+            tasks.start("HTTPS requests", http_server::serve(https, site, tls.clone(), stop.clone()));
         }
-        parts.start("HTTP requests", http_server::serve(http, site, None, stop.clone()));
-        parts.start("opens and clicks", visits);
-        parts.start_chore("held clicks", &stop, tracking::keep_releasing_clicks(service.clone()));
-        Ok(Self { service, addresses, parts, storage, work_is_over, _only_server: only_server })
+        tasks.start("HTTP requests", http_server::serve(http, site, None, stop.clone()));
+        tasks.start("opens and clicks", visits);
+        tasks.start_chore("held clicks", &stop, tracking::keep_releasing_clicks(service.clone()));
+        Ok(Self { service, addresses, tasks, storage, work_is_over, _only_server: only_server })
     }
 
-    /// Serves until `signal`, or until a part has ended. A node without one of them would look well and not be.
+    /// Serves until `signal`, or until a task has ended. A node without one of them would look well and not be.
     pub async fn serve_until(&mut self, signal: impl Future<Output = ()>) -> anyhow::Result<()> {
         tokio::select! {
             () = signal => Ok(()),
-            failure = self.parts.failure() => Err(failure),
+            failure = self.tasks.failure() => Err(failure),
             failure = self.storage.failure() => Err(failure),
         }
     }
@@ -162,7 +167,7 @@ impl App {
     pub async fn stop(mut self) -> anyhow::Result<()> {
         let began = Instant::now();
         self.service.stopping.cancel();
-        self.parts.finish(began + FINISH_WORK).await;
+        self.tasks.finish(began + FINISH_WORK).await;
         self.work_is_over.cancel();
         ensure!(
             self.storage.finish(began + FINISH_WRITING).await,
@@ -211,29 +216,4 @@ pub fn local_url(address: SocketAddr) -> String {
         true => format!("http://localhost:{}", address.port()),
         false => format!("http://{address}"),
     }
-}
-
-/// The key that was given, or the one in the data directory. Only a database that has never been served gets a new one.
-pub async fn secret_key(storage: &Storage, database: &Database) -> anyhow::Result<SecretKey> {
-    if let Some(given) = &storage.secret_key {
-        return Ok(given.clone());
-    }
-    if database.backend == Backend::Postgres {
-        bail!(
-            "SYNAPSEA_SECRET_KEY is required with PostgreSQL, the same on every node; `openssl rand -hex 32` makes one"
-        );
-    }
-    let folder = storage.folder();
-    if let Some(saved) = SecretKey::read(&folder)? {
-        return Ok(saved);
-    }
-    if database.identity().await?.is_some() {
-        bail!(
-            "{} is missing; restore it, or set SYNAPSEA_SECRET_KEY to this database's key",
-            folder.join(KEY_FILE).display()
-        );
-    }
-    let key = SecretKey::generate();
-    key.save(&folder).with_context(|| format!("cannot write {}", folder.join(KEY_FILE).display()))?;
-    Ok(key)
 }

@@ -17,6 +17,7 @@ use crate::net::expiring::Expiring;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
 use crate::net::tls::Trust;
+use crate::signers::Signers;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
 use crate::transport::{self, Rates, Site, Transport};
@@ -26,6 +27,7 @@ pub struct Service {
     pub clock: Clock,
     pub store: Arc<Store>,
     pub network: Network,
+    pub signers: Signers,
     pub metrics: Metrics,
     /// `API_RATE_LIMIT`, if it is set.
     pub key_rates: Option<Throttle<KeyId>>,

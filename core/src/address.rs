@@ -72,7 +72,14 @@ pub struct Address {
     domain: DomainName,
 }
 
+/// Mail to this domain never leaves the process, and its addresses are never stop-listed.
+pub const SIMULATOR_DOMAIN: &str = "simulator.test";
+
 impl Address {
+    pub fn is_simulated(&self) -> bool {
+        self.domain().as_str() == SIMULATOR_DOMAIN
+    }
+
     pub fn parse(text: &str) -> Result<Self, AddressError> {
         if text.chars().any(char::is_control) {
             return Err(AddressError::ControlCharacter);
@@ -112,7 +119,7 @@ impl Address {
         format!("{}@{}", self.local_part(), self.domain)
     }
 
-    /// What the stop-list compares. Letter case and the domain's spelling are ignored; dots and `+` parts count.
+    /// What the stop-list compares. Alert case and the domain's spelling are ignored; dots and `+` parts count.
     pub fn key(&self) -> String {
         format!("{}@{}", self.local_part().to_lowercase(), self.domain)
     }

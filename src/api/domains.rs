@@ -12,9 +12,9 @@ use super::caller::Caller;
 use super::input::{Input, Named, Params, Time};
 use super::output::{List, Reference, Window};
 use super::problem::{Problem, Reply};
+use crate::domains::{self, DnsFindings};
 use crate::inbound::reports::feedback_address;
-use crate::net::records::{Checked, Status};
-use crate::sending::domains::{self, Findings};
+use crate::net::records::{CheckedRecord, Status};
 use crate::service::Service;
 use crate::store::{self, Page};
 
@@ -68,8 +68,8 @@ fn status(is_verified: bool) -> &'static str {
 }
 
 async fn present(service: &Service, domain: &store::domains::Domain) -> Result<Domain, Problem> {
-    let Findings { records, checked_at, verified_until } = domains::findings(service, domain).await?;
-    let record = |Checked { record, status: finding, found, problem }| Record {
+    let DnsFindings { records, checked_at, verified_until } = domains::findings(service, domain).await?;
+    let record = |CheckedRecord { record, status: finding, found, problem }| Record {
         record: record.purpose.into(),
         kind: record.kind,
         name: record.name,

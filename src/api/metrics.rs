@@ -20,13 +20,13 @@ use super::health;
 use crate::metrics::{BUCKETS, Histogram};
 use crate::service::Service;
 use crate::store;
-use crate::store::gauges::{EndpointGauges, Totals};
+use crate::store::gauges::{EndpointGauges, QueueTotals};
 
 /// A count is reused for this many times as long as it took, so scraping costs at most 1% of a core for a project.
 const REUSE: u32 = 100;
 
 /// Each project's latest count, and until when it is reused.
-type Recent = Arc<Mutex<HashMap<ProjectId, (Arc<Totals>, Instant)>>>;
+type Recent = Arc<Mutex<HashMap<ProjectId, (Arc<QueueTotals>, Instant)>>>;
 
 pub fn routes() -> Router<Arc<Service>> {
     Router::new().route("/metrics", get(metrics).layer(Extension(Recent::default())))
@@ -47,7 +47,7 @@ async fn metrics(Caller { service, project }: Caller, Extension(recent): Extensi
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0)
 }
 
-async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store::Result<Arc<Totals>> {
+async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store::Result<Arc<QueueTotals>> {
     let mut recent = recent.lock().await;
     if let Some((totals, _)) = recent.get(&project).filter(|(_, until)| service.clock.instant() < *until) {
         return Ok(totals.clone());
@@ -80,7 +80,7 @@ impl Page {
         self.one("relay_failing", "Whether the relay cannot be reached or refuses our login", trouble);
     }
 
-    fn project(&mut self, totals: &Totals, urgent_wait: Duration, endpoints: &[EndpointGauges], now: Timestamp) {
+    fn project(&mut self, totals: &QueueTotals, urgent_wait: Duration, endpoints: &[EndpointGauges], now: Timestamp) {
         let age = |since: Option<Timestamp>| since.map_or(0, |since| now.duration_since(since).as_secs().max(0));
         self.one("mail_queued", "Recipients still to be sent to, scheduled ones included", totals.queued);
         self.one("mail_retrying", "Those of them that have had a temporary failure", totals.retrying);

@@ -19,7 +19,7 @@ use super::problem::{Problem, Reply};
 use crate::error::Error;
 use crate::stop_list::{self, Imported, MAX_UPLOAD, Search, Upload};
 use crate::store::Paging;
-use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, SIMULATOR_DOMAIN, Scope};
+use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, Scope};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -80,7 +80,7 @@ struct NewSuppression {
     responses((status = OK, description = "Its entry; an earlier one keeps its evidence", body = Suppression)))]
 async fn add_suppression(caller: Caller, Input(new): Input<NewSuppression>) -> Reply<Suppression> {
     let address: Address = field("email", new.email.trim())?;
-    if address.domain().as_str() == SIMULATOR_DOMAIN {
+    if address.is_simulated() {
         return Err(Problem::invalid("`email` is one of the simulator's addresses, which are never stop-listed"));
     }
     caller.service.store.suppress(&[NewEntry::new(caller.project, address, Origin::Manual, Scope::All)]).await?;

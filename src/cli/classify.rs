@@ -27,7 +27,7 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct Classification {
     #[serde(flatten)]
     judgement: Judgement,
     recipient: Option<String>,
@@ -60,13 +60,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn of_file(path: &Path) -> anyhow::Result<Answer> {
+fn of_file(path: &Path) -> anyhow::Result<Classification> {
     let mut message = Vec::new();
     File::open(path)
         .and_then(|file| file.take(report::MAX_MESSAGE as u64).read_to_end(&mut message))
         .with_context(|| format!("cannot read {}", path.display()))?;
     let finding = report::parse(&message).summary();
-    Ok(Answer {
+    Ok(Classification {
         judgement: finding.judgement,
         recipient: finding.recipient,
         input: path.display().to_string(),
@@ -75,7 +75,7 @@ fn of_file(path: &Path) -> anyhow::Result<Answer> {
 }
 
 /// The answer to the next line. An empty line is answered too, so that output lines pair with input lines.
-fn next_reply(input: &mut impl BufRead) -> anyhow::Result<Option<Answer>> {
+fn next_reply(input: &mut impl BufRead) -> anyhow::Result<Option<Classification>> {
     let mut line = Vec::new();
     if input.take(MAX_LINE as u64 + 1).read_until(b'\n', &mut line)? == 0 {
         return Ok(None);
@@ -83,7 +83,7 @@ fn next_reply(input: &mut impl BufRead) -> anyhow::Result<Option<Answer>> {
     ensure!(line.len() <= MAX_LINE, "longer than 64 KB");
     let line = String::from_utf8_lossy(&line);
     let line = line.trim_start_matches('\u{feff}').trim();
-    let mut answer = Answer { judgement: NO_REPLY, recipient: None, input: line.to_owned(), reply: None };
+    let mut answer = Classification { judgement: NO_REPLY, recipient: None, input: line.to_owned(), reply: None };
     if !line.is_empty() {
         let mut fields = line.split('\t').map(str::trim);
         let (Some(Ok(stage)), Some(reply)) = (fields.next().map(str::parse::<Stage>), fields.next()) else {
@@ -94,7 +94,7 @@ fn next_reply(input: &mut impl BufRead) -> anyhow::Result<Option<Answer>> {
     Ok(Some(answer))
 }
 
-fn readable(answer: &Answer) -> String {
+fn readable(answer: &Classification) -> String {
     let Judgement { verdict, reason, rule } = answer.judgement;
     let rows = [
         ("verdict", Some(verdict.to_string())),

@@ -16,7 +16,7 @@ use super::event_line::printable;
 use crate::config::{base_url, dns_server};
 use crate::net::dns::Dns;
 use crate::net::guard::Guard;
-use crate::net::http_client::{Answer, HttpClient};
+use crate::net::http_client::{HttpClient, HttpResponse};
 use crate::net::tls::Trust;
 
 /// Under the minute after which proxies give up on a silent request.
@@ -50,7 +50,7 @@ impl Server {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum RequestError {
     /// Synapsea itself said no, and would again.
     #[error("the server refused: {}", printable(.0.message.as_str(), 600))]
     Refused(Refusal),
@@ -89,30 +89,30 @@ impl Client {
     }
 
     /// The cursor that means "from this moment".
-    pub async fn now(&self) -> Result<EventId, Failure> {
+    pub async fn now(&self) -> Result<EventId, RequestError> {
         self.call(Method::GET, "/events?after=now", String::new()).await.map(|events: Events| events.cursor)
     }
 
     /// Waits a while for events that match the query.
-    pub async fn events(&self, query: &str) -> Result<Events, Failure> {
+    pub async fn events(&self, query: &str) -> Result<Events, RequestError> {
         self.call(Method::GET, &format!("/events?limit=100&wait={LONG_POLL_SECONDS}&{query}"), String::new()).await
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, json: String) -> Result<T, Failure> {
-        let unreachable = |cause: String| Failure::Unreachable { url: self.url.clone(), cause };
+    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, json: String) -> Result<T, RequestError> {
+        let unreachable = |cause: String| RequestError::Unreachable { url: self.url.clone(), cause };
         let request = (Request::builder().method(method).uri(format!("{}/v1{path}", self.url)))
             .header(AUTHORIZATION, &self.bearer)
             .header(CONTENT_TYPE, "application/json")
             .body(json.into());
         let request = request.map_err(|error| unreachable(error.to_string()))?;
         let answer = self.http.send(request, TIMEOUT, MAX_ANSWER).await;
-        let Answer { status, body, .. } = answer.map_err(|error| unreachable(error.to_string()))?;
+        let HttpResponse { status, body, .. } = answer.map_err(|error| unreachable(error.to_string()))?;
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(|_| unreachable("something else answers there".into()));
         }
         // A proxy may say 404 while the server behind it restarts, so only a refusal in our own shape is final.
         let is_final = status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
         let refusal = serde_json::from_slice(&body).ok().filter(|_| is_final);
-        Err(refusal.map_or_else(|| unreachable(format!("got HTTP {status}")), Failure::Refused))
+        Err(refusal.map_or_else(|| unreachable(format!("got HTTP {status}")), RequestError::Refused))
     }
 }

@@ -15,7 +15,7 @@ use synapsea_core::id::EventId;
 use synapsea_core::signature::Secret;
 use tokio::sync::mpsc;
 
-use super::client::{Client, Failure, Server};
+use super::client::{Client, RequestError, Server};
 use super::event_line::{EventLine, printable};
 use super::trigger::event_type;
 use crate::keyring::sha256;
@@ -114,7 +114,7 @@ async fn follow<'a>(
         named.map(|types| format!("&type={}", types.iter().map(EventType::name).collect::<Vec<_>>().join(",")));
     loop {
         let page = match client.events(&format!("after={cursor}{}", filter.as_deref().unwrap_or_default())).await {
-            Err(failure @ Failure::Unreachable { .. }) => {
+            Err(failure @ RequestError::Unreachable { .. }) => {
                 eprintln!("{failure}; reconnecting");
                 reconnect(client).await?;
                 continue;
@@ -138,12 +138,12 @@ async fn follow<'a>(
     }
 }
 
-async fn reconnect(client: &Client) -> Result<(), Failure> {
+async fn reconnect(client: &Client) -> Result<(), RequestError> {
     let mut pause = FIRST_PAUSE;
     loop {
         tokio::time::sleep(pause).await;
         match client.now().await {
-            Err(Failure::Unreachable { .. }) => pause = (pause * 2).min(LONGEST_PAUSE),
+            Err(RequestError::Unreachable { .. }) => pause = (pause * 2).min(LONGEST_PAUSE),
             answer => return answer.map(|_| eprintln!("Connected again")),
         }
     }

@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 use synapsea_core::event::EventType;
 use synapsea_core::id::EmailId;
 
-use super::client::{Client, Failure, Server};
+use super::client::{Client, RequestError, Server};
 use super::event_line::EventLine;
-use crate::store::suppressions::SIMULATOR_DOMAIN;
+use synapsea_core::address::SIMULATOR_DOMAIN;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -65,7 +65,7 @@ pub async fn run(Arguments { kind, tag: tags, metadata, server }: Arguments) -> 
     writeln!(stdout(), "Sent {id} to the simulator")?;
     let events = match client.events(&format!("email_id={id}&type={kind}")).await {
         // A key that can only send has done its part.
-        Err(Failure::Refused(refusal)) if refusal.name == "restricted_api_key" => return Ok(()),
+        Err(RequestError::Refused(refusal)) if refusal.name == "restricted_api_key" => return Ok(()),
         events => events?.data,
     };
     let event = events.first().with_context(|| format!("{kind} has not come yet; see GET /v1/emails/{id}"))?;

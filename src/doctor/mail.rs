@@ -7,11 +7,11 @@ use futures_util::{StreamExt, stream};
 use synapsea_core::address::DomainName;
 
 use super::storage::Installation;
-use super::{Finding, Grade, Topic};
+use super::{Diagnosis, Grade, Topic};
 use crate::config::Config;
+use crate::domains::expected;
 use crate::net::dns::{Dns, DnsError};
-use crate::net::records::{Checked, Record, Status};
-use crate::sending::domains::expected;
+use crate::net::records::{CheckedRecord, Record, Status};
 use crate::service::Network;
 use crate::store::domains::Domain;
 
@@ -25,7 +25,7 @@ fn listed<T: ToString>(items: &[T]) -> String {
 }
 
 /// Forward DNS and, unless a relay sends for us, reverse DNS.
-pub async fn host(config: &Config, network: &Network) -> Vec<Finding> {
+pub async fn host(config: &Config, network: &Network) -> Vec<Diagnosis> {
     let (topic, name, dns) = (Topic("host name"), &network.hostname, network.dns.uncached());
     if !name.contains('.') {
         let fix = "set SYNAPSEA_HOSTNAME to a name that points at this host, such as mail.example.com";
@@ -52,7 +52,7 @@ pub async fn host(config: &Config, network: &Network) -> Vec<Finding> {
 }
 
 /// Receivers want a PTR name that leads back to the address, and like it to be the name in EHLO.
-async fn reverse(dns: &Dns, hostname: &str, ip: IpAddr) -> Finding {
+async fn reverse(dns: &Dns, hostname: &str, ip: IpAddr) -> Diagnosis {
     let topic = Topic("reverse DNS");
     let fix = format!("set the PTR record of {ip} to {hostname}; that is done in your hosting provider's panel");
     let names = match dns.ptr(ip).await {
@@ -75,7 +75,7 @@ async fn reverse(dns: &Dns, hostname: &str, ip: IpAddr) -> Finding {
     }
 }
 
-pub async fn outbound(config: &Config, network: &Network, probe: &DomainName) -> Finding {
+pub async fn outbound(config: &Config, network: &Network, probe: &DomainName) -> Diagnosis {
     let reached = tokio::time::timeout(PROBE_TIMEOUT, network.transport.probe(probe)).await;
     let reached = reached.unwrap_or_else(|_| Err(format!("no greeting came in {} s", PROBE_TIMEOUT.as_secs())));
     let port = format!("outbound port {}", config.mx_port);
@@ -94,7 +94,7 @@ pub async fn outbound(config: &Config, network: &Network, probe: &DomainName) ->
     }
 }
 
-pub async fn domains(config: &Config, network: &Network, installation: &Installation) -> Vec<Finding> {
+pub async fn domains(config: &Config, network: &Network, installation: &Installation) -> Vec<Diagnosis> {
     // Having no database to read is a finding of its own.
     let Some(domains) = &installation.domains else { return Vec::new() };
     if domains.is_empty() {
@@ -105,7 +105,7 @@ pub async fn domains(config: &Config, network: &Network, installation: &Installa
     checks.buffered(DOMAINS_AT_ONCE).concat().await
 }
 
-async fn domain(config: &Config, network: &Network, installation: &Installation, domain: &Domain) -> Vec<Finding> {
+async fn domain(config: &Config, network: &Network, installation: &Installation, domain: &Domain) -> Vec<Diagnosis> {
     let project_of = |domain: &Domain| {
         let project = installation.projects.iter().find(|project| project.id == domain.project);
         format!("the project {:?}", project.map_or("", |project| &project.name))
@@ -135,7 +135,7 @@ async fn domain(config: &Config, network: &Network, installation: &Installation,
     findings
 }
 
-fn fault(topic: Topic<'_>, Checked { record, status, problem, .. }: Checked) -> Option<Finding> {
+fn fault(topic: Topic<'_>, CheckedRecord { record, status, problem, .. }: CheckedRecord) -> Option<Diagnosis> {
     let Record { purpose, kind, name, value, priority, required } = record;
     let priority = priority.map(|priority| format!(" with priority {priority}")).unwrap_or_default();
     let fix = match status {

@@ -23,14 +23,14 @@ pub enum Grade {
     Failure,
 }
 
-pub struct Finding {
+pub struct Diagnosis {
     pub grade: Grade,
     topic: String,
     seen: String,
     fix: Option<String>,
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Remote servers and zones are quoted, and must not be able to drive the terminal.
         write!(f, "{:<4}  {}: {}", self.grade, self.topic, self.seen.replace(char::is_control, " "))?;
@@ -43,21 +43,21 @@ impl fmt::Display for Finding {
 struct Topic<'a>(&'a str);
 
 impl Topic<'_> {
-    fn fine(self, seen: impl fmt::Display) -> Finding {
-        Finding { grade: Grade::Fine, topic: self.0.to_owned(), seen: seen.to_string(), fix: None }
+    fn fine(self, seen: impl fmt::Display) -> Diagnosis {
+        Diagnosis { grade: Grade::Fine, topic: self.0.to_owned(), seen: seen.to_string(), fix: None }
     }
 
-    fn warning(self, seen: impl fmt::Display, fix: impl Into<String>) -> Finding {
-        Finding { grade: Grade::Warning, fix: Some(fix.into()), ..self.fine(seen) }
+    fn warning(self, seen: impl fmt::Display, fix: impl Into<String>) -> Diagnosis {
+        Diagnosis { grade: Grade::Warning, fix: Some(fix.into()), ..self.fine(seen) }
     }
 
-    fn failure(self, seen: impl fmt::Display, fix: impl Into<String>) -> Finding {
-        Finding { grade: Grade::Failure, ..self.warning(seen, fix) }
+    fn failure(self, seen: impl fmt::Display, fix: impl Into<String>) -> Diagnosis {
+        Diagnosis { grade: Grade::Failure, ..self.warning(seen, fix) }
     }
 }
 
 /// `probe` is the domain whose mail server is greeted when there is no relay.
-pub async fn examine(config: &Config, probe: &DomainName) -> anyhow::Result<Vec<Finding>> {
+pub async fn examine(config: &Config, probe: &DomainName) -> anyhow::Result<Vec<Diagnosis>> {
     let network = Network::new(config)?;
     let (database, installation) = storage::database(&config.storage).await;
     let mail = async {

@@ -11,7 +11,7 @@ use synapsea_core::id::{EmailId, ProjectId, RecipientId};
 use synapsea_core::token::Click;
 use tokio::net::TcpStream;
 
-use super::{Finding, Topic};
+use super::{Diagnosis, Topic};
 use crate::config::Config;
 use crate::keyring::Keyring;
 use crate::net::http_client::HttpError;
@@ -26,7 +26,7 @@ const TARGET: &str = "https://simulator.test/doctor";
 const RENEW_BY: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 /// Only the outside can tell whether port 25 is open to it, so this judges the setting.
-pub fn inbound(config: &Config) -> Finding {
+pub fn inbound(config: &Config) -> Diagnosis {
     let (topic, address) = (Topic("inbound port"), config.inbound_listen);
     match address.ip().is_loopback() {
         false => topic.fine(format!("it is at {address}; port 25 of the host name must lead there")),
@@ -38,7 +38,7 @@ pub fn inbound(config: &Config) -> Finding {
 }
 
 /// Follows a tracked link of no email. Only this installation can read it, so no other site passes for ours.
-pub async fn public_url(config: &Config, network: &Network, keyring: Option<&Keyring>) -> Finding {
+pub async fn public_url(config: &Config, network: &Network, keyring: Option<&Keyring>) -> Diagnosis {
     let topic = Topic("public URL");
     let Some(base) = &config.public_url else {
         if config.storage.dev {
@@ -100,7 +100,7 @@ async fn is_listening(mut listener: SocketAddr) -> bool {
     tokio::time::timeout(TIMEOUT, TcpStream::connect(listener)).await.is_ok_and(|connected| connected.is_ok())
 }
 
-pub fn certificate(config: &Config, hostname: &str) -> Finding {
+pub fn certificate(config: &Config, hostname: &str) -> Diagnosis {
     let topic = Topic("certificate");
     let set = "set SYNAPSEA_TLS_CERT to the full chain and SYNAPSEA_TLS_KEY to its key, as PEM files";
     let Some((cert, key)) = config.tls_cert.as_ref().zip(config.tls_key.as_ref()) else {

@@ -1,10 +1,10 @@
 //! The database and its disk. Neither is made, upgraded or written to.
 
-use super::{Finding, Topic};
-use crate::app::secret_key;
+use super::{Diagnosis, Topic};
 use crate::clock::Clock;
 use crate::config::Storage;
 use crate::keyring::Keyring;
+use crate::secret_key;
 use crate::store::Database;
 use crate::store::domains::Domain;
 use crate::store::projects::Project;
@@ -22,7 +22,7 @@ pub struct Installation {
     pub keyring: Option<Keyring>,
 }
 
-pub async fn database(storage: &Storage) -> (Finding, Installation) {
+pub async fn database(storage: &Storage) -> (Diagnosis, Installation) {
     let topic = Topic("database");
     let place =
         storage.database_url.as_ref().map_or_else(|| storage.folder().display().to_string(), |_| "PostgreSQL".into());
@@ -45,7 +45,7 @@ async fn read(storage: &Storage) -> anyhow::Result<Option<Installation>> {
         let mut keyring = None;
         // Before the first start, these two would make a key and bind the database to it.
         if database.identity().await?.is_some() {
-            let key = secret_key(storage, &database).await?;
+            let key = secret_key::load(storage, &database).await?;
             database.bind_to(storage.mode(), &key.fingerprint()).await?;
             keyring = Some(Keyring::new(key)?);
         }
@@ -59,7 +59,7 @@ async fn read(storage: &Storage) -> anyhow::Result<Option<Installation>> {
 }
 
 /// With PostgreSQL the data is on a disk that we cannot see.
-pub fn disk(storage: &Storage) -> Option<Finding> {
+pub fn disk(storage: &Storage) -> Option<Diagnosis> {
     let topic = Topic("disk");
     let folder = std::path::absolute(storage.folder().0).ok().filter(|_| storage.database_url.is_none())?;
     let nearest = folder.ancestors().find(|folder| folder.exists())?;
@@ -73,7 +73,7 @@ pub fn disk(storage: &Storage) -> Option<Finding> {
     })
 }
 
-fn space(topic: Topic<'_>, free_mb: u64, folder: &str) -> Finding {
+fn space(topic: Topic<'_>, free_mb: u64, folder: &str) -> Diagnosis {
     let seen = format!("{free_mb} MB are free in {folder}");
     let fix = "make room, or keep less with SYNAPSEA_RETENTION and SYNAPSEA_BODY_RETENTION; a full disk takes no mail";
     match free_mb {

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use synapsea_core::address::{Address, DomainName};
 use synapsea_core::event::{Details, EventType};
-use synapsea_core::id::{ProjectId, RecipientId};
 use synapsea_core::report::{self, Finding, Report};
 use synapsea_core::verdict::{Reason, Verdict};
 use tokio::sync::{Mutex, Semaphore};
 
-use super::unmatched;
+use super::unmatched::{self, ReportAddress};
 use crate::error::{Result, quoted};
 use crate::sending::copy::BOUNCES;
 use crate::service::Service;
@@ -28,23 +27,14 @@ pub fn feedback_address(domain: &DomainName) -> String {
     format!("{FEEDBACK}@{BOUNCES}{domain}")
 }
 
-pub struct Reports {
+pub struct ReportHandler {
     service: Arc<Service>,
     parsers: Semaphore,
     /// Anyone can write to a role address, so that mail takes turns and cannot crowd the database.
     strangers: Mutex<()>,
 }
 
-/// An address of ours.
-pub(super) struct Destination<'a> {
-    pub address: &'a str,
-    /// Whose copy the address was made for.
-    pub token: Option<RecipientId>,
-    /// Those that have proved to own its domain.
-    pub projects: Vec<ProjectId>,
-}
-
-impl Handler for Reports {
+impl Handler for ReportHandler {
     type Login = ();
     /// A bounce may return the largest email whole.
     const MAX_SIZE: usize = 40 * 1024 * 1024;
@@ -68,12 +58,12 @@ impl Handler for Reports {
     }
 }
 
-impl Reports {
+impl ReportHandler {
     pub fn new(service: Arc<Service>) -> Self {
         Self { service, parsers: Semaphore::new(PARSERS), strangers: Mutex::default() }
     }
 
-    fn destination<'a>(&self, address: &'a str) -> Option<Destination<'a>> {
+    fn destination<'a>(&self, address: &'a str) -> Option<ReportAddress<'a>> {
         let (store, parsed) = (&self.service.store, Address::parse(address).ok()?);
         let name = parsed.domain().as_str().strip_prefix(BOUNCES)?;
         let owners = store.directory().domains_named(name).into_iter().filter(|domain| domain.verified);
@@ -81,7 +71,7 @@ impl Reports {
         // A token is proof enough: mail sent before its domain was removed may still bounce.
         let token = store.keyring.tokens.find_mail_token(parsed.local_part());
         let is_role = !projects.is_empty() && ROLES.iter().any(|role| role.eq_ignore_ascii_case(parsed.local_part()));
-        (token.is_some() || is_role).then_some(Destination { address, token, projects })
+        (token.is_some() || is_role).then_some(ReportAddress { address, token, projects })
     }
 
     async fn receive(&self, envelope: &Envelope, data: Vec<u8>) -> Result<()> {
@@ -103,7 +93,7 @@ impl Reports {
     }
 
     /// `false` if the message is one for a person to look at.
-    async fn apply(&self, destination: &Destination<'_>, report: &Report) -> Result<bool> {
+    async fn apply(&self, destination: &ReportAddress<'_>, report: &Report) -> Result<bool> {
         let Some((email, recipient)) = self.subject_of(destination, report).await? else { return Ok(false) };
         let Ok(address) = Address::parse(&recipient.address) else { return Ok(false) };
         // At a return path this is an auto-reply. At a role address it may be a letter that quotes our mail.
@@ -116,7 +106,7 @@ impl Reports {
     }
 
     /// The copy that a report is about, if a token names one and its email is still kept.
-    async fn subject_of(&self, destination: &Destination<'_>, report: &Report) -> Result<Option<(Email, Recipient)>> {
+    async fn subject_of(&self, destination: &ReportAddress<'_>, report: &Report) -> Result<Option<(Email, Recipient)>> {
         let (store, references) = (&self.service.store, report.references.join("\n"));
         let tokens = &store.keyring.tokens;
         let copy = destination.token.or_else(|| tokens.find_mail_token(&references));
@@ -139,7 +129,7 @@ impl Reports {
         let Finding { mut judgement, smtp, recipient: named, .. } = finding;
         let directory = self.service.store.directory();
         let control = directory.domain_named(email.project, &email.sender_domain).map(|sender| sender.dkim_name());
-        let doubt = self.service.network.transport.check_hearsay(&mut judgement, address.domain(), control.as_deref());
+        let doubt = self.service.network.transport.confirm_in_dns(&mut judgement, address.domain(), control.as_deref());
         let detail = doubt.await.or_else(|| match (judgement.reason, named) {
             (Some(Reason::ForwardFailed), Some(named)) => Some(format!("the report is about {}", quoted(&named))),
             _ => smtp.is_none().then(|| format!("a report that was judged by the rule {}", judgement.rule)),

@@ -21,9 +21,9 @@ use crate::store::{Idempotency, NewEmail, Receipt};
 /// A larger message is read off the async threads.
 const SMALL: usize = 64 * 1024;
 
-pub struct Submission(pub Arc<Service>);
+pub struct SubmissionHandler(pub Arc<Service>);
 
-impl Handler for Submission {
+impl Handler for SubmissionHandler {
     /// The key itself. It is looked up again for each message, so that revoking it ends its open sessions' use too.
     type Login = (Arc<str>, ProjectId);
     const MAX_SIZE: usize = message::MAX_SIZE;
@@ -71,7 +71,7 @@ impl Handler for Submission {
     }
 }
 
-impl Submission {
+impl SubmissionHandler {
     /// A domain that is the project's but not yet verified passes: as in the API, its mail is stored as failed.
     async fn check_sender(&self, project: ProjectId, domain: &str) -> Result<(), Refusal> {
         let store = &self.0.store;

@@ -3,10 +3,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use synapsea_core::id::{EmailId, ProjectId};
+use synapsea_core::id::{EmailId, ProjectId, RecipientId};
 use synapsea_core::report::{Report, addresses_in};
 
-use super::reports::Destination;
 use crate::error::Result;
 use crate::service::Service;
 use crate::store::reports::{KEPT_BYTES, NewReport};
@@ -14,14 +13,23 @@ use crate::store::reports::{KEPT_BYTES, NewReport};
 const WITHHELD: &[u8] = b"Subject: Withheld\r\n\r\n\
     Several projects send from this domain, and this report does not show whose email it is about.\r\n";
 
-enum Owner {
+/// An address of ours.
+pub(super) struct ReportAddress<'a> {
+    pub address: &'a str,
+    /// Whose copy the address was made for.
+    pub token: Option<RecipientId>,
+    /// Those that have proved to own its domain.
+    pub projects: Vec<ProjectId>,
+}
+
+enum Ownership {
     Project(ProjectId),
     /// Its email has been erased, or one of that email's recipients.
     Erased,
     Unknown,
 }
 
-pub async fn keep(service: &Service, destinations: &[Destination<'_>], report: &Report, raw: &[u8]) -> Result<()> {
+pub async fn keep(service: &Service, destinations: &[ReportAddress<'_>], report: &Report, raw: &[u8]) -> Result<()> {
     let content = &raw[..raw.len().min(KEPT_BYTES)];
     let text = format!("{}\n{}", report.references.join("\n"), String::from_utf8_lossy(content));
     let tokens = &service.store.keyring.tokens;
@@ -36,9 +44,9 @@ pub async fn keep(service: &Service, destinations: &[Destination<'_>], report: &
     };
     let mut readers = BTreeMap::new();
     match owner_of(service, email).await? {
-        Owner::Project(project) => readers.extend(destinations.first().map(|first| (project, first.address))),
-        Owner::Erased => {}
-        Owner::Unknown => {
+        Ownership::Project(project) => readers.extend(destinations.first().map(|first| (project, first.address))),
+        Ownership::Erased => {}
+        Ownership::Unknown => {
             for destination in destinations.iter().rev() {
                 readers.extend(destination.projects.iter().map(|&project| (project, destination.address)));
             }
@@ -57,13 +65,13 @@ pub async fn keep(service: &Service, destinations: &[Destination<'_>], report: &
     Ok(())
 }
 
-async fn owner_of(service: &Service, email: Option<EmailId>) -> Result<Owner> {
-    let Some(id) = email else { return Ok(Owner::Unknown) };
+async fn owner_of(service: &Service, email: Option<EmailId>) -> Result<Ownership> {
+    let Some(id) = email else { return Ok(Ownership::Unknown) };
     Ok(match service.store.email(id).await? {
-        Some(_) if service.store.is_partly_erased(id).await? => Owner::Erased,
-        Some(found) => Owner::Project(found.email.project),
+        Some(_) if service.store.is_partly_erased(id).await? => Ownership::Erased,
+        Some(found) => Ownership::Project(found.email.project),
         // Nothing else removes an email before its time.
-        None if service.clock.now() < id.created_at() + service.config.retention => Owner::Erased,
-        None => Owner::Unknown,
+        None if service.clock.now() < id.created_at() + service.config.retention => Ownership::Erased,
+        None => Ownership::Unknown,
     })
 }

@@ -1,13 +1,9 @@
 //! Attached files: each reaches the recipient byte for byte, under its exact name.
 
-use std::borrow::Cow;
-
-use bytes::Bytes;
 use encodify::base64;
-use serde::{Deserialize, Serialize};
 
 use super::Invalid;
-use super::body::{Layout, Segment};
+use super::body::{Attached, Layout, Segment};
 use super::header::{Field, Parameterized};
 use super::transfer::{Encoding, is_seven_bit};
 
@@ -24,35 +20,14 @@ pub struct Attachment {
     pub content_id: Option<String>,
 }
 
-/// A file in a stored email.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Attached {
-    pub filename: Option<String>,
-    /// Without parameters: `image/png`.
-    pub content_type: String,
-    /// Without angle brackets.
-    pub content_id: Option<String>,
-    /// Of the file itself, in bytes.
-    pub size: usize,
-    pub(super) encoding: Encoding,
-    pub(super) encoded: Bytes,
-}
-
-impl Attached {
-    /// The file itself, decoded on each call.
-    pub fn content(&self) -> Cow<'_, [u8]> {
-        self.encoding.decode(&self.encoded).unwrap_or(Cow::Borrowed(&self.encoded))
-    }
-}
-
 /// An attachment that has passed its checks.
-pub(super) struct Checked {
+pub(super) struct CheckedAttachment {
     file: Attachment,
     content_type: Parameterized,
 }
 
 impl Attachment {
-    pub(super) fn check(mut self, position: usize) -> Result<Checked, Invalid> {
+    pub(super) fn check(mut self, position: usize) -> Result<CheckedAttachment, Invalid> {
         let invalid = |key: &str, problem: &str| Invalid::new(format!("attachments[{position}].{key}"), problem);
         self.filename = self.filename.filter(|name| !name.is_empty());
         let name = self.filename.as_deref().unwrap_or_default();
@@ -80,11 +55,11 @@ impl Attachment {
                 })?,
             None => Parameterized::new(mime_guess::from_path(name).first_raw().unwrap_or(UNKNOWN_TYPE)),
         };
-        Ok(Checked { file: self, content_type })
+        Ok(CheckedAttachment { file: self, content_type })
     }
 }
 
-impl Checked {
+impl CheckedAttachment {
     pub fn has_content_id(&self) -> bool {
         self.file.content_id.is_some()
     }

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::Invalid;
-use super::attachment::Attached;
 use super::header::Field;
 use super::links::Html;
 use super::transfer::Encoding;
+use std::borrow::Cow;
 
 /// The most that an email may take once encoded, before tracking and our own headers.
 pub const MAX_SIZE: usize = 25 << 20;
@@ -51,6 +51,27 @@ pub(super) enum Segment {
     Text(String),
     Html(Html),
     Attached(Attached),
+}
+
+/// A file in a stored email.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Attached {
+    pub filename: Option<String>,
+    /// Without parameters: `image/png`.
+    pub content_type: String,
+    /// Without angle brackets.
+    pub content_id: Option<String>,
+    /// Of the file itself, in bytes.
+    pub size: usize,
+    pub(super) encoding: Encoding,
+    pub(super) encoded: Bytes,
+}
+
+impl Attached {
+    /// The file itself, decoded on each call.
+    pub fn content(&self) -> Cow<'_, [u8]> {
+        self.encoding.decode(&self.encoded).unwrap_or(Cow::Borrowed(&self.encoded))
+    }
 }
 
 /// A stored email that cannot be read back.

@@ -5,7 +5,7 @@
 use encodify::base64;
 use synapsea_core::address::Mailbox;
 
-use super::attachment::{Attachment, Checked};
+use super::attachment::{Attachment, CheckedAttachment};
 use super::body::{Body, Layout, MAX_HEADER_BYTES, MAX_PARTS, Segment, check_size, new_boundary};
 use super::header::{Field, SINGLE_FIELDS, has_prefix, is_among, is_name};
 use super::links::Html;
@@ -62,13 +62,18 @@ impl Body {
 enum Part {
     Text(String),
     Html(String),
-    Inline(Checked),
-    Attached(Checked),
+    Inline(CheckedAttachment),
+    Attached(CheckedAttachment),
     Multi(&'static str, Vec<Part>),
 }
 
 impl Part {
-    fn group(subtype: &'static str, first: Self, files: Vec<Checked>, part: fn(Checked) -> Self) -> Self {
+    fn group(
+        subtype: &'static str,
+        first: Self,
+        files: Vec<CheckedAttachment>,
+        part: fn(CheckedAttachment) -> Self,
+    ) -> Self {
         Self::Multi(subtype, [first].into_iter().chain(files.into_iter().map(part)).collect())
     }
 

@@ -9,13 +9,11 @@ use mail_builder::headers::date::Date;
 
 use super::body::{Body, Segment};
 use super::dkim::Signer;
+use super::links::TrackLink;
 use super::transfer::write_text;
 
 /// Smaller segments are copied, which is cheaper than a write of their own.
 const SHARED_FROM: usize = 16 << 10;
-
-/// Gives the tracking URL for a link's target and the number of distinct tracked links in the email.
-pub type TrackLink<'a> = dyn Fn(&str, u16) -> String + Sync + 'a;
 
 /// What sets one recipient's copy apart. Everything but `list` and `kind` must be printable ASCII.
 #[derive(Clone, Copy)]

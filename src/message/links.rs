@@ -15,7 +15,8 @@ use lol_html::{ElementContentHandlers, HtmlRewriter, MemorySettings, Selector, S
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::copy::TrackLink;
+/// Gives the tracking URL for a link's target and the number of distinct tracked links in the email.
+pub type TrackLink<'a> = dyn Fn(&str, u16) -> String + Sync + 'a;
 
 /// A token is a third longer than its target, and proxies refuse a request line over 8 KB.
 const MAX_TARGET: usize = 4096;

@@ -16,7 +16,8 @@ pub mod submitted;
 mod testing;
 mod transfer;
 
-pub use attachment::{Attached, Attachment};
+pub use attachment::Attachment;
+pub use body::Attached;
 pub use body::{Body, MAX_SIZE, Unreadable};
 pub use compose::Draft;
 pub use copy::Stamp;

@@ -15,7 +15,7 @@ use super::links::{parse, read_href};
 const MAX_AWAITED: usize = 128;
 
 pub(super) fn from_html(html: &str) -> Result<String, Invalid> {
-    let page = Rc::new(RefCell::new(Page::default()));
+    let page = Rc::new(RefCell::new(PlainText::default()));
     let mut node = String::new();
     let settings = Settings::new()
         .append_element_content_handler(element!("*", |element| {
@@ -75,7 +75,7 @@ enum End {
 }
 
 #[derive(Default)]
-struct Page {
+struct PlainText {
     text: String,
     gap: Gap,
     has_bullet: bool,
@@ -86,7 +86,7 @@ struct Page {
     awaited: usize,
 }
 
-impl Page {
+impl PlainText {
     fn start(&mut self, element: &Element<'_, '_>) -> Option<End> {
         let name = element.tag_name();
         let style = || element.get_attribute("style").unwrap_or_default().replace(' ', "").to_ascii_lowercase();

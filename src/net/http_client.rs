@@ -39,7 +39,7 @@ const MAX_DRAINED: usize = 256 * 1024;
 const MAX_HEAD: usize = 64 * 1024;
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct HttpResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     /// As much of the start as the caller asked to keep.
@@ -129,7 +129,7 @@ impl HttpClient {
         request: Request<Full<Bytes>>,
         timeout: Duration,
         keep: usize,
-    ) -> Result<Answer, HttpError> {
+    ) -> Result<HttpResponse, HttpError> {
         let (began, mut exchange) = (Instant::now(), pin!(self.exchange(request, keep)));
         let mut answer = tokio::time::timeout(timeout, &mut exchange).await;
         // A timer this late means that the process was held up, and the answer may lie unread since long before.
@@ -139,7 +139,7 @@ impl HttpClient {
         answer.unwrap_or(Err(HttpError::Timeout(timeout)))
     }
 
-    async fn exchange(&self, request: Request<Full<Bytes>>, keep: usize) -> Result<Answer, HttpError> {
+    async fn exchange(&self, request: Request<Full<Bytes>>, keep: usize) -> Result<HttpResponse, HttpError> {
         let started = Instant::now();
         let response = match self.0.pooled.request(request.clone()).await {
             // RFC 9112 §9.5: a server may close an idle connection just as we write to it.
@@ -159,7 +159,7 @@ impl HttpClient {
                 length += data.len();
             }
         }
-        Ok(Answer { status: head.status, headers: head.headers, body })
+        Ok(HttpResponse { status: head.status, headers: head.headers, body })
     }
 }
 

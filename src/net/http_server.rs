@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
-use super::listener::{self, Limits};
+use super::listener::{self, ConnectionLimits};
 use super::pace::Paced;
 use super::tls::TlsAcceptor;
 
@@ -34,7 +34,7 @@ const BUSY: &str =
 /// Returns after `shutdown`, once the requests in flight are answered. Handlers can extract `ConnectInfo<SocketAddr>`.
 pub async fn serve(listener: TcpListener, router: Router, tls: Option<TlsAcceptor>, shutdown: CancellationToken) {
     let refusal = if tls.is_some() { "" } else { BUSY };
-    let limits = Limits { connections: MAX_CONNECTIONS, per_client: MAX_PER_CLIENT, refusal };
+    let limits = ConnectionLimits { connections: MAX_CONNECTIONS, per_client: MAX_PER_CLIENT, refusal };
     // This builds the routes once; otherwise axum would do it for every request.
     let router = router.with_state(());
     listener::accept(listener, limits, &shutdown, |stream, peer| {

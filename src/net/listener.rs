@@ -15,7 +15,7 @@ use super::guard::is_public;
 const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy)]
-pub struct Limits {
+pub struct ConnectionLimits {
     pub connections: usize,
     /// Applies to public addresses only: a private one is usually a proxy that speaks for everybody.
     pub per_client: usize,
@@ -34,14 +34,14 @@ pub fn client_of(ip: IpAddr) -> IpAddr {
 /// Runs `session` for each connection until `shutdown`, then lets the open ones finish.
 pub async fn accept<F>(
     listener: TcpListener,
-    limits: Limits,
+    limits: ConnectionLimits,
     shutdown: &CancellationToken,
     session: impl Fn(TcpStream, SocketAddr) -> F,
 ) where
     F: Future<Output = ()> + Send + 'static,
 {
     let mut sessions = JoinSet::new();
-    let mut census = Census::default();
+    let mut census = ConnectionCounts::default();
     loop {
         tokio::select! {
             biased;
@@ -74,13 +74,13 @@ pub async fn accept<F>(
 }
 
 #[derive(Default)]
-struct Census {
+struct ConnectionCounts {
     sessions: HashMap<task::Id, IpAddr>,
     clients: HashMap<IpAddr, usize>,
 }
 
-impl Census {
-    fn has_room(&self, ip: IpAddr, limits: Limits) -> bool {
+impl ConnectionCounts {
+    fn has_room(&self, ip: IpAddr, limits: ConnectionLimits) -> bool {
         let open = self.clients.get(&client_of(ip)).copied().unwrap_or(0);
         self.sessions.len() < limits.connections && (open < limits.per_client || !is_public(ip))
     }
@@ -105,10 +105,10 @@ mod tests {
 
     #[tokio::test]
     async fn one_public_client_cannot_take_every_connection() {
-        let limits = Limits { connections: 4, per_client: 2, refusal: "" };
+        let limits = ConnectionLimits { connections: 4, per_client: 2, refusal: "" };
         let ip = |text: &str| text.parse::<IpAddr>().unwrap();
         let ids = [(); 4].map(|()| tokio::spawn(async {}).id());
-        let mut census = Census::default();
+        let mut census = ConnectionCounts::default();
         census.enter(ids[0], ip("2a02:6b8::1"));
         census.enter(ids[1], ip("2a02:6b8::2"));
         assert!(!census.has_room(ip("2a02:6b8::3"), limits));

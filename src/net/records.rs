@@ -50,7 +50,7 @@ pub enum Status {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checked {
+pub struct CheckedRecord {
     pub record: Record,
     pub status: Status,
     pub found: Vec<String>,
@@ -106,7 +106,7 @@ impl Expected {
     }
 
     /// Looks each record up now, past every cache of ours.
-    pub async fn check(&self, dns: &Dns) -> Vec<Checked> {
+    pub async fn check(&self, dns: &Dns) -> Vec<CheckedRecord> {
         let dns = &dns.uncached();
         let checks = self.records().into_iter().map(|record| async move {
             let mut found = Vec::new();
@@ -119,8 +119,8 @@ impl Expected {
             let quote = |text: &String| text[..text.floor_char_boundary(MAX_FOUND_LENGTH)].replace('\0', " ");
             let found = found.iter().take(MAX_FOUND).map(quote).collect();
             match result {
-                Ok(()) => Checked { record, status: Status::Verified, found, problem: None },
-                Err(Fault(status, problem)) => Checked { record, status, found, problem: Some(problem) },
+                Ok(()) => CheckedRecord { record, status: Status::Verified, found, problem: None },
+                Err(Fault(status, problem)) => CheckedRecord { record, status, found, problem: Some(problem) },
             }
         });
         futures_util::future::join_all(checks).await

@@ -6,12 +6,12 @@
 
 mod alarms;
 mod backlog;
-mod changes;
 mod lane;
 mod scheduler;
 mod slots;
 #[cfg(test)]
 mod tests;
+mod uncommitted;
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -25,8 +25,8 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::changes::Changes;
 use self::scheduler::{Scheduler, Start, Ticket};
+pub use self::uncommitted::Uncommitted;
 use crate::clock::Clock;
 use crate::fair::Flow;
 
@@ -52,7 +52,7 @@ pub trait Worker: Send + Sync + 'static {
     fn limits(&self, lane: &<Self::Job as Job>::Lane) -> Limits;
     /// Waits while no job could start.
     fn ready(&self) -> impl Future<Output = ()> + Send;
-    /// Asks for rows to be leased. The answer must come to [`Changes::claimed`] or [`Queue::claim_failed`].
+    /// Asks for rows to be leased. The answer must come to [`Uncommitted::claimed`] or [`Queue::claim_failed`].
     fn claim(&self, claim: Claim<<Self::Job as Job>::Lane>) -> impl Future<Output = ()> + Send;
     /// Ends the lease on jobs that have not started, before any later claim is served.
     fn give_back(&self, jobs: Vec<Self::Job>) -> impl Future<Output = ()> + Send;

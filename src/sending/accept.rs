@@ -15,7 +15,7 @@ use crate::message::{Body, Invalid};
 use crate::service::Service;
 use crate::store::emails::{Addressing, Email};
 use crate::store::mail_queue::LOOKUP_LANE;
-use crate::store::{Acceptance, Idempotency, NewEmail, NewRecipient, Receipt, Submission};
+use crate::store::{Acceptance, Idempotency, NewEmail, NewEmails, NewRecipient, Receipt};
 
 pub const MAX_RECIPIENTS: usize = 50;
 /// An event may list every address, with each non-ASCII letter escaped.
@@ -97,7 +97,7 @@ pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<Ne
         email,
         body: order.body.to_stored(),
         needs_verified_domain: !recipients.iter().all(|address| simulator::takes(service, address)),
-        recipients: recipients.into_iter().map(|address| route(service, address, is_scheduled)).collect(),
+        recipients: recipients.into_iter().map(|address| new_recipient(service, address, is_scheduled)).collect(),
     })
 }
 
@@ -109,7 +109,7 @@ pub async fn accept(
     idempotency: Option<Idempotency>,
 ) -> Result<Vec<Receipt>> {
     let first = emails.first().map(|new| new.email.id);
-    match service.store.accept(Submission { project, emails, idempotency }).await? {
+    match service.store.accept(NewEmails { project, emails, idempotency }).await? {
         Acceptance::Receipts(receipts) => {
             let is_new = receipts.first().map(|receipt| receipt.id) == first;
             service.metrics.accepted_emails.add(if is_new { receipts.len() as u64 } else { 0 });
@@ -155,7 +155,7 @@ fn distinct(mut recipients: Vec<Address>) -> std::result::Result<Vec<Address>, I
 }
 
 /// Accepting never waits for DNS. A site that is not known, or may have changed by the email's time, is looked up then.
-fn route(service: &Service, address: Address, is_scheduled: bool) -> NewRecipient {
+fn new_recipient(service: &Service, address: Address, is_scheduled: bool) -> NewRecipient {
     let site = sites::recent(service, address.domain());
     let provider = site.as_ref().map_or_else(|| address.domain().as_str().into(), |site| site.provider.clone());
     let lane = lanes::without_lookup(service, &address).unwrap_or_else(|| match site {

@@ -9,10 +9,10 @@ use crate::error::{Error, Result, quoted};
 use crate::message::{Body, Draft};
 use crate::service::Service;
 use crate::store::emails::Addressing;
-use crate::store::suppressions::SIMULATOR_DOMAIN;
+use synapsea_core::address::SIMULATOR_DOMAIN;
 
-pub struct Letter {
-    /// Letters with one key are sent once.
+pub struct Alert {
+    /// Alerts with one key are sent once.
     pub key: String,
     pub subject: String,
     pub text: String,
@@ -37,7 +37,7 @@ pub fn sender(service: &Service, project: ProjectId, to: &Address) -> Option<Add
 }
 
 /// Gives, for the log, the email's id or why there is none.
-pub async fn send(service: &Service, project: ProjectId, Letter { key, subject, text }: Letter) -> Result<String> {
+pub async fn send(service: &Service, project: ProjectId, Alert { key, subject, text }: Alert) -> Result<String> {
     let address = service.store.database.project(project).await?.and_then(|project| project.alert_email);
     let Some(to) = address.and_then(|address| Mailbox::parse(&address).ok()) else {
         return Ok("not sent: the project has no alert_email".into());

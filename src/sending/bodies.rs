@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use synapsea_core::id::EmailId;
 use tokio::sync::OnceCell;
 
-use super::attempt::Setback;
+use super::internal_error::InternalError;
 use crate::fair::{Budget, Flow, Permit};
 use crate::message::Body;
 use crate::service::Service;
@@ -31,12 +31,12 @@ pub struct Bodies {
 }
 
 /// Room for one copy, with the body that it shares.
-pub struct Loan {
+pub struct Reservation {
     copy: Permit,
     shared: Option<Arc<Shared>>,
 }
 
-impl Loan {
+impl Reservation {
     pub fn is_wanted(&self) -> bool {
         let shared = self.shared.as_ref().and_then(|shared| shared.get());
         self.copy.is_wanted() || shared.is_some_and(|(_, permit)| permit.is_wanted())
@@ -54,36 +54,41 @@ impl Bodies {
     }
 
     /// `stored` is the body, if it has been read already.
-    pub async fn borrow(
+    pub async fn reserve(
         &self,
         service: &Service,
         flow: Flow,
         email: &Email,
         stored: Option<&[u8]>,
-    ) -> Result<(Arc<Body>, Loan), Setback> {
+    ) -> Result<(Arc<Body>, Reservation), InternalError> {
         if email.size > LARGE {
-            return Box::pin(self.borrow_large(service, flow, email)).await;
+            return Box::pin(self.reserve_large(service, flow, email)).await;
         }
         let copy = self.ordinary_copies.take(flow, email.size).await;
         let body = match stored {
             Some(stored) => Body::from_stored(stored)?,
             None => Body::from_stored(&read(service, email).await?)?,
         };
-        Ok((Arc::new(body), Loan { copy, shared: None }))
+        Ok((Arc::new(body), Reservation { copy, shared: None }))
     }
 
-    async fn borrow_large(&self, service: &Service, flow: Flow, email: &Email) -> Result<(Arc<Body>, Loan), Setback> {
+    async fn reserve_large(
+        &self,
+        service: &Service,
+        flow: Flow,
+        email: &Email,
+    ) -> Result<(Arc<Body>, Reservation), InternalError> {
         let shared = self.shared(email.id);
         let load = || async {
             let permit = self.large_bodies.take(flow, email.size).await;
             let stored = read(service, email).await?;
             let body = service.compute(flow, move || Body::from_stored(&stored)).await??;
-            Ok::<_, Setback>((Arc::new(body), permit))
+            Ok::<_, InternalError>((Arc::new(body), permit))
         };
         let body = shared.get_or_try_init(load).await?.0.clone();
         let attached: usize = body.attachments().map(|file| file.size / 3 * 4).sum();
         let copy = self.large_copies.take(flow, email.size.saturating_sub(attached)).await;
-        Ok((body, Loan { copy, shared: Some(shared) }))
+        Ok((body, Reservation { copy, shared: Some(shared) }))
     }
 
     fn shared(&self, email: EmailId) -> Arc<Shared> {
@@ -95,6 +100,6 @@ impl Bodies {
     }
 }
 
-async fn read(service: &Service, email: &Email) -> Result<Vec<u8>, Setback> {
-    service.store.body(email.id).await?.ok_or_else(|| Setback::Broken("the body is missing".into()))
+async fn read(service: &Service, email: &Email) -> Result<Vec<u8>, InternalError> {
+    service.store.body(email.id).await?.ok_or_else(|| InternalError::Broken("the body is missing".into()))
 }

@@ -58,6 +58,6 @@ pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &
         link: link.as_ref().map(|link| link as _),
     };
     let domain = store.directory().domain_named(project, &email.sender_domain);
-    let signer = domain.as_ref().and_then(|domain| store.signer_of(domain));
-    body.copy(&stamp, signer)
+    let signer = domain.and_then(|domain| service.signers.of(&domain, &store.keyring));
+    body.copy(&stamp, signer.as_deref())
 }

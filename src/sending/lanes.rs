@@ -11,8 +11,8 @@ use synapsea_core::schedule::Rate;
 use super::simulator;
 use crate::service::Service;
 use crate::store::mail_queue::{LOOKUP_LANE, RETRY_LANE};
-use crate::store::suppressions::SIMULATOR_DOMAIN;
 use crate::transport::Site;
+use synapsea_core::address::SIMULATOR_DOMAIN;
 
 /// The lane of all mail that goes through the relay. No site has this name.
 pub const RELAY_LANE: &str = "relay";

@@ -5,13 +5,13 @@ pub mod alerts;
 mod attempt;
 mod bodies;
 pub mod copy;
-mod courier;
-pub mod domains;
+mod internal_error;
 pub mod labels;
 mod lanes;
-mod letter;
 pub mod simulator;
 mod sites;
+mod source;
+mod worker;
 
 pub use self::accept::{MAX_RECIPIENTS, Order, Tracking, accept, idempotency, prepare, schedule};
-pub use self::courier::{Courier, tuning};
+pub use self::worker::{MailWorker, tuning};

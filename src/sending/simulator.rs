@@ -8,20 +8,19 @@ use synapsea_core::verdict::Reason;
 
 use crate::service::Service;
 use crate::store::Fact;
-use crate::store::suppressions::SIMULATOR_DOMAIN;
 
 const HOST: &str = "mx.simulator.test";
 const LINK: &str = "https://simulator.test/link";
 
 /// Whether mail to this address stays in the process.
 pub fn takes(service: &Service, address: &Address) -> bool {
-    service.config.storage.dev || address.domain().as_str() == SIMULATOR_DOMAIN
+    service.config.storage.dev || address.is_simulated()
 }
 
 /// What an attempt yields after `attempts` earlier ones. An address with no special name is delivered to.
 pub(super) fn facts(address: &Address, attempts: u32, now: Timestamp) -> Vec<Fact> {
     let name = address.local_part().split('+').next().unwrap_or_default().to_lowercase();
-    let name = if address.domain().as_str() == SIMULATOR_DOMAIN { name.as_str() } else { "delivered" };
+    let name = if address.is_simulated() { name.as_str() } else { "delivered" };
 
     let plain = |kind| Fact::new(kind, now, Details::default());
     let answer = |kind, reason, reply| {

@@ -8,8 +8,8 @@ use synapsea_core::address::DomainName;
 use crate::net::expiring::Expiring;
 use crate::service::Service;
 use crate::store;
-use crate::transport::mta_sts::Policy;
-use crate::transport::{Handover, Site};
+use crate::transport::{Site, SmtpResult};
+use synapsea_core::mta_sts::Policy;
 
 /// A lookup of this age is as good as a new one.
 const FRESH: Duration = Duration::from_secs(1);
@@ -20,7 +20,7 @@ const SLOW: Duration = Duration::from_secs(2);
 const FAILURE_MEMORY: Duration = Duration::from_secs(5);
 
 /// The site, or what the attempt comes to without one.
-pub type Found = Result<Arc<Site>, Handover>;
+pub type Found = Result<Arc<Site>, SmtpResult>;
 
 pub fn recent(service: &Service, domain: &DomainName) -> Option<Arc<Site>> {
     no_older_than(RECENT, service, domain)
@@ -33,7 +33,7 @@ fn no_older_than(age: Duration, service: &Service, domain: &DomainName) -> Optio
 
 pub struct Lookups {
     /// By the domain and the control name, which a failure may quote.
-    slow_failures: Expiring<(DomainName, String), (Handover, Instant)>,
+    slow_failures: Expiring<(DomainName, String), (SmtpResult, Instant)>,
 }
 
 impl Lookups {
@@ -67,7 +67,7 @@ impl Lookups {
     }
 }
 
-async fn look_up(service: &Service, domain: &DomainName, control: &str) -> store::Result<Result<Site, Handover>> {
+async fn look_up(service: &Service, domain: &DomainName, control: &str) -> store::Result<Result<Site, SmtpResult>> {
     let transport = &service.network.transport;
     let records = match transport.mail_hosts(domain, Some(control)).await {
         Ok(records) => records,

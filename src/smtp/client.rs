@@ -40,17 +40,17 @@ impl Reply {
         SmtpReply::quote(&self.text, Some(host))
     }
 
-    fn expect(self, class: u16, stage: Stage) -> Result<Self, Failure> {
+    fn expect(self, class: u16, stage: Stage) -> Result<Self, SmtpError> {
         match self.code / 100 {
             found if found == class => Ok(self),
-            4 | 5 => Err(Failure::Refused(stage, self)),
+            4 | 5 => Err(SmtpError::Refused(stage, self)),
             _ => Err(out_of_protocol(&self.text).into()),
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum SmtpError {
     /// A 4xx or 5xx reply.
     #[error("{}", .1.text)]
     Refused(Stage, Reply),
@@ -173,7 +173,7 @@ pub struct Connection {
 
 impl Connection {
     /// Waits for the greeting and introduces us as `hostname`.
-    pub async fn open(stream: impl Stream, hostname: &str) -> Result<Self, Failure> {
+    pub async fn open(stream: impl Stream, hostname: &str) -> Result<Self, SmtpError> {
         let mut connection = Self::over(stream);
         connection.reply(REPLY_TIMEOUT).await?.expect(2, Stage::Connect)?;
         connection.hello(hostname).await
@@ -183,11 +183,11 @@ impl Connection {
         Self { wire: Wire::new(stream), offers: Offers::default(), messages: 0, refusals_in_a_row: 0, is_in_step: true }
     }
 
-    async fn hello(mut self, hostname: &str) -> Result<Self, Failure> {
+    async fn hello(mut self, hostname: &str) -> Result<Self, SmtpError> {
         match self.command(&format!("EHLO {hostname}"), 2).await {
             Ok(reply) => self.offers = Offers::read(&reply),
             // RFC 5321 §3.2. If HELO fails too, the first refusal is the one that gives the reason.
-            Err(refusal @ Failure::Refused(_, Reply { code: 500.., .. })) => {
+            Err(refusal @ SmtpError::Refused(_, Reply { code: 500.., .. })) => {
                 self.command(&format!("HELO {hostname}"), 2).await.map_err(|_| refusal)?;
             }
             Err(failure) => return Err(failure),
@@ -195,13 +195,18 @@ impl Connection {
         Ok(self)
     }
 
-    pub async fn start_tls(mut self, config: &Arc<ClientConfig>, host: &str, hostname: &str) -> Result<Self, Failure> {
+    pub async fn start_tls(
+        mut self,
+        config: &Arc<ClientConfig>,
+        host: &str,
+        hostname: &str,
+    ) -> Result<Self, SmtpError> {
         self.command("STARTTLS", 2).await?;
         Self::over(encrypt(self.wire.into_stream(), config, host).await?).hello(hostname).await
     }
 
     /// RFC 4954.
-    pub async fn log_in(&mut self, user: &str, password: &str) -> Result<(), Failure> {
+    pub async fn log_in(&mut self, user: &str, password: &str) -> Result<(), SmtpError> {
         if self.offers.auth_plain {
             self.command(&format!("AUTH PLAIN {}", STANDARD.encode(format!("\0{user}\0{password}"))), 2).await?;
         } else if self.offers.auth_login {
@@ -215,15 +220,15 @@ impl Connection {
     }
 
     /// Runs a transaction up to and with the final dot. [`Self::final_reply`] comes next.
-    pub async fn transmit(&mut self, mail: &Transaction<'_>) -> Result<(), Failure> {
+    pub async fn transmit(&mut self, mail: &Transaction<'_>) -> Result<(), SmtpError> {
         let result = self.transact(mail).await;
         self.messages += 1;
         result.inspect_err(|failure| self.note(failure))
     }
 
-    pub async fn final_reply(&mut self) -> Result<Reply, Failure> {
+    pub async fn final_reply(&mut self) -> Result<Reply, SmtpError> {
         let result =
-            self.reply(FINAL_TIMEOUT).await.map_err(Failure::from).and_then(|reply| reply.expect(2, Stage::Data));
+            self.reply(FINAL_TIMEOUT).await.map_err(SmtpError::from).and_then(|reply| reply.expect(2, Stage::Data));
         match &result {
             Ok(_) => self.refusals_in_a_row = 0,
             Err(failure) => self.note(failure),
@@ -231,21 +236,21 @@ impl Connection {
         result
     }
 
-    fn note(&mut self, failure: &Failure) {
+    fn note(&mut self, failure: &SmtpError) {
         match failure {
-            Failure::Refused(..) => self.refusals_in_a_row += 1,
-            Failure::Broken(_) | Failure::Withdrawn => self.is_in_step = false,
+            SmtpError::Refused(..) => self.refusals_in_a_row += 1,
+            SmtpError::Broken(_) | SmtpError::Withdrawn => self.is_in_step = false,
         }
     }
 
-    async fn transact(&mut self, mail: &Transaction<'_>) -> Result<(), Failure> {
+    async fn transact(&mut self, mail: &Transaction<'_>) -> Result<(), SmtpError> {
         self.announce(mail).await?;
         match self.write_message(mail).await {
-            Err(Failure::Broken(error)) => {
+            Err(SmtpError::Broken(error)) => {
                 self.is_in_step = false;
                 // A server that hangs up on a large message has often said why.
                 Err(match self.reply(PARTING_TIMEOUT).await {
-                    Ok(reply) if reply.code >= 400 => Failure::Refused(Stage::Data, reply),
+                    Ok(reply) if reply.code >= 400 => SmtpError::Refused(Stage::Data, reply),
                     _ => error.into(),
                 })
             }
@@ -254,7 +259,7 @@ impl Connection {
     }
 
     /// Everything up to the 354, in one round trip where the server allows it (RFC 2920).
-    async fn announce(&mut self, mail: &Transaction<'_>) -> Result<(), Failure> {
+    async fn announce(&mut self, mail: &Transaction<'_>) -> Result<(), SmtpError> {
         let (from, to) = mail.commands(self.offers);
         let steps = [
             ("RSET", 2, Stage::Connect, REPLY_TIMEOUT),
@@ -285,10 +290,10 @@ impl Connection {
         }
     }
 
-    async fn write_message(&mut self, mail: &Transaction<'_>) -> Result<(), Failure> {
+    async fn write_message(&mut self, mail: &Transaction<'_>) -> Result<(), SmtpError> {
         for piece in dots::stuff(mail.message).flat_map(|piece| piece.chunks(BLOCK)) {
             if !(mail.goes_on)() {
-                return Err(Failure::Withdrawn);
+                return Err(SmtpError::Withdrawn);
             }
             self.wire.write(piece).await?;
         }
@@ -313,7 +318,7 @@ impl Connection {
         }
     }
 
-    async fn command(&mut self, line: &str, class: u16) -> Result<Reply, Failure> {
+    async fn command(&mut self, line: &str, class: u16) -> Result<Reply, SmtpError> {
         self.wire.queue_line(line);
         self.wire.flush().await?;
         self.reply(REPLY_TIMEOUT).await?.expect(class, Stage::Connect)
@@ -350,7 +355,7 @@ mod tests {
     use super::*;
 
     /// Sends one message to a server that says `script`, whatever it hears.
-    async fn send_to(script: impl Into<Vec<u8>>) -> (Result<Reply, Failure>, bool) {
+    async fn send_to(script: impl Into<Vec<u8>>) -> (Result<Reply, SmtpError>, bool) {
         let mail =
             Transaction { sender: "a@a.test", recipient: "b@b.test", report_as: None, message: &[], goes_on: &|| true };
         let mut transmitted = false;
@@ -367,7 +372,7 @@ mod tests {
     #[tokio::test]
     async fn a_refusal_keeps_its_stage_and_every_line_even_if_the_server_then_hangs_up() {
         let (result, transmitted) = send_to("220\r\n250-x\r\n250 pipelining\r\n250 ok\r\n550-No\r\n550 one\r\n").await;
-        assert!(matches!(result, Err(Failure::Refused(Stage::Rcpt, reply)) if reply.text == "550-No\n550 one"));
+        assert!(matches!(result, Err(SmtpError::Refused(Stage::Rcpt, reply)) if reply.text == "550-No\n550 one"));
         assert!(!transmitted);
     }
 
@@ -381,7 +386,7 @@ mod tests {
     async fn a_2xx_to_the_data_command_is_not_a_delivery() {
         assert!(matches!(
             send_to("220\r\n250\r\n250\r\n250\r\n250\r\n250\r\n").await,
-            (Err(Failure::Broken(_)), false)
+            (Err(SmtpError::Broken(_)), false)
         ));
     }
 

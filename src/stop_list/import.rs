@@ -16,7 +16,7 @@ use super::Upload;
 use crate::error::{Error, Result, quoted};
 use crate::sending::labels::check_list;
 use crate::service::Service;
-use crate::store::suppressions::{NewEntry, Origin, SIMULATOR_DOMAIN, Scope};
+use crate::store::suppressions::{NewEntry, Origin, Scope};
 
 /// The entries of one transaction. Mail waits behind it, so it is small.
 const STEP: usize = 512;
@@ -104,7 +104,7 @@ fn entry(
     exported: Option<Box<Exported>>,
     now: Timestamp,
 ) -> std::result::Result<NewEntry, String> {
-    if address.domain().as_str() == SIMULATOR_DOMAIN {
+    if address.is_simulated() {
         return Err("the simulator's addresses are never stop-listed".into());
     }
     let Exported { origin, list, expires_at, email_id, reason, reply } = exported.map(|it| *it).unwrap_or_default();

@@ -8,7 +8,7 @@ use synapsea_core::event::EventType;
 use synapsea_core::id::ProjectId;
 
 use super::database::Tx;
-use super::sql::{Row, Sql, Stored, row, sql};
+use super::sql::{FromColumn, Row, Sql, row, sql};
 use super::{Fact, Result, Store};
 
 const HOUR_MS: i64 = 3_600_000;
@@ -79,7 +79,7 @@ impl Store {
         self.counts(sql!(query, project, day_of(since))).await
     }
 
-    pub(super) async fn counts<Key: Stored>(&self, query: Sql) -> Result<Vec<Count<Key>>> {
+    pub(super) async fn counts<Key: FromColumn>(&self, query: Sql) -> Result<Vec<Count<Key>>> {
         let read =
             |row: &mut Row| Ok(Count { key: row.read()?, kind: row.read()?, detail: row.read()?, count: row.read()? });
         self.database.all(query, read).await

@@ -15,7 +15,7 @@ use synapsea_core::id;
 
 use super::link::{Link, Pools};
 use super::sql::{Row, Sql, Values, sql};
-use super::{Folder, Result, postgres_url};
+use super::{Backend, Folder, Result, postgres_url};
 use crate::clock::Clock;
 use crate::metrics::{Counter, Histogram};
 
@@ -36,31 +36,6 @@ impl Location {
         match self {
             Self::Folder(folder) => Ok(vec![folder.url()?]),
             Self::Postgres { url, extra_ca } => postgres_url::for_each_host(url, extra_ca.as_deref()),
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Backend {
-    Sqlite,
-    Postgres,
-}
-
-impl Backend {
-    /// A table that is to be read through this index. SQLite has no statistics here, and takes any range of ids to be
-    /// narrow: given one, it walks the whole of a plainer index.
-    pub(super) fn through(self, table: &str, index: &str) -> String {
-        match self {
-            Self::Sqlite => format!("{table} INDEXED BY {index}"),
-            Self::Postgres => table.to_owned(),
-        }
-    }
-
-    /// `IN (subquery)` for the first column of an index. Given that as a join, PostgreSQL may read the whole index.
-    pub(super) fn among(self, subquery: &str) -> String {
-        match self {
-            Self::Sqlite => format!("IN ({subquery})"),
-            Self::Postgres => format!("= ANY (ARRAY({subquery}))"),
         }
     }
 }

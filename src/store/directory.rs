@@ -10,24 +10,13 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use synapsea_core::id::{DomainId, EndpointId, ProjectId};
 
-use super::database::Tx;
+use super::directory_changes::Section;
 use super::domains::Domain;
 use super::endpoints::Endpoint;
 use super::projects::ApiKey;
-use super::sql::{Sql, sql, words};
+use super::sql::sql;
 use super::{Result, Store};
 use crate::keyring::sha256;
-
-/// What of a project a change is to.
-#[derive(Debug, Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub(super) enum Kind {
-    Keys,
-    Domains,
-    Endpoints,
-}
-
-words!(Kind);
 
 #[derive(Default)]
 pub struct Directory {
@@ -98,16 +87,16 @@ impl Directory {
 
 impl Entries {
     /// Gives the endpoints that went.
-    fn remove(&mut self, project: ProjectId, kind: Kind) -> Arc<Vec<Arc<Endpoint>>> {
+    fn remove(&mut self, project: ProjectId, kind: Section) -> Arc<Vec<Arc<Endpoint>>> {
         let own = self.projects.entry(project).or_default();
         match kind {
-            Kind::Keys => {
+            Section::Keys => {
                 for hash in own.key_hashes.drain(..) {
                     self.keys.remove(&hash);
                 }
             }
-            Kind::Domains => own.domains.clear(),
-            Kind::Endpoints => {
+            Section::Domains => own.domains.clear(),
+            Section::Endpoints => {
                 for endpoint in own.endpoints.iter() {
                     self.endpoints.remove(&endpoint.id);
                 }
@@ -137,18 +126,6 @@ struct Loaded {
     keys: Vec<(Vec<u8>, ApiKey)>,
     domains: Vec<Domain>,
     endpoints: Vec<Endpoint>,
-}
-
-impl Tx {
-    /// Tells every node to read this part of the directory again.
-    pub async fn directory_changed(&mut self, project: ProjectId, kind: Kind) -> Result<()> {
-        self.run(sql!("UPDATE installation SET directory_version = directory_version + 1")).await?;
-        let note = "INSERT INTO directory_changes (project_id, kind, version)
-            VALUES (?, ?, (SELECT directory_version FROM installation))
-            ON CONFLICT (project_id, kind) DO UPDATE SET version = excluded.version";
-        self.run(sql!(note, project, kind)).await?;
-        Ok(())
-    }
 }
 
 impl Store {
@@ -199,9 +176,9 @@ impl Store {
         for (project, kind) in self.database.all(changes, |row| Ok((row.read()?, row.read()?))).await? {
             let mut loaded = Loaded::default();
             match kind {
-                Kind::Keys => loaded.keys = self.database.keys_with_hashes(Some(project)).await?,
-                Kind::Domains => loaded.domains = self.database.domains(Some(project)).await?,
-                Kind::Endpoints => loaded.endpoints = self.load_endpoints(Some(project)).await?,
+                Section::Keys => loaded.keys = self.database.keys_with_hashes(Some(project)).await?,
+                Section::Domains => loaded.domains = self.database.domains(Some(project)).await?,
+                Section::Endpoints => loaded.endpoints = self.load_endpoints(Some(project)).await?,
             }
             let mut entries = self.directory.entries.write();
             let replaced = entries.remove(project, kind);
@@ -211,25 +188,6 @@ impl Store {
         }
         self.directory.entries.write().version = Some(version);
         Ok(())
-    }
-
-    /// Makes a change with these statements, and says whether the first one found a row.
-    pub(super) async fn change_directory(
-        &self,
-        project: ProjectId,
-        kind: Kind,
-        statements: impl IntoIterator<Item = Sql, IntoIter: Send>,
-    ) -> Result<bool> {
-        let mut tx = self.database.begin().await?;
-        for (index, statement) in statements.into_iter().enumerate() {
-            if tx.run(statement).await? == 0 && index == 0 {
-                return Ok(false);
-            }
-        }
-        tx.directory_changed(project, kind).await?;
-        tx.commit().await?;
-        self.refresh_directory().await?;
-        Ok(true)
     }
 
     pub async fn authenticate(&self, key: &str) -> Result<Option<ApiKey>> {

@@ -1,17 +1,15 @@
 //! Sending domains, their DKIM keys and their latest DNS check.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use synapsea_core::address::DomainName;
 use synapsea_core::id::{DomainId, ProjectId};
 
-use super::directory::Kind;
+use super::directory_changes::Section;
 use super::sql::{Row, sql};
 use super::{Database, Error, Result, Store};
-use crate::message::dkim::{KeyPair, Signer};
-use crate::net::records::Checked;
+use crate::net::records::CheckedRecord;
 
 pub struct Domain {
     pub id: DomainId,
@@ -24,9 +22,7 @@ pub struct Domain {
     has_lost_its_key: bool,
     pub open_tracking: bool,
     pub click_tracking: bool,
-    sealed_private_key: Vec<u8>,
-    /// Parsing a key takes longer than signing with it.
-    signer: OnceLock<Option<Signer>>,
+    pub sealed_private_key: Vec<u8>,
 }
 
 impl Domain {
@@ -51,7 +47,7 @@ impl Domain {
 
 pub struct LastCheck {
     pub at: Timestamp,
-    pub records: Vec<Checked>,
+    pub records: Vec<CheckedRecord>,
     pub key_missing_since: Option<Timestamp>,
 }
 
@@ -80,7 +76,6 @@ impl Database {
                 open_tracking: row.read()?,
                 click_tracking: row.read()?,
                 sealed_private_key: row.read()?,
-                signer: OnceLock::new(),
             })
         });
         domains.await
@@ -88,29 +83,21 @@ impl Database {
 }
 
 impl Store {
-    /// `None` if the stored key is damaged.
-    pub fn signer_of<'a>(&self, domain: &'a Domain) -> Option<&'a Signer> {
-        let load = || {
-            let private_key = self.keyring.open(domain.id.0, &domain.sealed_private_key).ok()?;
-            Signer::new(domain.name.as_str(), &domain.selector, &private_key).ok()
-        };
-        domain.signer.get_or_init(load).as_ref()
-    }
-
     /// `None` if the project has this domain already.
     pub async fn add_domain(
         &self,
         project: ProjectId,
         name: &DomainName,
         selector: &str,
-        key: &KeyPair,
+        public_key: &str,
+        private_key: &[u8],
     ) -> Result<Option<DomainId>> {
         let id = DomainId(self.database.new_id());
-        let sealed = self.keyring.seal(id.0, &key.private_der)?;
+        let sealed = self.keyring.seal(id.0, private_key)?;
         let insert = "INSERT INTO domains (id, project_id, name, selector, public_key, sealed_private_key, verified,
             open_tracking, click_tracking) VALUES (?, ?, ?, ?, ?, ?, 0, 1, 1) ON CONFLICT (project_id, name) DO NOTHING";
-        let insert = sql!(insert, id, project, name.as_str(), selector, &key.public_key, sealed.as_slice());
-        Ok(self.change_directory(project, Kind::Domains, [insert]).await?.then_some(id))
+        let insert = sql!(insert, id, project, name.as_str(), selector, public_key, sealed.as_slice());
+        Ok(self.change_directory(project, Section::Domains, [insert]).await?.then_some(id))
     }
 
     pub async fn set_domain_tracking(
@@ -121,11 +108,11 @@ impl Store {
     ) -> Result<bool> {
         let update = "UPDATE domains SET open_tracking = COALESCE(?, open_tracking),
             click_tracking = COALESCE(?, click_tracking) WHERE id = ?";
-        self.change_directory(domain.project, Kind::Domains, [sql!(update, opens, clicks, domain.id)]).await
+        self.change_directory(domain.project, Section::Domains, [sql!(update, opens, clicks, domain.id)]).await
     }
 
     pub async fn remove_domain(&self, domain: &Domain) -> Result<bool> {
-        self.change_directory(domain.project, Kind::Domains, [sql!("DELETE FROM domains WHERE id = ?", domain.id)])
+        self.change_directory(domain.project, Section::Domains, [sql!("DELETE FROM domains WHERE id = ?", domain.id)])
             .await
     }
 
@@ -137,7 +124,7 @@ impl Store {
             return Ok(());
         }
         let update = sql!("UPDATE domains SET verified = ? WHERE id = ?", verified, domain.id);
-        self.change_directory(domain.project, Kind::Domains, [update]).await?;
+        self.change_directory(domain.project, Section::Domains, [update]).await?;
         if verified && domain.has_lost_its_key {
             self.hasten_mail_from(domain).await?;
         }

@@ -11,7 +11,7 @@ use synapsea_core::signature::Secret;
 
 use super::counts::hour_of;
 use super::deliveries::failed_deliveries;
-use super::directory::Kind;
+use super::directory_changes::Section;
 use super::sql::{Row, Sql, sql};
 use super::{Error, Result, Store};
 
@@ -130,7 +130,7 @@ impl Store {
 
     pub async fn add_endpoint(&self, endpoint: &Endpoint) -> Result<()> {
         let health = sql!("INSERT INTO endpoint_health (endpoint_id) VALUES (?)", endpoint.id);
-        self.change_directory(endpoint.project, Kind::Endpoints, [self.upsert(endpoint)?, health]).await.map(drop)
+        self.change_directory(endpoint.project, Section::Endpoints, [self.upsert(endpoint)?, health]).await.map(drop)
     }
 
     /// Changes the endpoint as it is now, so that two changes at once both take effect.
@@ -144,7 +144,7 @@ impl Store {
         let Some(mut endpoint) = found else { return Ok(None) };
         change(&mut endpoint)?;
         tx.run(self.upsert(&endpoint)?).await?;
-        tx.directory_changed(endpoint.project, Kind::Endpoints).await?;
+        tx.directory_changed(endpoint.project, Section::Endpoints).await?;
         tx.commit().await?;
         self.refresh_directory().await?;
         Ok(Some(endpoint))
@@ -153,7 +153,7 @@ impl Store {
     /// Its deliveries may be millions, so retention removes them a few at a time.
     pub async fn remove_endpoint(&self, endpoint: &Endpoint) -> Result<bool> {
         let delete = sql!("DELETE FROM endpoints WHERE id = ?", endpoint.id);
-        self.change_directory(endpoint.project, Kind::Endpoints, [delete]).await
+        self.change_directory(endpoint.project, Section::Endpoints, [delete]).await
     }
 
     pub async fn endpoint_health(&self, id: EndpointId) -> Result<Health> {

@@ -9,7 +9,7 @@ use super::{Result, Store};
 
 /// What has to be counted row by row, so that it takes longer as the backlog grows.
 #[derive(Default)]
-pub struct Totals {
+pub struct QueueTotals {
     /// Recipients still to be sent to, scheduled ones included.
     pub queued: i64,
     /// Those of them that have failed before.
@@ -32,14 +32,14 @@ pub struct EndpointGauges {
 }
 
 impl Store {
-    pub async fn totals(&self, project: ProjectId) -> Result<Totals> {
+    pub async fn totals(&self, project: ProjectId) -> Result<QueueTotals> {
         let query = "SELECT type, CAST(SUM(count) AS BIGINT) FROM hourly_counts WHERE project_id = ? GROUP BY type";
         let events = self.database.all(sql!(query, project), |row| Ok((row.read()?, row.read()?))).await?;
         let query = "SELECT COUNT(*), COUNT(NULLIF(attempts, 0)), MIN(due_at),
             MIN(CASE WHEN attempts > 0 THEN email_id END) FROM mail_queue WHERE project_id = ?";
         let totals = self.database.first(sql!(query, project), |row| {
             let (queued, retrying, due) = (row.read()?, row.read()?, row.optional()?);
-            Ok(Totals {
+            Ok(QueueTotals {
                 queued,
                 retrying,
                 due,
@@ -47,7 +47,7 @@ impl Store {
                 events: vec![],
             })
         });
-        Ok(Totals { events, ..totals.await?.unwrap_or_default() })
+        Ok(QueueTotals { events, ..totals.await?.unwrap_or_default() })
     }
 
     pub async fn endpoint_gauges(&self, project: ProjectId) -> Result<Vec<EndpointGauges>> {

@@ -4,8 +4,9 @@ use anyhow::{Context, bail};
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AssertSqlSafe, SqlSafeStr};
 
+use super::Backend;
 use super::Result;
-use super::database::{Backend, Database};
+use super::database::Database;
 use super::sql::{sql, words};
 
 /// A released migration is never edited, and neither is the way it is respelled for PostgreSQL.

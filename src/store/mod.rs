@@ -1,11 +1,13 @@
 //! All SQL. Hot writes are values sent to one writer, which commits whatever has gathered; see [`writer`].
 
+mod backend;
 mod batch;
 pub mod copy;
 pub mod counts;
 mod database;
 pub mod deliveries;
 mod directory;
+mod directory_changes;
 pub mod domains;
 mod due_times;
 pub mod emails;
@@ -40,9 +42,10 @@ use parking_lot::Mutex;
 use synapsea_core::id::EventId;
 use tokio::sync::{mpsc, watch};
 
-pub use self::batch::accept::{Acceptance, Idempotency, NewEmail, NewRecipient, Receipt, Submission};
+pub use self::backend::Backend;
+pub use self::batch::accept::{Acceptance, Idempotency, NewEmail, NewEmails, NewRecipient, Receipt};
 pub use self::batch::outcome::{Fact, Outcome};
-pub use self::database::{Backend, Database, Location};
+pub use self::database::{Database, Location};
 use self::deliveries::DeliveryJob;
 pub use self::directory::Directory;
 pub use self::folder::{DATABASE_FILE, Folder};

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::database::{Backend, Tx};
+use super::Backend;
+use super::database::Tx;
 use super::sql::sql;
 use super::survey::Survey;
 use super::{Result, Store};

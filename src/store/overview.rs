@@ -9,8 +9,8 @@ use synapsea_core::progress::Status;
 
 use super::counts::{Count, DAY_MS, day_of};
 use super::sql::{Sql, row, sql};
-use super::suppressions::SIMULATOR_DOMAIN;
 use super::{Result, Store};
+use synapsea_core::address::SIMULATOR_DOMAIN;
 
 /// Waiting mail is counted up to here.
 pub const MOST_COUNTED: i64 = 10_000;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use synapsea_core::id::{KeyId, ProjectId};
 
-use super::directory::Kind;
+use super::directory_changes::Section;
 use super::sql::{Row, sql, words};
 use super::{Database, Error, Result, Store};
 use crate::keyring::{random_text, sha256};
@@ -110,7 +110,7 @@ impl Database {
         let (hash, prefix) = (sha256(key.as_bytes()), key.chars().take(10).collect::<String>());
         let mut tx = self.begin().await?;
         tx.run(sql!(insert, self.new_id(), project, name, permission, hash.as_slice(), prefix)).await?;
-        tx.directory_changed(project, Kind::Keys).await?;
+        tx.directory_changed(project, Section::Keys).await?;
         tx.commit().await
     }
 
@@ -131,6 +131,6 @@ impl Database {
 impl Store {
     pub async fn revoke_key(&self, project: ProjectId, id: KeyId) -> Result<bool> {
         let delete = sql!("DELETE FROM api_keys WHERE project_id = ? AND id = ?", project, id);
-        self.change_directory(project, Kind::Keys, [delete]).await
+        self.change_directory(project, Section::Keys, [delete]).await
     }
 }

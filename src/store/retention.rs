@@ -13,7 +13,7 @@ use synapsea_core::id::{self, EndpointId, ProjectId};
 use super::database::Tx;
 use super::sql::{row, sql};
 use super::{Database, Result};
-use crate::transport::mta_sts;
+use synapsea_core::mta_sts;
 
 const BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
 /// How often the small tables are tidied, and the slow sweeps may start over.

@@ -17,7 +17,7 @@ use synapsea_core::id::{
 };
 use synapsea_core::progress::Status;
 
-use super::database::Backend;
+use super::Backend;
 use super::{Error, Result};
 use crate::fair::Class;
 
@@ -99,11 +99,11 @@ impl Row<'_> {
         rows.iter().map(|row| map(&mut Row { row, column: 0 })).collect()
     }
 
-    pub fn read<T: Stored>(&mut self) -> Result<T> {
+    pub fn read<T: FromColumn>(&mut self) -> Result<T> {
         self.optional()?.ok_or_else(|| Error::unreadable("a NULL"))
     }
 
-    pub fn optional<T: Stored>(&mut self) -> Result<Option<T>> {
+    pub fn optional<T: FromColumn>(&mut self) -> Result<Option<T>> {
         self.column += 1;
         let raw: Option<T::Raw> = self.row.try_get_unchecked(self.column - 1)?;
         raw.map(|raw| T::from_raw(raw).ok_or_else(|| Error::unreadable(std::any::type_name::<T>()))).transpose()
@@ -115,7 +115,7 @@ impl Row<'_> {
 }
 
 /// A type that is kept in a column.
-pub trait Stored: Sized {
+pub trait FromColumn: Sized {
     type Raw: for<'r> sqlx::Decode<'r, Any>;
 
     fn from_raw(raw: Self::Raw) -> Option<Self>;
@@ -162,7 +162,7 @@ impl Bind for &[u8] {
 
 macro_rules! stored_as_they_are {
     ($($type:ty: $raw:ty),*) => {$(
-        impl Stored for $type {
+        impl FromColumn for $type {
             type Raw = $raw;
 
             fn from_raw(raw: $raw) -> Option<Self> {
@@ -182,7 +182,7 @@ macro_rules! integers {
             }
         }
 
-        impl Stored for $type {
+        impl FromColumn for $type {
             type Raw = i64;
 
             fn from_raw(raw: i64) -> Option<Self> {
@@ -219,7 +219,7 @@ macro_rules! words {
             }
         }
 
-        impl $crate::store::sql::Stored for $type {
+        impl $crate::store::sql::FromColumn for $type {
             type Raw = String;
 
             fn from_raw(raw: String) -> Option<Self> {

@@ -8,11 +8,9 @@ use synapsea_core::id::{EmailId, ProjectId, SuppressionId};
 use synapsea_core::verdict::Reason;
 
 use super::database::Tx;
-use super::sql::{Bind, Row, Sql, Stored, Values, row, sql, words};
+use super::sql::{Bind, FromColumn, Row, Sql, Values, row, sql, words};
 use super::{Database, Page, Paging, Result, Store};
 
-/// Mail to this domain never leaves the process, and its addresses are never stop-listed.
-pub const SIMULATOR_DOMAIN: &str = "simulator.test";
 /// How many entries one transaction of a removal takes.
 const REMOVAL_STEP: usize = 1000;
 
@@ -79,7 +77,7 @@ impl From<String> for Scope {
     }
 }
 
-impl Stored for Scope {
+impl FromColumn for Scope {
     type Raw = String;
 
     fn from_raw(raw: String) -> Option<Self> {
@@ -184,7 +182,7 @@ impl EntryFilter {
 /// stays unless the new entry has its own.
 pub(super) async fn insert(database: &Database, tx: &mut Tx, entries: &[NewEntry]) -> Result<u64> {
     let mut rows: Vec<(i64, &NewEntry, String)> = (entries.iter())
-        .filter(|entry| entry.address.domain().as_str() != SIMULATOR_DOMAIN)
+        .filter(|entry| !entry.address.is_simulated())
         .map(|entry| (database.new_id(), entry, entry.address.key()))
         .collect();
     let mut seen = HashSet::new();

@@ -11,11 +11,11 @@ use synapsea_core::id::{EndpointId, EventId};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::batch::{Answer, Batch, Effects, Write};
+use super::batch::{Batch, Effects, Write, WriteResult};
 use super::deliveries::{AttemptResult, DeliveryJob};
 use super::reserve::Reserve;
 use super::sql::sql;
-use super::{Acceptance, Backend, Error, Outcome, Result, Store, Submission};
+use super::{Acceptance, Backend, Error, NewEmails, Outcome, Result, Store};
 use crate::queue::Claim;
 
 /// The most writes that wait for the writer, and the most in one transaction.
@@ -30,7 +30,7 @@ const SLOW_COMMIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Request {
     pub write: Write,
-    caller: Option<oneshot::Sender<Result<Answer>>>,
+    caller: Option<oneshot::Sender<Result<WriteResult>>>,
     /// Whether it is offered again until the database takes it.
     is_kept: bool,
 }
@@ -48,7 +48,7 @@ fn stopped() -> Error {
 }
 
 impl Store {
-    pub(super) async fn write(&self, write: Write, is_kept: bool) -> Result<Answer> {
+    pub(super) async fn write(&self, write: Write, is_kept: bool) -> Result<WriteResult> {
         let (caller, answer) = oneshot::channel();
         self.requests.send(Request { write, caller: Some(caller), is_kept }).await.map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
@@ -73,16 +73,16 @@ impl Store {
     }
 
     /// Stores and queues emails, all or none.
-    pub async fn accept(&self, submission: Submission) -> Result<Acceptance> {
-        match self.write(Write::Accept(submission), false).await? {
-            Answer::Accepted(acceptance) => Ok(acceptance),
+    pub async fn accept(&self, emails: NewEmails) -> Result<Acceptance> {
+        match self.write(Write::Accept(emails), false).await? {
+            WriteResult::Accepted(acceptance) => Ok(acceptance),
             _ => Err(stopped()),
         }
     }
 
     /// Records facts about a recipient and waits for the commit. `false` if the email is not there.
     pub async fn record(&self, outcome: Outcome) -> Result<bool> {
-        Ok(matches!(self.write(Write::Outcome(Box::new(outcome)), false).await?, Answer::Found))
+        Ok(matches!(self.write(Write::Outcome(Box::new(outcome)), false).await?, WriteResult::Found))
     }
 
     pub async fn record_in_background(&self, outcome: Outcome) {
@@ -96,7 +96,7 @@ impl Store {
     /// Sends a made-up event to one endpoint.
     pub async fn send_test_event(&self, endpoint: EndpointId, kind: EventType, data: EventData) -> Result<EventId> {
         match self.write(Write::TestEvent(endpoint, kind, Box::new(data)), false).await? {
-            Answer::Event(id) => Ok(id),
+            WriteResult::Event(id) => Ok(id),
             _ => Err(stopped()),
         }
     }
@@ -185,7 +185,8 @@ impl Writer {
                 self.fail(requests, &error);
                 continue;
             }
-            let error = match Batch::write(&self.store, &requests).await {
+            let writes: Vec<&Write> = requests.iter().map(|request| &request.write).collect();
+            let error = match Batch::write(&self.store, &writes).await {
                 Ok((tx, effects)) => match tx.commit().await {
                     Ok(()) => {
                         self.publish(requests, effects);
@@ -272,7 +273,7 @@ impl Writer {
 }
 
 impl Request {
-    fn answer(&mut self, answer: Result<Answer>) {
+    fn answer(&mut self, answer: Result<WriteResult>) {
         if let Some(caller) = self.caller.take() {
             let _ = caller.send(answer);
         }

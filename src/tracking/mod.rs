@@ -20,7 +20,7 @@ use synapsea_core::event::{Details, EventType};
 use synapsea_core::machine::Machine;
 use synapsea_core::token::Click;
 
-use self::page::Page;
+use self::page::ReaderPage;
 use self::visits::Visits;
 pub use self::visits::keep_releasing_clicks;
 use crate::message::location;
@@ -70,7 +70,7 @@ async fn link(State(tracker): State<Tracker>, Path(token): Path<String>, request
     let click = tracker.service.store.keyring.tokens.read_click(&token);
     let target = click.as_ref().and_then(|click| HeaderValue::try_from(location(&click.url)).ok());
     let Some((Click { recipient, links, url, .. }, target)) = click.zip(target) else {
-        return Page::BrokenLink.render(&request.headers);
+        return ReaderPage::BrokenLink.render(&request.headers);
     };
     // JSON spends six bytes on a control character, which could take an event past 64 KB.
     let url = if url.contains(char::is_control) { location(&url) } else { url };

@@ -22,14 +22,14 @@ enum Language {
 }
 
 #[derive(Clone, Copy)]
-pub enum Page<'a> {
+pub enum ReaderPage<'a> {
     Question(&'a Unsubscribe),
     Unsubscribed(&'a Unsubscribe),
     TryAgain,
     BrokenLink,
 }
 
-impl Page<'_> {
+impl ReaderPage<'_> {
     pub fn render(self, headers: &HeaderMap) -> Response {
         let wishes = headers.get(ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
         let language = wishes.and_then(preferred).unwrap_or(English);

@@ -8,26 +8,26 @@ use synapsea_core::event::{Details, EventType};
 use synapsea_core::token::Unsubscribe;
 
 use super::Tracker;
-use super::page::Page;
+use super::page::ReaderPage;
 use crate::service::Service;
 use crate::store::suppressions::{EntryFilter, NewEntry, Origin, Scope};
 use crate::store::{self, Fact, Outcome, Paging};
 
 pub async fn ask(State(tracker): State<Tracker>, Path(token): Path<String>, headers: HeaderMap) -> Response {
     let request = tracker.service.store.keyring.tokens.read_unsubscribe(&token);
-    request.as_ref().map_or(Page::BrokenLink, Page::Question).render(&headers)
+    request.as_ref().map_or(ReaderPage::BrokenLink, ReaderPage::Question).render(&headers)
 }
 
 /// The body plays no part: providers send it in several encodings, and the token is the proof.
 pub async fn confirm(State(tracker): State<Tracker>, Path(token): Path<String>, headers: HeaderMap) -> Response {
     let request = tracker.service.store.keyring.tokens.read_unsubscribe(&token);
     let address = request.as_ref().and_then(|request| Address::parse(&request.address).ok());
-    let Some((request, address)) = request.zip(address) else { return Page::BrokenLink.render(&headers) };
+    let Some((request, address)) = request.zip(address) else { return ReaderPage::BrokenLink.render(&headers) };
     match unsubscribe(&tracker.service, &request, address).await {
-        Ok(()) => Page::Unsubscribed(&request).render(&headers),
+        Ok(()) => ReaderPage::Unsubscribed(&request).render(&headers),
         Err(error) => {
             tracing::warn!(%error, "could not store an unsubscribe");
-            Page::TryAgain.render(&headers)
+            ReaderPage::TryAgain.render(&headers)
         }
     }
 }

@@ -8,38 +8,38 @@ use synapsea_core::address::DomainName;
 use synapsea_core::reply::Stage;
 use synapsea_core::verdict::Reason;
 
-use super::pool::Destination;
-use super::{Envelope, Handover, Outcome, Site, Source, Transport};
-use crate::smtp::client::{Connection, Failure, Reply};
+use super::pool::PoolKey;
+use super::{Envelope, Site, SmtpResult, Source, Transport};
+use crate::smtp::client::{Connection, Reply, SmtpError};
 
 /// Few enough that one host with many dead addresses leaves time for the next.
 const MAX_ADDRESSES_PER_HOST: usize = 8;
 const MAX_CONNECTIONS: usize = 20;
 /// No further address is tried after this.
-const MAX_SEARCH: Duration = Duration::from_secs(10 * 60);
+const MAX_WALK: Duration = Duration::from_secs(10 * 60);
 /// Shorter than the first retry, so that every message's next attempt is a real one.
 const SILENCE_MEMORY: Duration = Duration::from_secs(50);
 const ANSWER_MEMORY: Duration = Duration::from_hours(1);
 
 /// How far a walk through a site's addresses has come.
-struct Search<'a> {
+struct HostWalk<'a> {
     site: &'a Site,
     began: Instant,
     connections: usize,
-    setbacks: Vec<Handover>,
+    failures: Vec<SmtpResult>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> HostWalk<'a> {
     fn new(site: &'a Site) -> Self {
-        Self { site, began: Instant::now(), connections: 0, setbacks: site.setbacks.clone() }
+        Self { site, began: Instant::now(), connections: 0, failures: site.failures.clone() }
     }
 
     async fn addresses_of(&mut self, transport: &Transport, host: &str) -> Vec<IpAddr> {
         let mut addresses = if self.site.hosts.first().is_some_and(|first| first == host) {
             self.site.addresses.clone()
         } else {
-            Box::pin(transport.mail_addresses(host)).await.unwrap_or_else(|setback| {
-                self.setbacks.push(setback);
+            Box::pin(transport.mail_addresses(host)).await.unwrap_or_else(|failure| {
+                self.failures.push(failure);
                 Vec::new()
             })
         };
@@ -47,71 +47,77 @@ impl<'a> Search<'a> {
         addresses
     }
 
-    /// `None` after a setback, and once the search has taken too long.
-    async fn open(&mut self, transport: &Transport, to: &Destination, ip: IpAddr) -> Option<Connection> {
-        if self.connections == MAX_CONNECTIONS || self.began.elapsed() > MAX_SEARCH {
+    /// `None` after a failure, and once the walk has taken too long.
+    async fn open(&mut self, transport: &Transport, to: &PoolKey, ip: IpAddr) -> Option<Connection> {
+        if self.connections == MAX_CONNECTIONS || self.began.elapsed() > MAX_WALK {
             return None;
         }
         self.connections += 1;
         // Boxed, so that the usual delivery over an idle connection does not carry a handshake's state.
-        Box::pin(transport.open_mx(to, ip)).await.map_err(|setback| self.setbacks.push(setback)).ok()
+        Box::pin(transport.open_mx(to, ip)).await.map_err(|failure| self.failures.push(failure)).ok()
     }
 
-    fn failure(self) -> Handover {
-        summarise(self.setbacks).unwrap_or_else(|| Handover::deferred(Reason::Connection, "no host was reached".into()))
+    fn failure(self) -> SmtpResult {
+        summarise(self.failures)
+            .unwrap_or_else(|| SmtpResult::deferred(Reason::Connection, "no host was reached".into()))
     }
 }
 
 impl Transport {
-    pub(super) async fn deliver_to_site(&self, site: &Site, envelope: Envelope<'_>, source: &impl Source) -> Handover {
-        let mut search = Search::new(site);
+    pub(super) async fn deliver_to_site(
+        &self,
+        site: &Site,
+        envelope: Envelope<'_>,
+        source: &impl Source,
+    ) -> SmtpResult {
+        let mut walk = HostWalk::new(site);
         for host in &site.hosts {
-            let to = Destination { host: host.clone(), is_verified: site.is_verified };
-            if let Some((handover, _)) = self.send_over_idle(&to, envelope, source).await {
-                return handover;
+            let to = PoolKey { host: host.clone(), is_verified: site.is_verified };
+            if let Some(result) = self.send_over_idle(&to, envelope, source).await {
+                return result;
             }
-            for ip in search.addresses_of(self, host).await {
-                let Some(connection) = search.open(self, &to, ip).await else { continue };
-                let outcome = self.send_over(connection, &to, envelope, source).await;
-                if is_final(&outcome) {
-                    return outcome.0;
+            for ip in walk.addresses_of(self, host).await {
+                let Some(connection) = walk.open(self, &to, ip).await else { continue };
+                let result = self.send_over(connection, &to, envelope, source).await;
+                if is_final(&result) {
+                    return result;
                 }
-                search.setbacks.push(outcome.0);
+                walk.failures.push(result);
             }
         }
-        search.failure()
+        walk.failure()
     }
 
     /// Connects to the site as a delivery would, and leaves the connection for the next one.
-    pub async fn reach(&self, site: &Site) -> Result<(), Handover> {
-        let mut search = Search::new(site);
+    pub async fn reach(&self, site: &Site) -> Result<(), SmtpResult> {
+        let mut walk = HostWalk::new(site);
         for host in &site.hosts {
-            let to = Destination { host: host.clone(), is_verified: site.is_verified };
-            for ip in search.addresses_of(self, host).await {
-                if let Some(connection) = search.open(self, &to, ip).await {
+            let to = PoolKey { host: host.clone(), is_verified: site.is_verified };
+            for ip in walk.addresses_of(self, host).await {
+                if let Some(connection) = walk.open(self, &to, ip).await {
                     self.0.pool.put(&to, connection, false);
                     return Ok(());
                 }
             }
         }
-        Err(search.failure())
+        Err(walk.failure())
     }
 
-    pub(super) async fn open_any_mx(&self, domain: &DomainName) -> Result<(String, Connection), Handover> {
+    pub(super) async fn open_any_mx(&self, domain: &DomainName) -> Result<(String, Connection), SmtpResult> {
         let host = self.mail_hosts(domain, None).await?.swap_remove(0).host;
         let ip = self.mail_addresses(&host).await?.swap_remove(0);
-        let to = Destination { host, is_verified: false };
+        let to = PoolKey { host, is_verified: false };
         self.open_mx(&to, ip).await.map(|connection| (to.host, connection))
     }
 
-    async fn open_mx(&self, to: &Destination, ip: IpAddr) -> Result<Connection, Handover> {
+    async fn open_mx(&self, to: &PoolKey, ip: IpAddr) -> Result<Connection, SmtpResult> {
         let (host, trust) = (&to.host, &self.0.trust);
         let connection = self.open_plain(host, ip).await?;
         match (connection.offers.starttls, to.is_verified) {
             (false, false) => return Ok(connection),
             (false, true) => {
                 tokio::spawn(connection.quit());
-                return Err(Handover::deferred(
+                return Err(SmtpResult::deferred(
                     Reason::Tls,
                     format!("{host} offers no STARTTLS, which MTA-STS demands"),
                 ));
@@ -121,8 +127,8 @@ impl Transport {
         let config = if to.is_verified { &trust.verified } else { &trust.any_certificate };
         match connection.start_tls(config, host, &self.0.settings.hostname).await {
             Ok(connection) => Ok(connection),
-            Err(failure @ Failure::Refused(_, Reply { code: 421, .. })) => Err(Handover::failed(failure, host)),
-            Err(failure) if to.is_verified => Err(Handover::failed(failure, host).deferred_for(Reason::Tls)),
+            Err(failure @ SmtpError::Refused(_, Reply { code: 421, .. })) => Err(SmtpResult::failed(failure, host)),
+            Err(failure) if to.is_verified => Err(SmtpResult::failed(failure, host).deferred_for(Reason::Tls)),
             // RFC 7435 §3: mail in the clear is better than no mail.
             Err(failure) => {
                 tracing::info!(host, "STARTTLS failed, going on without it: {failure}");
@@ -131,11 +137,11 @@ impl Transport {
         }
     }
 
-    async fn open_plain(&self, host: &str, ip: IpAddr) -> Result<Connection, Handover> {
+    async fn open_plain(&self, host: &str, ip: IpAddr) -> Result<Connection, SmtpResult> {
         let address = (ip, self.0.settings.mx_port).into();
         if self.0.silent.get(&ip).is_some() {
             let detail = format!("{host} ({address}): a connection timed out less than a minute ago");
-            return Err(Handover { congested: true, ..Handover::deferred(Reason::Connection, detail) });
+            return Err(SmtpResult { congested: true, ..SmtpResult::deferred(Reason::Connection, detail) });
         }
         let note_breakdown = |error: &io::Error| {
             self.0.answering.remove(&ip);
@@ -144,35 +150,35 @@ impl Transport {
             }
         };
         let stream = self.connect(address).await.inspect_err(note_breakdown);
-        let stream = stream.map_err(|error| Handover::broken(&error, &format!("{host} ({address})")))?;
+        let stream = stream.map_err(|error| SmtpResult::broken(&error, &format!("{host} ({address})")))?;
         let opened = Connection::open(stream, &self.0.settings.hostname).await;
         match &opened {
             Ok(_) => self.0.answering.insert(ip, (), ANSWER_MEMORY),
-            Err(Failure::Broken(error)) => note_breakdown(error),
+            Err(SmtpError::Broken(error)) => note_breakdown(error),
             // A provider that turns us away must be able to slow all the mail that goes to it.
             Err(_) => {}
         }
-        opened.map_err(|failure| Handover::failed(failure, host))
+        opened.map_err(|failure| SmtpResult::failed(failure, host))
     }
 }
 
 /// Whether asking another host would be useless, impolite, or a risk of delivering twice.
-fn is_final((handover, stage): &Outcome) -> bool {
-    let is_limited = handover.judgement.reason == Some(Reason::RateLimited);
-    handover.transmitted
-        || handover.withdrawn
-        || match stage {
+fn is_final(result: &SmtpResult) -> bool {
+    let is_limited = result.judgement.reason == Some(Reason::RateLimited);
+    result.transmitted
+        || result.withdrawn
+        || match result.stage {
             None | Some(Stage::Connect) => false,
-            Some(Stage::Mail) => !handover.is_deferred() || is_limited,
+            Some(Stage::Mail) => !result.is_deferred() || is_limited,
             Some(Stage::Rcpt | Stage::Data) => true,
         }
 }
 
-/// The most telling setback, a server's words before our own. It is permanent only if every host refused for good.
-pub(super) fn summarise(setbacks: Vec<Handover>) -> Option<Handover> {
-    let may_pass = setbacks.iter().any(Handover::is_deferred);
-    let congested = setbacks.iter().any(|setback| setback.congested);
-    let best = Handover { congested, ..setbacks.into_iter().min_by_key(|setback| setback.smtp.is_none())? };
+/// The most telling failure, a server's words before our own. It is permanent only if every host refused for good.
+pub(super) fn summarise(failures: Vec<SmtpResult>) -> Option<SmtpResult> {
+    let may_pass = failures.iter().any(SmtpResult::is_deferred);
+    let congested = failures.iter().any(|failure| failure.congested);
+    let best = SmtpResult { congested, ..failures.into_iter().min_by_key(|failure| failure.smtp.is_none())? };
     Some(match best.judgement.reason {
         Some(reason) if may_pass => best.deferred_for(reason),
         _ => best,

@@ -1,15 +1,15 @@
 //! Takes a finished message to the recipient's MX, or to the relay.
 //!
-//! Whatever happens out there comes back as a [`Handover`], never as an error, and only a remote server's words or
+//! Whatever happens out there comes back as a [`SmtpResult`], never as an error, and only a remote server's words or
 //! confirmed DNS answers make it a bounce.
 
 mod direct;
-mod handover;
-pub mod mta_sts;
+mod mta_sts;
+mod mx;
 mod pool;
 mod rates;
 mod relay;
-mod route;
+mod result;
 mod site;
 mod transaction;
 mod trouble;
@@ -22,16 +22,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use synapsea_core::address::{Address, DomainName};
-use synapsea_core::reply::Stage;
 use synapsea_core::report::names_only_others;
 use synapsea_core::verdict::{Judgement, Verdict};
 use tokio::net::{TcpSocket, TcpStream};
 
-pub use self::handover::Handover;
+pub use self::mx::provider_of;
 use self::pool::Pool;
 pub use self::rates::Rates;
 pub use self::relay::{Relay, RelayUrlError};
-pub use self::route::provider_of;
+pub use self::result::SmtpResult;
 pub use self::site::Site;
 use crate::net::dns::Dns;
 use crate::net::expiring::Expiring;
@@ -107,9 +106,6 @@ struct Shared {
     relay_trouble: Mutex<trouble::Trouble>,
 }
 
-/// What one server made of a transaction, and at which stage if it refused.
-type Outcome = (Handover, Option<Stage>);
-
 impl Transport {
     pub fn new(settings: Settings, dns: &Dns, guard: &Guard, trust: &Trust) -> Self {
         Self(Arc::new(Shared {
@@ -127,21 +123,21 @@ impl Transport {
     }
 
     /// Makes one attempt. Dropping the future before [`Source::transmitted`] withdraws the message.
-    pub async fn deliver(&self, next_hop: NextHop<'_>, envelope: Envelope<'_>, source: &impl Source) -> Handover {
-        let mut handover = match next_hop {
+    pub async fn deliver(&self, next_hop: NextHop<'_>, envelope: Envelope<'_>, source: &impl Source) -> SmtpResult {
+        let mut result = match next_hop {
             NextHop::Relay(relay) => self.deliver_to_relay(relay, envelope, source).await,
             NextHop::Site(site) => self.deliver_to_site(site, envelope, source).await,
         };
         // A server's bounce passes the same guards here as in a later report.
-        if let Handover { judgement, smtp: Some(smtp), detail, .. } = &mut handover
+        if let SmtpResult { judgement, smtp: Some(smtp), detail, .. } = &mut result
             && judgement.verdict == Verdict::Bounced
         {
             if names_only_others(smtp, envelope.recipient) {
                 *judgement = Judgement::ANOTHER_ADDRESS;
             }
-            *detail = self.check_hearsay(judgement, envelope.recipient.domain(), Some(envelope.control_name)).await;
+            *detail = self.confirm_in_dns(judgement, envelope.recipient.domain(), Some(envelope.control_name)).await;
         }
-        handover
+        result
     }
 
     /// Goes as far as a delivery would before naming a sender: to the relay if there is one, else to an MX of

@@ -14,7 +14,7 @@ const IDLE_TIME: Duration = Duration::from_secs(3);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Destination {
+pub struct PoolKey {
     pub host: String,
     /// Mail that needs a verified certificate never travels on a connection made without one.
     pub is_verified: bool,
@@ -26,13 +26,13 @@ pub struct Pool(Arc<Mutex<Idle>>);
 #[derive(Default)]
 struct Idle {
     /// The longest idle first.
-    connections: VecDeque<(Destination, Connection, Instant)>,
+    connections: VecDeque<(PoolKey, Connection, Instant)>,
     is_swept: bool,
 }
 
 impl Pool {
     /// The latest used, so that connections beyond the present need get to expire.
-    pub fn take(&self, to: &Destination) -> Option<Connection> {
+    pub fn take(&self, to: &PoolKey) -> Option<Connection> {
         let connections = &mut self.0.lock().connections;
         let place = connections.iter().rposition(|(destination, ..)| destination == to)?;
         connections.remove(place).map(|(_, connection, _)| connection)
@@ -40,7 +40,7 @@ impl Pool {
 
     /// Keeps the connection if it is fit, and closes it in the background otherwise. A full pool closes the one that
     /// has been idle longest, so hosts that get a single email do not crowd out those that get many.
-    pub fn put(&self, to: &Destination, connection: Connection, is_unwelcome: bool) {
+    pub fn put(&self, to: &PoolKey, connection: Connection, is_unwelcome: bool) {
         if is_unwelcome || !connection.is_reusable() {
             tokio::spawn(connection.quit());
             return;

@@ -10,9 +10,9 @@ use synapsea_core::reply::Stage;
 use synapsea_core::verdict::{Reason, Verdict};
 use url::{Host, Url};
 
-use super::pool::Destination;
+use super::pool::PoolKey;
 use super::trouble::News;
-use super::{Envelope, Handover, Outcome, Source, Transport};
+use super::{Envelope, SmtpResult, Source, Transport};
 use crate::smtp::client::{Connection, encrypt};
 
 const MAX_ADDRESSES: usize = 4;
@@ -135,18 +135,17 @@ impl Transport {
         relay: &Relay,
         envelope: Envelope<'_>,
         source: &impl Source,
-    ) -> Handover {
-        let to = Destination { host: relay.host.clone(), is_verified: true };
-        let outcome = match self.send_over_idle(&to, envelope, source).await {
-            Some(outcome) => outcome,
+    ) -> SmtpResult {
+        let to = PoolKey { host: relay.host.clone(), is_verified: true };
+        let result = match self.send_over_idle(&to, envelope, source).await {
+            Some(result) => result,
             None => match Box::pin(self.open_relay(relay)).await {
                 Ok(connection) => self.send_over(connection, &to, envelope, source).await,
-                Err(setback) => (setback, Some(Stage::Connect)),
+                Err(failure) => failure.at(Stage::Connect),
             },
         };
-        let trouble = is_own_trouble(&outcome, &envelope.recipient.on_the_wire()).then(|| outcome.0.explanation());
-        let (handover, stage) = outcome;
-        if trouble.is_some() || handover.judgement.verdict == Verdict::Delivered {
+        let trouble = is_own_trouble(&result, &envelope.recipient.on_the_wire()).then(|| result.explanation());
+        if trouble.is_some() || result.judgement.verdict == Verdict::Delivered {
             match self.0.relay_trouble.lock().note(trouble.clone(), Instant::now()) {
                 Some(News::Began) => {
                     tracing::warn!(%relay, trouble, "the relay does not take our mail, which stays queued")
@@ -157,37 +156,37 @@ impl Transport {
         }
         match trouble {
             // Every message would fail the same way, and providers lock an account that keeps failing its login.
-            Some(_) if stage == Some(Stage::Connect) => {
-                Handover { congested: true, ..handover.deferred_for(Reason::Relay) }
+            Some(_) if result.stage == Some(Stage::Connect) => {
+                SmtpResult { congested: true, ..result.deferred_for(Reason::Relay) }
             }
-            Some(_) => handover.deferred_for(Reason::Relay),
-            None => handover,
+            Some(_) => result.deferred_for(Reason::Relay),
+            None => result,
         }
     }
 
     /// The operator chose the relay, so the address guard does not apply.
-    pub(super) async fn open_relay(&self, relay: &Relay) -> Result<Connection, Handover> {
+    pub(super) async fn open_relay(&self, relay: &Relay) -> Result<Connection, SmtpResult> {
         let host = &relay.host;
-        let unresolved = |why: &dyn fmt::Display| Handover::deferred(Reason::Dns, format!("{host}: {why}"));
+        let unresolved = |why: &dyn fmt::Display| SmtpResult::deferred(Reason::Dns, format!("{host}: {why}"));
         let addresses = self.0.dns.url_host(host).await.map_err(|error| unresolved(&error))?;
-        let mut first_setback = None;
+        let mut first_failure = None;
         for ip in addresses.into_iter().take(MAX_ADDRESSES) {
             match self.greet_relay(relay, ip).await {
                 // A failed login is not repeated at the other addresses: providers lock accounts for that.
                 Ok(mut connection) => {
                     if let Some((user, password)) = &relay.login {
-                        connection.log_in(user, password).await.map_err(|failure| Handover::failed(failure, host))?;
+                        connection.log_in(user, password).await.map_err(|failure| SmtpResult::failed(failure, host))?;
                     }
                     return Ok(connection);
                 }
-                Err(setback) => first_setback = first_setback.or(Some(setback)),
+                Err(failure) => first_failure = first_failure.or(Some(failure)),
             }
         }
-        Err(first_setback.unwrap_or_else(|| unresolved(&"the name has no address")))
+        Err(first_failure.unwrap_or_else(|| unresolved(&"the name has no address")))
     }
 
     /// A connection that is fit to carry a password.
-    async fn greet_relay(&self, relay: &Relay, ip: IpAddr) -> Result<Connection, Handover> {
+    async fn greet_relay(&self, relay: &Relay, ip: IpAddr) -> Result<Connection, SmtpResult> {
         let (host, hostname, config) = (&relay.host, &self.0.settings.hostname, &self.0.trust.verified);
         let greeted = async {
             let stream = self.connect((ip, relay.port).into()).await?;
@@ -203,35 +202,41 @@ impl Transport {
                 _ => Err(std::io::Error::other("STARTTLS is not offered, and a relay off loopback needs it").into()),
             }
         };
-        greeted.await.map_err(|failure| Handover::failed(failure, host))
+        greeted.await.map_err(|failure| SmtpResult::failed(failure, host))
     }
 }
 
 /// Whether a failure is between us and the relay, rather than about this recipient or this message.
-fn is_own_trouble((handover, stage): &Outcome, recipient: &str) -> bool {
-    if handover.judgement.verdict == Verdict::Delivered || handover.withdrawn {
+fn is_own_trouble(result: &SmtpResult, recipient: &str) -> bool {
+    if result.judgement.verdict == Verdict::Delivered || result.withdrawn {
         return false;
     }
-    let reason = handover.judgement.reason;
-    let (Some(smtp), Some(Stage::Rcpt | Stage::Data)) = (&handover.smtp, stage) else {
+    let reason = result.judgement.reason;
+    let (Some(smtp), Some(Stage::Rcpt | Stage::Data)) = (&result.smtp, result.stage) else {
         return !matches!(reason, Some(Reason::MessageTooLarge | Reason::Smtputf8Unsupported));
     };
     // The words of an address, such as daily@ or sandbox.example.com, say nothing about the cause.
     let words = smtp.reply.split_whitespace().filter(|word| !word.contains('@')).collect::<Vec<_>>();
     let words = words.join(" ").to_lowercase();
+    let enhanced_code = smtp.enhanced_code.as_deref().unwrap_or_default();
+
     // "Account disabled" is about our account, unless the code or the recipient's address says that it is their mailbox.
-    let subject = smtp.enhanced_code.as_deref().and_then(|code| code.split('.').nth(1));
-    let names_a_mailbox =
-        matches!(subject, Some("1" | "2")) || smtp.reply.to_lowercase().contains(&recipient.to_lowercase());
-    let is_dead = handover.judgement.verdict == Verdict::Bounced;
-    let may_be_our_account = is_dead && (*stage == Some(Stage::Data) || reason == Some(Reason::MailboxClosed))
-        || words.contains("account") && !is_dead && reason != Some(Reason::MailboxFull);
-    may_be_our_account && !names_a_mailbox
-        || matches!(smtp.code, Some(421 | 454 | 530 | 534 | 535 | 538))
-        || matches!(smtp.enhanced_code.as_deref(), Some("5.1.7" | "5.1.8" | "5.4.1" | "5.4.5" | "5.7.8"))
-        || matches!(reason, Some(Reason::RateLimited | Reason::Authentication | Reason::Blocklist | Reason::Tls))
-        || words.contains("quota") && !words.contains("mailbox") && smtp.enhanced_code.as_deref() != Some("5.2.2")
-        || ABOUT_US.iter().any(|phrase| words.contains(phrase))
+    let has_a_mailbox_code = matches!(enhanced_code.split('.').nth(1), Some("1" | "2"));
+    let names_a_mailbox = has_a_mailbox_code || smtp.reply.to_lowercase().contains(&recipient.to_lowercase());
+    let may_be_our_account = if result.judgement.verdict == Verdict::Bounced {
+        result.stage == Some(Stage::Data) || reason == Some(Reason::MailboxClosed)
+    } else {
+        words.contains("account") && reason != Some(Reason::MailboxFull)
+    };
+    let is_our_account = may_be_our_account && !names_a_mailbox;
+
+    let is_our_session = matches!(smtp.code, Some(421 | 454 | 530 | 534 | 535 | 538));
+    let is_our_sender = matches!(enhanced_code, "5.1.7" | "5.1.8" | "5.4.1" | "5.4.5" | "5.7.8");
+    let is_our_standing =
+        matches!(reason, Some(Reason::RateLimited | Reason::Authentication | Reason::Blocklist | Reason::Tls));
+    let is_our_quota = words.contains("quota") && !words.contains("mailbox") && enhanced_code != "5.2.2";
+    let says_so = ABOUT_US.iter().any(|phrase| words.contains(phrase));
+    is_our_account || is_our_session || is_our_sender || is_our_standing || is_our_quota || says_so
 }
 
 #[cfg(test)]
@@ -288,7 +293,7 @@ mod tests {
         ] {
             let reply = Reply { code: text[..3].parse().unwrap(), text: text.into() };
             assert_eq!(
-                is_own_trouble(&(Handover::answered(stage, &reply, "relay.test"), Some(stage)), "Daily@a.test"),
+                is_own_trouble(&SmtpResult::answered(stage, &reply, "relay.test").at(stage), "Daily@a.test"),
                 is_own,
                 "{text}"
             );

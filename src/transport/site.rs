@@ -7,9 +7,9 @@ use synapsea_core::address::DomainName;
 use synapsea_core::verdict::Reason;
 
 use super::direct::summarise;
-use super::mta_sts::{Mode, Policy};
-use super::{Handover, Transport, provider_of};
+use super::{SmtpResult, Transport, provider_of};
 use crate::net::dns::Mx;
+use synapsea_core::mta_sts::{Mode, Policy};
 
 #[derive(Debug)]
 pub struct Site {
@@ -24,14 +24,14 @@ pub struct Site {
     /// Of the first host.
     pub(super) addresses: Vec<IpAddr>,
     /// What was wrong with the hosts before that.
-    pub(super) setbacks: Vec<Handover>,
+    pub(super) failures: Vec<SmtpResult>,
     /// Whether MTA-STS demands a valid certificate.
     pub(super) is_verified: bool,
 }
 
 impl Transport {
     /// `records` are those of [`Self::mail_hosts`].
-    pub async fn site(&self, domain: &DomainName, records: &[Mx], policy: Option<&Policy>) -> Result<Site, Handover> {
+    pub async fn site(&self, domain: &DomainName, records: &[Mx], policy: Option<&Policy>) -> Result<Site, SmtpResult> {
         let mut operators: Vec<&str> =
             records.iter().map(|mx| psl::domain_str(&mx.host).unwrap_or(domain.as_str())).collect();
         operators.sort_unstable();
@@ -44,7 +44,7 @@ impl Transport {
         fastrand::shuffle(&mut usable);
         usable.sort_by_key(|mx| mx.preference);
 
-        let mut setbacks = Vec::new();
+        let mut failures = Vec::new();
         for (place, mx) in usable.iter().enumerate() {
             match self.mail_addresses(&mx.host).await {
                 Ok(addresses) => {
@@ -54,15 +54,15 @@ impl Transport {
                         address: addresses[0],
                         hosts: usable[place..].iter().map(|mx| mx.host.clone()).collect(),
                         addresses,
-                        setbacks,
+                        failures,
                         is_verified: policy.is_some(),
                     });
                 }
-                Err(setback) => setbacks.push(setback),
+                Err(failure) => failures.push(failure),
             }
         }
-        Err(summarise(setbacks).unwrap_or_else(|| {
-            Handover::deferred(Reason::Tls, format!("the MTA-STS policy of {domain} allows none of its MX hosts"))
+        Err(summarise(failures).unwrap_or_else(|| {
+            SmtpResult::deferred(Reason::Tls, format!("the MTA-STS policy of {domain} allows none of its MX hosts"))
         }))
     }
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 use synapsea_core::reply::Stage;
 use synapsea_core::verdict::{Reason, Verdict};
 
-use super::pool::Destination;
-use super::{Envelope, Handover, Outcome, Source, Transport};
-use crate::smtp::client::{Connection, Failure, Transaction};
+use super::pool::PoolKey;
+use super::{Envelope, SmtpResult, Source, Transport};
+use crate::smtp::client::{Connection, SmtpError, Transaction};
 
 /// A server that takes nothing for this long loses a message whose memory other mail waits for.
 const STALL: Duration = Duration::from_secs(3);
@@ -18,29 +18,29 @@ impl Transport {
     /// Tries an idle connection. `None` calls for a new one: there was none, or it had gone stale.
     pub(super) async fn send_over_idle(
         &self,
-        to: &Destination,
+        to: &PoolKey,
         envelope: Envelope<'_>,
         source: &impl Source,
-    ) -> Option<Outcome> {
-        let (handover, stage) = self.send_over(self.0.pool.take(to)?, to, envelope, source).await;
+    ) -> Option<SmtpResult> {
+        let result = self.send_over(self.0.pool.take(to)?, to, envelope, source).await;
         // A server that is tired of a connection closes it, or refuses the next sender on it.
-        (handover.transmitted || handover.withdrawn || matches!(stage, Some(Stage::Rcpt | Stage::Data)))
-            .then_some((handover, stage))
+        (result.transmitted || result.withdrawn || matches!(result.stage, Some(Stage::Rcpt | Stage::Data)))
+            .then_some(result)
     }
 
     pub(super) async fn send_over(
         &self,
         mut connection: Connection,
-        to: &Destination,
+        to: &PoolKey,
         envelope: Envelope<'_>,
         source: &impl Source,
-    ) -> Outcome {
+    ) -> SmtpResult {
         let recipient = envelope.recipient.on_the_wire();
         let is_ascii = envelope.return_path.is_ascii() && recipient.is_ascii();
         if !is_ascii && !connection.offers.smtputf8 {
             self.0.pool.put(to, connection, false);
             let detail = format!("{} does not offer SMTPUTF8, which an address with non-ASCII letters needs", to.host);
-            return (Handover::found(Verdict::Rejected, Reason::Smtputf8Unsupported, detail), Some(Stage::Rcpt));
+            return SmtpResult::found(Verdict::Rejected, Reason::Smtputf8Unsupported, detail).at(Stage::Rcpt);
         }
 
         let written = self.transmit(&mut connection, envelope, &recipient, source).await;
@@ -52,18 +52,18 @@ impl Transport {
             }
             Err(failure) => Err(failure),
         };
-        let (mut handover, stage) = match answer {
-            Ok(reply) => (Handover::answered(Stage::Data, &reply, &to.host), None),
-            Err(Failure::Refused(stage, reply)) => (Handover::answered(stage, &reply, &to.host), Some(stage)),
-            Err(failure) => return (Handover { transmitted, ..Handover::failed(failure, &to.host) }, None),
+        let mut result = match answer {
+            Ok(reply) => SmtpResult::answered(Stage::Data, &reply, &to.host),
+            Err(SmtpError::Refused(stage, reply)) => SmtpResult::answered(stage, &reply, &to.host).at(stage),
+            Err(failure) => return SmtpResult { transmitted, ..SmtpResult::failed(failure, &to.host) },
         };
-        handover.transmitted = transmitted;
+        result.transmitted = transmitted;
         // The server insists on TLS, whose handshake has just failed; the next one may not.
-        if handover.judgement.reason == Some(Reason::Tls) && connection.offers.starttls {
-            handover.judgement.verdict = Verdict::Deferred;
+        if result.judgement.reason == Some(Reason::Tls) && connection.offers.starttls {
+            result.judgement.verdict = Verdict::Deferred;
         }
-        self.0.pool.put(to, connection, matches!(stage, Some(Stage::Connect | Stage::Mail)));
-        (handover, stage)
+        self.0.pool.put(to, connection, matches!(result.stage, Some(Stage::Connect | Stage::Mail)));
+        result
     }
 
     /// The message is in memory only during this call.
@@ -73,8 +73,8 @@ impl Transport {
         envelope: Envelope<'_>,
         recipient: &str,
         source: &impl Source,
-    ) -> Result<(), Failure> {
-        let message = source.message().await.ok_or(Failure::Withdrawn)?;
+    ) -> Result<(), SmtpError> {
+        let message = source.message().await.ok_or(SmtpError::Withdrawn)?;
         let has_moved = AtomicBool::new(false);
         let goes_on = || {
             has_moved.store(true, Ordering::Relaxed);

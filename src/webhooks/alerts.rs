@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::error::Result;
-use crate::sending::alerts::{Letter, send};
+use crate::sending::alerts::{Alert, send};
 use crate::service::Service;
 use crate::store::endpoints::{Endpoint, Health};
 
@@ -52,7 +52,7 @@ async fn review(service: &Service, endpoint: &Endpoint) -> Result<()> {
     Ok(())
 }
 
-fn failing(endpoint: &Endpoint, health: &Health, outage: Timestamp) -> Letter {
+fn failing(endpoint: &Endpoint, health: &Health, outage: Timestamp) -> Alert {
     let text = format!(
         "Events for this webhook have used up all their retries, so your application has not seen them.\n\n\
          Webhook:       {}\n\
@@ -66,22 +66,22 @@ fn failing(endpoint: &Endpoint, health: &Health, outage: Timestamp) -> Letter {
         health.backlog,
         remedy(endpoint, outage),
     );
-    letter(endpoint, outage, "is failing", text)
+    alert(endpoint, outage, "is failing", text)
 }
 
-fn recovered(endpoint: &Endpoint, outage: Timestamp) -> Letter {
+fn recovered(endpoint: &Endpoint, outage: Timestamp) -> Alert {
     let text = format!(
         "The webhook {} takes events again.\n\n\
          Those that ran out of retries are not sent again by themselves. Unless you have done so, ask for them:\n\n{}",
         name(endpoint),
         remedy(endpoint, outage),
     );
-    letter(endpoint, outage, "works again", text)
+    alert(endpoint, outage, "works again", text)
 }
 
-fn letter(endpoint: &Endpoint, outage: Timestamp, news: &str, text: String) -> Letter {
+fn alert(endpoint: &Endpoint, outage: Timestamp, news: &str, text: String) -> Alert {
     let host = endpoint.url.host().unwrap_or_default();
-    Letter {
+    Alert {
         key: format!("synapsea alert: {} {news} after {outage}", endpoint.id),
         subject: format!("Your webhook at {} {news}", &host[..host.floor_char_boundary(255)]),
         text,

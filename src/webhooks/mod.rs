@@ -2,8 +2,8 @@
 
 pub mod alerts;
 pub mod endpoints;
-mod poster;
 pub mod request;
 mod sample;
+mod worker;
 
-pub use self::poster::{Poster, tuning};
+pub use self::worker::{WebhookWorker, tuning};

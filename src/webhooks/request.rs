@@ -8,7 +8,7 @@ use synapsea_core::id::EventId;
 use synapsea_core::signature::{SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER};
 
 use crate::error::quoted;
-use crate::net::http_client::Answer;
+use crate::net::http_client::HttpResponse;
 use crate::store::deliveries::Attempt;
 use crate::store::endpoints::Endpoint;
 
@@ -80,7 +80,7 @@ pub fn is_reserved(name: &str) -> bool {
 }
 
 /// What is wrong with an answer, in plain words.
-pub fn complaint(Answer { status, headers, .. }: &Answer) -> Option<String> {
+pub fn complaint(HttpResponse { status, headers, .. }: &HttpResponse) -> Option<String> {
     let location = headers.get(LOCATION).filter(|_| status.is_redirection());
     match (location, StatusCode::canonical_reason(status)) {
         _ if status.is_success() => None,

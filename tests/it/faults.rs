@@ -149,7 +149,7 @@ async fn a_part_that_ends_early_ends_the_node_with_an_error() {
     let lab = Lab::start().await;
     let mut node = lab.node(&[]).await;
     node.app.serve_until(async {}).await.unwrap();
-    node.app.parts.start("an experiment", async { panic!("on purpose") });
+    node.app.tasks.start("an experiment", async { panic!("on purpose") });
     let error = node.app.serve_until(std::future::pending()).await.unwrap_err().to_string();
     assert!(error.contains("an experiment") && error.contains("on purpose"), "{error}");
     node.stop().await;

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use synapsea::net::dns::Dns;
 use synapsea::net::guard::Guard;
 use synapsea::net::tls::Trust;
-use synapsea::transport::mta_sts::Policy;
-use synapsea::transport::{Envelope, Handover, NextHop, Settings, Site, Source, Transport};
+use synapsea::transport::{Envelope, NextHop, Settings, Site, SmtpResult, Source, Transport};
 use synapsea_core::address::{Address, DomainName};
+use synapsea_core::mta_sts::Policy;
 use synapsea_core::verdict::{Reason, Verdict};
 
 use crate::lab::certificates::{Authority, Certificate};
@@ -92,38 +92,38 @@ impl<'a> Source for Text<'a> {
     }
 }
 
-async fn site_of(transport: &Transport, domain: &DomainName, policy: Option<&Policy>) -> Result<Site, Handover> {
+async fn site_of(transport: &Transport, domain: &DomainName, policy: Option<&Policy>) -> Result<Site, SmtpResult> {
     transport.site(domain, &transport.mail_hosts(domain, Some(CONTROL)).await?, policy).await
 }
 
-async fn send_with(transport: &Transport, to: &str, chunks: &[Bytes], policy: Option<&Policy>) -> Handover {
+async fn send_with(transport: &Transport, to: &str, chunks: &[Bytes], policy: Option<&Policy>) -> SmtpResult {
     let recipient = &Address::parse(to).unwrap();
     let envelope = Envelope { return_path: SENDER, recipient, id: "em_1", control_name: CONTROL };
     let text = Text { chunks, was_transmitted: false.into() };
-    let handover = match transport.relay() {
+    let result = match transport.relay() {
         Some(relay) => transport.deliver(NextHop::Relay(relay), envelope, &text).await,
         None => match site_of(transport, recipient.domain(), policy).await {
             Ok(site) => transport.deliver(NextHop::Site(&site), envelope, &text).await,
-            Err(handover) => handover,
+            Err(result) => result,
         },
     };
-    assert_eq!(handover.transmitted, text.was_transmitted.into_inner());
-    handover
+    assert_eq!(result.transmitted, text.was_transmitted.into_inner());
+    result
 }
 
-async fn send(transport: &Transport, to: &str) -> Handover {
+async fn send(transport: &Transport, to: &str) -> SmtpResult {
     send_with(transport, to, &[MESSAGE.into()], None).await
 }
 
 #[track_caller]
-fn assert_delivered(handover: Handover) {
-    assert!(handover.judgement.verdict == Verdict::Delivered && handover.transmitted, "{handover:?}");
+fn assert_delivered(result: SmtpResult) {
+    assert!(result.judgement.verdict == Verdict::Delivered && result.transmitted, "{result:?}");
 }
 
 #[track_caller]
-fn assert_failed(handover: &Handover, verdict: Verdict, reason: Reason, words: &str) {
-    assert_eq!((handover.judgement.verdict, handover.judgement.reason), (verdict, Some(reason)), "{handover:?}");
-    assert!(handover.explanation().contains(words), "{handover:?}");
+fn assert_failed(result: &SmtpResult, verdict: Verdict, reason: Reason, words: &str) {
+    assert_eq!((result.judgement.verdict, result.judgement.reason), (verdict, Some(reason)), "{result:?}");
+    assert!(result.explanation().contains(words), "{result:?}");
 }
 
 #[tokio::test]
@@ -208,8 +208,8 @@ async fn only_overload_and_rate_limits_ask_the_lane_to_back_off() {
     let transport = world.direct(mx.port());
     for (reply, congested) in [("421 Busy", true), ("450 4.7.28 Rate limited", true), ("451 4.7.1 Greylisted", false)] {
         mx.at_rcpt("anna@a.test", &[reply]);
-        let handover = send(&transport, "anna@a.test").await;
-        assert_eq!((handover.judgement.verdict, handover.congested), (Verdict::Deferred, congested), "{reply}");
+        let result = send(&transport, "anna@a.test").await;
+        assert_eq!((result.judgement.verdict, result.congested), (Verdict::Deferred, congested), "{reply}");
     }
 }
 
@@ -322,13 +322,13 @@ async fn a_relays_own_troubles_keep_the_mail_queued_and_show_until_it_works() {
     let world = World::start().await;
     let untrusted =
         Mx::with_auth("shop", "right", Tls::Offered(Certificate::self_signed("localhost").acceptor())).await;
-    let handover = send(&world.through(&untrusted, "smtp://shop:right@localhost"), "anna@a.test").await;
-    assert_failed(&handover, Verdict::Deferred, Reason::Relay, "self-signed");
+    let result = send(&world.through(&untrusted, "smtp://shop:right@localhost"), "anna@a.test").await;
+    assert_failed(&result, Verdict::Deferred, Reason::Relay, "self-signed");
     assert!(!untrusted.commands().iter().any(|command| command.starts_with("AUTH")));
 
     let relay = Mx::with_auth("shop", "right", Tls::None).await;
-    let handover = send(&world.through(&relay, "smtp://shop:wrong@127.0.0.1"), "anna@a.test").await;
-    assert_failed(&handover, Verdict::Deferred, Reason::Relay, "535");
+    let result = send(&world.through(&relay, "smtp://shop:wrong@127.0.0.1"), "anna@a.test").await;
+    assert_failed(&result, Verdict::Deferred, Reason::Relay, "535");
 
     let transport = world.through(&relay, "smtp://shop:right@127.0.0.1");
     relay.at_rcpt("anna@a.test", &["554 5.7.1 Relay access denied", "550 5.1.1 User unknown", "250 OK"]);

@@ -6,6 +6,7 @@ mod amazon;
 mod explanation;
 mod feedback;
 mod fields;
+mod kind;
 mod notice;
 mod parts;
 mod sections;

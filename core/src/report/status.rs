@@ -4,7 +4,7 @@ use super::explanation::{Action, Explanation};
 use super::fields::{self, Field};
 use super::parts::Parts;
 use super::sections::Sections;
-use super::{Finding, MAX_FINDINGS, notice};
+use super::{Finding, MAX_FINDINGS, kind};
 
 const NAMES: [&str; 6] = ["final-recipient", "original-recipient", "action", "status", "diagnostic-code", "remote-mta"];
 
@@ -14,7 +14,7 @@ struct Record(Vec<Field>);
 
 pub(super) fn read(parts: &Parts) -> Vec<Finding> {
     let text = match parts.fields.trim() {
-        "" if notice::is_bounce(parts) => &parts.notice,
+        "" if kind::is_bounce(parts) => &parts.notice,
         _ => &parts.fields,
     };
     let mut records = Vec::new();
@@ -33,7 +33,7 @@ pub(super) fn read(parts: &Parts) -> Vec<Finding> {
     }
     records.truncate(MAX_FINDINGS);
     let sections = Sections::of(parts);
-    let default_action = if notice::is_delay(parts) { Action::Delayed } else { Action::Failed };
+    let default_action = if kind::is_delay(parts) { Action::Delayed } else { Action::Failed };
     // The notice is evidence only where it is clear whom it is about.
     let is_alone = records.len() == 1;
     records.iter().map(|record| record.finding(parts, &sections, is_alone, default_action)).collect()

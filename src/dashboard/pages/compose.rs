@@ -9,7 +9,7 @@ use crate::dashboard::ui::Ui;
 use crate::message::{Body, Draft};
 use crate::sending::{self, Order, Tracking};
 use crate::store::emails::Addressing;
-use crate::store::suppressions::SIMULATOR_DOMAIN;
+use synapsea_core::address::SIMULATOR_DOMAIN;
 
 /// What the form and the examples start with.
 pub struct Suggestion {

@@ -6,9 +6,9 @@ use askama::Template;
 
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Ui, render};
+use crate::domains::{self, DnsFindings};
 use crate::error::Error;
 use crate::net::records::Status;
-use crate::sending::domains::{self, Findings};
 use crate::store::domains::Domain;
 
 /// While someone watches a pending domain, it is checked this often.
@@ -26,7 +26,7 @@ struct ListPage<'a> {
 struct DomainPage<'a> {
     ui: &'a Ui,
     domain: Arc<Domain>,
-    findings: Findings,
+    findings: DnsFindings,
     /// If another project has a domain in this one's zone, that project's name, or nothing if the visitor is no member.
     rival: Option<Option<&'a str>>,
 }

@@ -18,11 +18,11 @@ use super::webhooks::{self, Listed};
 use crate::config::RelayDelivered;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
-use crate::sending::domains;
+use crate::domains;
 use crate::store::counts::Count;
 use crate::store::domains::Domain;
 use crate::store::overview::{MOST_COUNTED, Waiting};
-use crate::store::suppressions::SIMULATOR_DOMAIN;
+use synapsea_core::address::SIMULATOR_DOMAIN;
 
 const HOUR: Duration = Duration::from_hours(1);
 const PROVIDERS_SHOWN: usize = 12;

@@ -10,7 +10,7 @@ use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Notice, Ui, render};
 use crate::stop_list::{self, MAX_UPLOAD, Search, Upload};
-use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, SIMULATOR_DOMAIN, Scope};
+use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, Scope};
 use crate::store::{Page, Paging};
 
 const SKIPPED_SHOWN: usize = 100;
@@ -55,7 +55,7 @@ pub async fn list(ui: Ui) -> Result {
 
 pub async fn add(ui: Ui) -> Result {
     let address = address(&ui)?;
-    if address.domain().as_str() == SIMULATOR_DOMAIN {
+    if address.is_simulated() {
         return Err(Problem::invalid("problem-simulator-address"));
     }
     let added = ui.store().suppress(&[NewEntry::new(ui.project.id, address, Origin::Manual, Scope::All)]).await?;

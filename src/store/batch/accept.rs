@@ -13,7 +13,7 @@ use synapsea_core::progress::{Progress, Status};
 use synapsea_core::verdict::Reason;
 
 use super::outcome::{Fact, Outcome};
-use super::{Answer, Batch};
+use super::{Batch, WriteResult};
 use crate::keyring::sha256;
 use crate::store::Result;
 use crate::store::emails::Email;
@@ -23,7 +23,7 @@ use crate::store::suppressions::Scope;
 const IDEMPOTENCY_LASTS: Duration = Duration::from_hours(24);
 
 /// One request's emails.
-pub struct Submission {
+pub struct NewEmails {
     pub project: ProjectId,
     pub emails: Vec<NewEmail>,
     pub idempotency: Option<Idempotency>,
@@ -83,33 +83,32 @@ impl Batch<'_> {
     /// Stores the emails, and gives the outcomes of those recipients who will not be sent to.
     pub(super) async fn accept(
         &mut self,
-        submissions: &[(usize, &Submission)],
-        answers: &mut [Answer],
+        requests: &[(usize, &NewEmails)],
+        answers: &mut [WriteResult],
     ) -> Result<Vec<Outcome>> {
-        let mut used_keys = self.used_keys(submissions).await?;
-        let stop_list = self.stop_list_of(submissions).await?;
+        let mut used_keys = self.used_keys(requests).await?;
+        let stop_list = self.stop_list_of(requests).await?;
         let (mut emails, mut recipients, mut refusals, mut new_keys) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
 
-        for &(index, submission) in submissions {
-            let idempotency =
-                submission.idempotency.as_ref().map(|given| ((submission.project, given.key.clone()), given));
+        for &(index, request) in requests {
+            let idempotency = request.idempotency.as_ref().map(|given| ((request.project, given.key.clone()), given));
             if let Some((key, given)) = &idempotency
                 && let Some((fingerprint, receipts)) = used_keys.get(key)
             {
-                answers[index] = Answer::Accepted(match *fingerprint == given.fingerprint {
+                answers[index] = WriteResult::Accepted(match *fingerprint == given.fingerprint {
                     true => Acceptance::Receipts(receipts.clone()),
                     false => Acceptance::KeyWasUsedForAnotherRequest,
                 });
                 continue;
             }
-            emails.extend(&submission.emails);
+            emails.extend(&request.emails);
             let admit = |new| self.admit(new, &stop_list, &mut recipients, &mut refusals);
-            let receipts: Vec<Receipt> = submission.emails.iter().map(admit).collect();
+            let receipts: Vec<Receipt> = request.emails.iter().map(admit).collect();
             if let Some((key, given)) = idempotency {
-                new_keys.push((submission.project, given, serde_json::to_string(&receipts)?));
+                new_keys.push((request.project, given, serde_json::to_string(&receipts)?));
                 used_keys.insert(key, (given.fingerprint.clone(), receipts.clone()));
             }
-            answers[index] = Answer::Accepted(Acceptance::Receipts(receipts));
+            answers[index] = WriteResult::Accepted(Acceptance::Receipts(receipts));
         }
 
         self.insert_emails(&emails).await?;
@@ -171,13 +170,13 @@ impl Batch<'_> {
         receipt
     }
 
-    async fn used_keys(&mut self, submissions: &[(usize, &Submission)]) -> Result<UsedKeys> {
+    async fn used_keys(&mut self, requests: &[(usize, &NewEmails)]) -> Result<UsedKeys> {
         let mut keys = Vec::new();
-        for (_, submission) in submissions {
-            let Some(Idempotency { key, .. }) = &submission.idempotency else { continue };
-            keys.push((submission.project, key.clone(), key));
+        for (_, request) in requests {
+            let Some(Idempotency { key, .. }) = &request.idempotency else { continue };
+            keys.push((request.project, key.clone(), key));
             if key.contains('@') {
-                keys.push((submission.project, hidden_name(key), key));
+                keys.push((request.project, hidden_name(key), key));
             }
         }
         let query =
@@ -193,9 +192,9 @@ impl Batch<'_> {
         Ok(used.await?.into_iter().collect())
     }
 
-    async fn stop_list_of(&mut self, submissions: &[(usize, &Submission)]) -> Result<StopList> {
+    async fn stop_list_of(&mut self, requests: &[(usize, &NewEmails)]) -> Result<StopList> {
         let mut addresses = Vec::new();
-        for new in submissions.iter().flat_map(|(_, submission)| &submission.emails) {
+        for new in requests.iter().flat_map(|(_, request)| &request.emails) {
             addresses.extend(new.recipients.iter().map(|recipient| (new.email.project, recipient.address.key())));
         }
         let query = "SELECT s.project_id, s.address_key, s.scope FROM ({rows}) AS v CROSS JOIN suppressions s

@@ -14,20 +14,20 @@ use jiff::Timestamp;
 use synapsea_core::event::{EventData, EventType};
 use synapsea_core::id::{EndpointId, EventId, RecipientId};
 
-use self::accept::{Acceptance, Submission};
+use self::accept::{Acceptance, NewEmails};
 use self::attempts::HealthChange;
 use self::emit::NewEvent;
 use self::outcome::{Fact, Outcome};
-use super::database::{Backend, Tx};
+use super::Backend;
+use super::database::Tx;
 use super::deliveries::{AttemptResult, DeliveryJob};
 use super::mail_queue::MailJob;
 use super::sql::sql;
-use super::writer::Request;
 use super::{Directory, Error, Owner, Result, Store};
-use crate::queue::{Changes, Claim};
+use crate::queue::{Claim, Uncommitted};
 
 pub(super) enum Write {
-    Accept(Submission),
+    Accept(NewEmails),
     Outcome(Box<Outcome>),
     HoldClick(RecipientId, Box<Fact>),
     ReleaseClicks,
@@ -38,7 +38,7 @@ pub(super) enum Write {
     ClaimDeliveries(Claim<EndpointId>),
 }
 
-pub(super) enum Answer {
+pub(super) enum WriteResult {
     Nothing,
     Accepted(Acceptance),
     /// The recipient of an outcome is there.
@@ -57,23 +57,23 @@ pub(super) struct Batch<'a> {
     last_event: EventId,
     events: Vec<NewEvent>,
     health: HashMap<EndpointId, HealthChange>,
-    mail: Changes<MailJob>,
-    deliveries: Changes<DeliveryJob>,
+    mail: Uncommitted<MailJob>,
+    deliveries: Uncommitted<DeliveryJob>,
 }
 
 /// What the rest of the node is to learn once a batch is committed.
 pub(super) struct Effects {
     /// Of this process on PostgreSQL, with this one.
     pub commits: i64,
-    answers: Vec<Answer>,
+    answers: Vec<WriteResult>,
     last_event: EventId,
-    mail: Changes<MailJob>,
-    deliveries: Changes<DeliveryJob>,
+    mail: Uncommitted<MailJob>,
+    deliveries: Uncommitted<DeliveryJob>,
 }
 
 impl Effects {
     /// Gives what is left to tell: the answer to each request.
-    pub fn publish(self, store: &Store) -> Vec<Answer> {
+    pub fn publish(self, store: &Store) -> Vec<WriteResult> {
         self.mail.publish();
         self.deliveries.publish();
         store.newest_event.send_if_modified(|newest| std::mem::replace(newest, self.last_event) != self.last_event);
@@ -83,29 +83,29 @@ impl Effects {
 
 impl<'a> Batch<'a> {
     /// Does all but the commit.
-    pub async fn write(store: &'a Store, requests: &[Request]) -> Result<(Tx, Effects)> {
+    pub async fn write(store: &'a Store, writes: &[&Write]) -> Result<(Tx, Effects)> {
         let mut batch = Self::begin(store).await?;
-        let mut answers: Vec<Answer> = requests.iter().map(|_| Answer::Nothing).collect();
-        let (mut submissions, mut outcomes, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut answers: Vec<WriteResult> = writes.iter().map(|_| WriteResult::Nothing).collect();
+        let (mut new_emails, mut outcomes, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
         let (mut clicks, mut releases_clicks) = (Vec::new(), false);
         let (mut mail_claims, mut delivery_claims) = (Vec::new(), Vec::new());
-        for (index, request) in requests.iter().enumerate() {
-            match &request.write {
-                Write::Accept(submission) => submissions.push((index, submission)),
+        for (index, write) in writes.iter().enumerate() {
+            match write {
+                Write::Accept(emails) => new_emails.push((index, emails)),
                 Write::Outcome(outcome) => outcomes.push((Some(index), &**outcome)),
                 Write::HoldClick(recipient, fact) => clicks.push((*recipient, &**fact)),
                 Write::ReleaseClicks => releases_clicks = true,
                 Write::Attempt(result) => attempts.push(result),
                 Write::GiveBackDeliveries(jobs) => batch.give_back_deliveries(jobs).await?,
                 Write::TestEvent(endpoint, kind, data) => {
-                    answers[index] = Answer::Event(batch.emit_test(*endpoint, *kind, data)?);
+                    answers[index] = WriteResult::Event(batch.emit_test(*endpoint, *kind, data)?);
                 }
                 Write::ClaimMail(claim) => mail_claims.push(claim),
                 Write::ClaimDeliveries(claim) => delivery_claims.push(claim),
             }
         }
 
-        let refusals = batch.accept(&submissions, &mut answers).await?;
+        let refusals = batch.accept(&new_emails, &mut answers).await?;
         batch.hold_clicks(&clicks).await?;
         let released = if releases_clicks { batch.release_clicks().await? } else { Vec::new() };
         outcomes.extend(refusals.iter().chain(&released).map(|outcome| (None, outcome)));
@@ -151,8 +151,8 @@ impl<'a> Batch<'a> {
             last_event,
             events: Vec::new(),
             health: HashMap::new(),
-            mail: Changes::new(&store.mail),
-            deliveries: Changes::new(&store.deliveries),
+            mail: Uncommitted::new(&store.mail),
+            deliveries: Uncommitted::new(&store.deliveries),
         })
     }
 

@@ -14,7 +14,7 @@ use synapsea_core::id::{ProjectId, RecipientId};
 use synapsea_core::progress::Progress;
 use synapsea_core::verdict::Reason;
 
-use super::{Answer, Batch};
+use super::{Batch, WriteResult};
 use crate::store::counts::Tally;
 use crate::store::emails::read_progress;
 use crate::store::mail_queue::AttemptEnd;
@@ -99,7 +99,7 @@ impl Batch<'_> {
     pub(super) async fn apply_outcomes(
         &mut self,
         outcomes: &[(Option<usize>, &Outcome)],
-        answers: &mut [Answer],
+        answers: &mut [WriteResult],
     ) -> Result<()> {
         let mut recipients =
             self.load_recipients(outcomes.iter().map(|(_, outcome)| outcome.recipient).collect()).await?;
@@ -115,7 +115,7 @@ impl Batch<'_> {
                 continue;
             };
             if let Some(index) = index {
-                answers[index] = Answer::Found;
+                answers[index] = WriteResult::Found;
             }
             if let Some(end) = &outcome.attempt {
                 if recipient.owner != Some(end.job.owner) && !outcome.is_a_servers_last_word() {

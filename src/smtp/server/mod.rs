@@ -1,6 +1,9 @@
 //! The SMTP server of both the inbound and the submission port. It never relays: a [`Handler`] decides on every
 //! recipient and message, and a client hears 250 only after the handler has said so.
 
+mod command;
+mod session;
+
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -10,12 +13,11 @@ use synapsea_core::id::ProjectId;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::session;
 use super::wire::Stream;
 use crate::fair::Budget;
 use crate::net::expiring::Expiring;
 use crate::net::guard::is_public;
-use crate::net::listener::{self, Limits, client_of};
+use crate::net::listener::{self, ConnectionLimits, client_of};
 use crate::net::tls::TlsAcceptor;
 
 const MAX_CONNECTIONS: usize = 1024;
@@ -51,7 +53,7 @@ impl fmt::Display for Refusal {
 }
 
 /// Printable ASCII that fits the 512 octets of a reply line (RFC 5321 §4.2, §4.5.3.1.5).
-pub(super) fn reply_text(text: &str) -> String {
+fn reply_text(text: &str) -> String {
     let printable = |c: char| match c {
         ' '..='~' => c,
         _ if c.is_control() => ' ',
@@ -106,7 +108,7 @@ impl<H: Handler> Server<H> {
     /// Returns after `shutdown`, once the messages in flight are answered.
     pub async fn serve(self, listener: TcpListener, shutdown: CancellationToken) {
         let refusal = if self.implicit_tls { "" } else { "421 4.7.0 Too many connections, try again later\r\n" };
-        let limits = Limits { connections: MAX_CONNECTIONS, per_client: MAX_PER_CLIENT, refusal };
+        let limits = ConnectionLimits { connections: MAX_CONNECTIONS, per_client: MAX_PER_CLIENT, refusal };
         let port = Arc::new(Port::new(self));
         listener::accept(listener, limits, &shutdown, |stream, peer| {
             let (port, shutdown) = (port.clone(), shutdown.child_token());
@@ -122,7 +124,7 @@ impl<H: Handler> Server<H> {
 }
 
 /// What the sessions of one port share.
-pub(super) struct Port<H> {
+struct Port<H> {
     pub server: Server<H>,
     /// The bytes of the messages that are held in memory.
     pub memory: Budget,

@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use synapsea_core::address::DomainName;
 use synapsea_core::id::{DomainId, ProjectId};
 
-use super::alerts::{self, Letter};
 use crate::config::Config;
 use crate::error::{Error, Result, quoted};
 use crate::keyring::random_text;
 use crate::message::dkim;
-use crate::net::records::{Checked, Expected, Purpose, Status};
+use crate::net::records::{CheckedRecord, Expected, Purpose, Status};
+use crate::sending::alerts::{self, Alert};
 use crate::service::Service;
 use crate::store::domains::{CheckTimes, Domain, LastCheck};
 
@@ -30,9 +30,9 @@ const PAUSE_WITHOUT_KEY: Duration = Duration::from_hours(1);
 const GRACE: Duration = Duration::from_hours(4 * 24);
 
 /// A domain's DNS as of its latest check.
-pub struct Findings {
+pub struct DnsFindings {
     /// The records to publish, each with what was found.
-    pub records: Vec<Checked>,
+    pub records: Vec<CheckedRecord>,
     pub checked_at: Option<Timestamp>,
     /// When it stops being verified, unless its DKIM record is back by then.
     pub verified_until: Option<Timestamp>,
@@ -55,7 +55,7 @@ pub async fn add(service: &Service, project: ProjectId, name: &str) -> Result<Ar
     let key = tokio::task::spawn_blocking(dkim::generate).await?.map_err(Error::ours)?;
     // A selector of its own, so that two projects or installations can send from one domain.
     let selector = format!("syn{}", &random_text()[..8]);
-    let id = service.store.add_domain(project, &name, &selector, &key).await?;
+    let id = service.store.add_domain(project, &name, &selector, &key.public_key, &key.private_der).await?;
     find(service, project, id.ok_or_else(|| Error::Conflict(format!("this project has the domain {name} already")))?)
         .await
 }
@@ -72,15 +72,15 @@ pub fn expected(config: &Config, hostname: &str, domain: &Domain) -> Expected {
     }
 }
 
-pub async fn findings(service: &Service, domain: &Domain) -> Result<Findings> {
+pub async fn findings(service: &Service, domain: &Domain) -> Result<DnsFindings> {
     let last = service.store.last_domain_check(domain.id).await?;
     let with_finding = |record| {
         let checked = last.iter().flat_map(|last| &last.records).find(|checked| checked.record == record);
-        checked.cloned().unwrap_or(Checked { record, status: Status::Unknown, found: Vec::new(), problem: None })
+        checked.cloned().unwrap_or(CheckedRecord { record, status: Status::Unknown, found: Vec::new(), problem: None })
     };
     let records = expected(&service.config, &service.network.hostname, domain).records();
     let key_missing_since = last.as_ref().and_then(|last| last.key_missing_since);
-    Ok(Findings {
+    Ok(DnsFindings {
         records: records.into_iter().map(with_finding).collect(),
         checked_at: last.as_ref().map(|last| last.at),
         verified_until: key_missing_since.filter(|_| domain.verified).map(|since| since + GRACE),
@@ -133,9 +133,9 @@ async fn check_with_grace(service: &Service, domain: &Domain, grace: Duration) -
     Ok(())
 }
 
-/// The check before names the loss, so two nodes that find it at once send one letter.
-fn warning(domain: &Domain, check_before: Option<Timestamp>, until: Timestamp) -> Letter {
-    Letter {
+/// The check before names the loss, so two nodes that find it at once send one alert.
+fn warning(domain: &Domain, check_before: Option<Timestamp>, until: Timestamp) -> Alert {
+    Alert {
         key: format!("synapsea alert: {} lost its key after {}", domain.id, check_before.unwrap_or_default()),
         subject: format!("The DKIM record of {} is gone", domain.name),
         text: format!(

@@ -13,7 +13,7 @@ use crate::fair::Flow;
 const TOLERANCE: Duration = Duration::from_millis(2);
 
 /// Dropped unpublished, it frees the room that it has reserved.
-pub struct Changes<J: Job> {
+pub struct Uncommitted<J: Job> {
     queue: Arc<Queue<J>>,
     leased: Vec<J>,
     /// Once a row has been left in the table, those after it are too, or they would overtake it.
@@ -22,7 +22,7 @@ pub struct Changes<J: Job> {
     claims: Vec<(Claim<J::Lane>, Claimed<J>)>,
 }
 
-impl<J: Job> Changes<J> {
+impl<J: Job> Uncommitted<J> {
     pub fn new(queue: &Arc<Queue<J>>) -> Self {
         Self {
             queue: queue.clone(),
@@ -85,7 +85,7 @@ impl<J: Job> Changes<J> {
     }
 }
 
-impl<J: Job> Drop for Changes<J> {
+impl<J: Job> Drop for Uncommitted<J> {
     fn drop(&mut self) {
         for job in &self.leased {
             self.queue.change(|scheduler, now| scheduler.cancel_reservation(job.lane(), job.flow(), now));

@@ -8,19 +8,19 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Default)]
-pub struct Parts {
+pub struct Tasks {
     tasks: JoinSet<()>,
     names: HashMap<task::Id, &'static str>,
 }
 
-impl Parts {
-    pub fn start(&mut self, name: &'static str, part: impl Future<Output = ()> + Send + 'static) {
-        self.names.insert(self.tasks.spawn(part).id(), name);
+impl Tasks {
+    pub fn start(&mut self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        self.names.insert(self.tasks.spawn(task).id(), name);
     }
 
-    pub fn start_on_a_thread(&mut self, name: &'static str, part: impl Future<Output = ()> + Send + 'static) {
+    pub fn start_on_a_thread(&mut self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         let runtime = tokio::runtime::Handle::current();
-        self.names.insert(self.tasks.spawn_blocking(move || runtime.block_on(part)).id(), name);
+        self.names.insert(self.tasks.spawn_blocking(move || runtime.block_on(task)).id(), name);
     }
 
     /// A chore may be cut off at any point.
@@ -34,7 +34,7 @@ impl Parts {
         self.start(name, async { chore.await.unwrap_or_default() });
     }
 
-    /// Waits for a part to end, which none should before the shutdown.
+    /// Waits for a task to end, which none should before the shutdown.
     pub async fn failure(&mut self) -> anyhow::Error {
         match self.next_to_end().await {
             Some((name, Ok(()))) => anyhow::anyhow!("the task for {name} has ended"),
@@ -73,8 +73,8 @@ impl Parts {
     }
 }
 
-/// The parts end by their own tokens, so that each finishes what it has in flight.
-impl Drop for Parts {
+/// The tasks end by their own tokens, so that each finishes what it has in flight.
+impl Drop for Tasks {
     fn drop(&mut self) {
         self.tasks.detach_all();
     }

@@ -32,11 +32,11 @@ pub fn tuning() -> Tuning {
 
 const RESPONSE_KEPT: usize = 4096;
 
-pub struct Poster {
+pub struct WebhookWorker {
     service: Arc<Service>,
 }
 
-impl Worker for Poster {
+impl Worker for WebhookWorker {
     type Job = DeliveryJob;
 
     fn limits(&self, lane: &EndpointId) -> Limits {
@@ -99,7 +99,7 @@ impl Worker for Poster {
     }
 }
 
-impl Poster {
+impl WebhookWorker {
     pub fn new(service: Arc<Service>) -> Self {
         Self { service }
     }

@@ -8,8 +8,9 @@ use futures_util::FutureExt;
 use synapsea_core::schedule::Rate;
 use synapsea_core::verdict::Reason;
 
-use super::attempt::{Attempt, Ending, Next, Setback};
+use super::attempt::{Disposition, MailAttempt, Next};
 use super::bodies::Bodies;
+use super::internal_error::InternalError;
 use super::lanes;
 use super::sites::Lookups;
 use crate::config::Config;
@@ -34,37 +35,37 @@ pub fn tuning(config: &Config) -> Tuning {
     }
 }
 
-pub struct Courier {
+pub struct MailWorker {
     service: Arc<Service>,
     bodies: Bodies,
     lookups: Lookups,
 }
 
-impl Courier {
+impl MailWorker {
     pub fn new(service: Arc<Service>) -> Self {
         Self { service, bodies: Bodies::new(), lookups: Lookups::new() }
     }
 
-    async fn attempt(&self, job: &mut MailJob, turn: Turn) -> Ending {
+    async fn attempt(&self, job: &mut MailJob, turn: Turn) -> Disposition {
         let (Self { service, bodies, lookups }, email) = (self, job.recipient.email);
-        let attempt = Attempt { service, bodies, lookups, job, turn };
-        // Without an ending the row would stay leased for good.
-        let ending = AssertUnwindSafe(attempt.run()).catch_unwind().await;
-        match ending.unwrap_or_else(|_| Err(Setback::Broken("a fault in Synapsea; see its log".into()))) {
-            Ok(ending) => ending,
-            Err(Setback::Database(error)) => {
+        let attempt = MailAttempt { service, bodies, lookups, job, turn };
+        // Without a disposition the row would stay leased for good.
+        let disposition = AssertUnwindSafe(attempt.run()).catch_unwind().await;
+        match disposition.unwrap_or_else(|_| Err(InternalError::Broken("a fault in Synapsea; see its log".into()))) {
+            Ok(disposition) => disposition,
+            Err(InternalError::Database(error)) => {
                 tracing::warn!(%email, %error, "cannot read an email; it stays in the queue");
-                Ending::skipped(Next::AgainAt(service.clock.now() + PAUSE_WITHOUT_DATABASE))
+                Disposition::skipped(Next::AgainAt(service.clock.now() + PAUSE_WITHOUT_DATABASE))
             }
-            Err(Setback::Broken(problem)) => {
+            Err(InternalError::Broken(problem)) => {
                 tracing::error!(%email, problem, "an email cannot be sent");
-                Ending::failure(service, Reason::Internal, Some(problem))
+                Disposition::failure(service, Reason::Internal, Some(problem))
             }
         }
     }
 }
 
-impl Worker for Courier {
+impl Worker for MailWorker {
     type Job = MailJob;
 
     fn limits(&self, lane: &Arc<str>) -> Limits {
@@ -92,7 +93,7 @@ impl Worker for Courier {
         if !self.service.may_start(job.owner).await {
             return Feedback::None;
         }
-        let Ending { facts, next, feedback } = self.attempt(&mut job, turn).await;
+        let Disposition { facts, next, feedback } = self.attempt(&mut job, turn).await;
         let again_at = match next {
             Next::Nothing => None,
             Next::AgainAt(time) => Some(time),

@@ -13,11 +13,11 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::command::Command;
-use super::dots::Unstuffer;
-use super::server::{Envelope, Handler, Port, Refusal, reply_text};
-use super::wire::{Stream, Wire, within};
+use super::{Envelope, Handler, Port, Refusal, reply_text};
 use crate::fair::{Flow, Permit};
 use crate::net::pace::Patience;
+use crate::smtp::dots::Unstuffer;
+use crate::smtp::wire::{Stream, Wire, within};
 
 /// RFC 5321 §4.5.3.2.7.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);

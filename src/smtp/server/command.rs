@@ -1,6 +1,6 @@
 //! Reads a client's command line, forgiving what old mailers get wrong as long as the meaning is plain.
 
-use super::server::Refusal;
+use super::Refusal;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Command<'a> {

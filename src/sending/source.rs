@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use synapsea_core::address::Address;
 use tokio::sync::Notify;
 
-use super::attempt::Setback;
-use super::bodies::{Bodies, Loan};
+use super::bodies::{Bodies, Reservation};
 use super::copy;
+use super::internal_error::InternalError;
 use crate::service::Service;
 use crate::store::emails::Email;
 use crate::store::mail_queue::MailJob;
@@ -20,7 +20,7 @@ use crate::transport::Source;
 /// smaller commits.
 const SIGNED_IN_PLACE: usize = 256 * 1024;
 
-pub struct Letter<'a> {
+pub struct MessageSource<'a> {
     pub service: &'a Arc<Service>,
     pub bodies: &'a Bodies,
     pub job: &'a MailJob,
@@ -28,13 +28,13 @@ pub struct Letter<'a> {
     pub address: &'a Address,
     /// The stored body, if it was read with the email.
     pub body: Option<&'a [u8]>,
-    pub progress: Progress,
+    pub transmission: Transmission,
 }
 
 #[derive(Default)]
-pub struct Progress {
+pub struct Transmission {
     /// Why the message could not be made.
-    pub setback: Mutex<Option<Setback>>,
+    pub error: Mutex<Option<InternalError>>,
     /// Whether a server has begun to take it.
     pub is_under_way: AtomicBool,
     pub transmitted: Notify,
@@ -42,7 +42,7 @@ pub struct Progress {
 
 pub struct Message {
     chunks: Vec<Bytes>,
-    loan: Loan,
+    reservation: Reservation,
 }
 
 impl AsRef<[Bytes]> for Message {
@@ -51,38 +51,38 @@ impl AsRef<[Bytes]> for Message {
     }
 }
 
-impl Letter<'_> {
-    async fn make(&self) -> Result<Message, Setback> {
+impl MessageSource<'_> {
+    async fn make(&self) -> Result<Message, InternalError> {
         let (flow, recipient) = (self.job.flow, self.job.recipient);
-        let (body, loan) = self.bodies.borrow(self.service, flow, self.email, self.body).await?;
+        let (body, reservation) = self.bodies.reserve(self.service, flow, self.email, self.body).await?;
         if self.email.size <= SIGNED_IN_PLACE {
             let chunks = copy::make(self.service, self.email, recipient, self.address.as_str(), &body);
-            return Ok(Message { chunks, loan });
+            return Ok(Message { chunks, reservation });
         }
         let (service, email, address) = (self.service.clone(), self.email.clone(), self.address.clone());
         let make = move || copy::make(&service, &email, recipient, address.as_str(), &body);
-        Ok(Message { chunks: self.service.compute(flow, make).await?, loan })
+        Ok(Message { chunks: self.service.compute(flow, make).await?, reservation })
     }
 }
 
-impl Source for Letter<'_> {
+impl Source for MessageSource<'_> {
     type Message = Message;
 
     async fn message(&self) -> Option<Message> {
-        self.make().await.map_err(|setback| *self.progress.setback.lock() = Some(setback)).ok()
+        self.make().await.map_err(|error| *self.transmission.error.lock() = Some(error)).ok()
     }
 
     fn is_in_the_way(&self, message: &Message) -> bool {
-        message.loan.is_wanted()
+        message.reservation.is_wanted()
     }
 
     /// After a pause of this process, another node may have sent it.
     fn goes_on(&self) -> bool {
-        self.progress.is_under_way.store(true, Ordering::Relaxed);
+        self.transmission.is_under_way.store(true, Ordering::Relaxed);
         self.service.store.holds(self.job.owner)
     }
 
     fn transmitted(&self) {
-        self.progress.transmitted.notify_one();
+        self.transmission.transmitted.notify_one();
     }
 }

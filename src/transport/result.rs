@@ -6,15 +6,17 @@ use synapsea_core::reply::{SmtpReply, Stage};
 use synapsea_core::verdict::{Judgement, Reason, Verdict, judge};
 
 use crate::net::tls;
-use crate::smtp::client::{Failure, Reply};
+use crate::smtp::client::{Reply, SmtpError};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Handover {
+pub struct SmtpResult {
     /// `Delivered` if the server took the message; else `Bounced`, `Rejected` or `Deferred`.
     pub judgement: Judgement,
     pub smtp: Option<SmtpReply>,
     /// Our own words, where no server's reply explains the result.
     pub detail: Option<String>,
+    /// Where the server refused, or the connection could not be opened.
+    pub(super) stage: Option<Stage>,
     /// The whole message was written. If no reply came after that, the server may have it all the same (RFC 1047).
     pub transmitted: bool,
     /// The other side is overloaded or limits us, so fewer deliveries should go to it at once.
@@ -23,7 +25,7 @@ pub struct Handover {
     pub withdrawn: bool,
 }
 
-impl Handover {
+impl SmtpResult {
     /// The reply, or failing that our own words.
     pub fn explanation(&self) -> String {
         let reply = self.smtp.as_ref().map(|smtp| smtp.reply.as_str());
@@ -31,15 +33,27 @@ impl Handover {
     }
 
     /// For an attempt that was cut short to free its slot.
-    pub fn out_of_patience(reason: Reason, silent: &str) -> Self {
-        let detail = format!("{silent} took too long while other mail was waiting");
-        Self { congested: true, ..Self::deferred(reason, detail) }
+    pub fn cut_short(host: &str) -> Self {
+        let detail = format!("{host} took too long while other mail was waiting");
+        Self { congested: true, ..Self::deferred(Reason::Connection, detail) }
+    }
+
+    pub fn lookup_cut_short(domain: &str) -> Self {
+        Self::deferred(Reason::Dns, format!("the DNS of {domain} took too long while other mail was waiting"))
     }
 
     /// A result that we worked out ourselves.
     pub(super) fn found(verdict: Verdict, reason: Reason, detail: String) -> Self {
         let judgement = Judgement { verdict, reason: Some(reason), rule: "transport" };
-        Self { judgement, smtp: None, detail: Some(detail), transmitted: false, congested: false, withdrawn: false }
+        Self {
+            judgement,
+            smtp: None,
+            detail: Some(detail),
+            stage: None,
+            transmitted: false,
+            congested: false,
+            withdrawn: false,
+        }
     }
 
     pub(super) fn deferred(reason: Reason, detail: String) -> Self {
@@ -52,7 +66,7 @@ impl Handover {
         // X.2.X is about one mailbox (RFC 3463 §3.3), and a flooded one must not hold up its provider's other mail.
         let is_about_mailbox = smtp.enhanced_code.as_deref().is_some_and(|code| code.split('.').nth(1) == Some("2"));
         let congested = reply.code == 421 || (judgement.reason == Some(Reason::RateLimited) && !is_about_mailbox);
-        Self { judgement, smtp: Some(smtp), detail: None, transmitted: false, congested, withdrawn: false }
+        Self { judgement, smtp: Some(smtp), detail: None, stage: None, transmitted: false, congested, withdrawn: false }
     }
 
     pub(super) fn broken(error: &io::Error, host: &str) -> Self {
@@ -66,12 +80,16 @@ impl Handover {
         Self { congested, ..Self::deferred(Reason::Connection, format!("{host}: {error}")) }
     }
 
-    pub(super) fn failed(failure: impl Into<Failure>, host: &str) -> Self {
+    pub(super) fn failed(failure: impl Into<SmtpError>, host: &str) -> Self {
         match failure.into() {
-            Failure::Refused(stage, reply) => Self::answered(stage, &reply, host),
-            Failure::Broken(error) => Self::broken(&error, host),
-            Failure::Withdrawn => Self { withdrawn: true, ..Self::deferred(Reason::Internal, "withdrawn".into()) },
+            SmtpError::Refused(stage, reply) => Self::answered(stage, &reply, host),
+            SmtpError::Broken(error) => Self::broken(&error, host),
+            SmtpError::Withdrawn => Self { withdrawn: true, ..Self::deferred(Reason::Internal, "withdrawn".into()) },
         }
+    }
+
+    pub(super) fn at(self, stage: Stage) -> Self {
+        Self { stage: Some(stage), ..self }
     }
 
     /// The same evidence, as a temporary failure for `reason`.

@@ -1,0 +1,51 @@
+//! Changing a key, a domain or an endpoint so that every node reads it again.
+
+use synapsea_core::id::ProjectId;
+
+use super::database::Tx;
+use super::sql::{Sql, sql, words};
+use super::{Result, Store};
+
+/// What of a project a change is to.
+#[derive(Debug, Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Section {
+    Keys,
+    Domains,
+    Endpoints,
+}
+
+words!(Section);
+
+impl Tx {
+    /// Tells every node to read this part of the directory again.
+    pub async fn directory_changed(&mut self, project: ProjectId, kind: Section) -> Result<()> {
+        self.run(sql!("UPDATE installation SET directory_version = directory_version + 1")).await?;
+        let note = "INSERT INTO directory_changes (project_id, kind, version)
+            VALUES (?, ?, (SELECT directory_version FROM installation))
+            ON CONFLICT (project_id, kind) DO UPDATE SET version = excluded.version";
+        self.run(sql!(note, project, kind)).await?;
+        Ok(())
+    }
+}
+
+impl Store {
+    /// Makes a change with these statements, and says whether the first one found a row.
+    pub(super) async fn change_directory(
+        &self,
+        project: ProjectId,
+        kind: Section,
+        statements: impl IntoIterator<Item = Sql, IntoIter: Send>,
+    ) -> Result<bool> {
+        let mut tx = self.database.begin().await?;
+        for (index, statement) in statements.into_iter().enumerate() {
+            if tx.run(statement).await? == 0 && index == 0 {
+                return Ok(false);
+            }
+        }
+        tx.directory_changed(project, kind).await?;
+        tx.commit().await?;
+        self.refresh_directory().await?;
+        Ok(true)
+    }
+}
