@@ -11,6 +11,7 @@ use synapsea_core::id::{DomainId, ProjectId};
 
 use crate::config::Config;
 use crate::error::{Error, Result, quoted};
+use crate::grant::{Action, Grant};
 use crate::keyring::random_text;
 use crate::message::dkim;
 use crate::net::records::{CheckedRecord, Expected, Purpose, Status};
@@ -38,11 +39,30 @@ pub struct DnsFindings {
     pub verified_until: Option<Timestamp>,
 }
 
-pub async fn find(service: &Service, project: ProjectId, id: DomainId) -> Result<Arc<Domain>> {
+pub async fn find(service: &Service, grant: Grant, id: DomainId) -> Result<Arc<Domain>> {
+    let project = grant.may(Action::Manage)?;
     service.store.refresh_directory().await?.domain(project, id).ok_or(Error::NotFound("domain"))
 }
 
-pub async fn add(service: &Service, project: ProjectId, name: &str) -> Result<Arc<Domain>> {
+/// `None` leaves a setting as it is.
+pub async fn set_tracking(
+    service: &Service,
+    grant: Grant,
+    id: DomainId,
+    opens: Option<bool>,
+    clicks: Option<bool>,
+) -> Result<()> {
+    service.store.set_domain_tracking(&*find(service, grant, id).await?, opens, clicks).await?;
+    Ok(())
+}
+
+pub async fn remove(service: &Service, grant: Grant, id: DomainId) -> Result<()> {
+    service.store.remove_domain(&*find(service, grant, id).await?).await?;
+    Ok(())
+}
+
+pub async fn add(service: &Service, grant: Grant, name: &str) -> Result<Arc<Domain>> {
+    let project = grant.may(Action::Manage)?;
     let name = DomainName::parse(name.trim().trim_end_matches('.')).map_err(|problem| {
         Error::invalid("name", format!("is {}, which {problem}; write it like example.com", quoted(name)))
     })?;
@@ -56,7 +76,7 @@ pub async fn add(service: &Service, project: ProjectId, name: &str) -> Result<Ar
     // A selector of its own, so that two projects or installations can send from one domain.
     let selector = format!("syn{}", &random_text()[..8]);
     let id = service.store.add_domain(project, &name, &selector, &key.public_key, &key.private_der).await?;
-    find(service, project, id.ok_or_else(|| Error::Conflict(format!("this project has the domain {name} already")))?)
+    find(service, grant, id.ok_or_else(|| Error::Conflict(format!("this project has the domain {name} already")))?)
         .await
 }
 
@@ -96,9 +116,9 @@ pub async fn without_key(service: &Service, project: ProjectId) -> Result<Vec<Ar
 }
 
 /// Looks the records up now, and gives the domain as it is after that.
-pub async fn check(service: &Service, domain: &Domain) -> Result<Arc<Domain>> {
-    check_with_grace(service, domain, Duration::ZERO).await?;
-    find(service, domain.project, domain.id).await
+pub async fn check(service: &Service, grant: Grant, id: DomainId) -> Result<Arc<Domain>> {
+    check_with_grace(service, &*find(service, grant, id).await?, Duration::ZERO).await?;
+    find(service, grant, id).await
 }
 
 /// Every required record makes a domain verified. Only the loss of its DKIM key, which is the proof of ownership,

@@ -4,6 +4,7 @@
 
 #![doc(hidden)]
 
+pub mod accounts;
 pub mod api;
 pub mod app;
 pub mod cli;
@@ -14,6 +15,7 @@ pub mod doctor;
 pub mod domains;
 pub mod error;
 pub mod fair;
+pub mod grant;
 pub mod inbound;
 pub mod keyring;
 pub mod message;

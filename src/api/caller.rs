@@ -10,12 +10,14 @@ use synapsea_core::id::ProjectId;
 
 use super::document::refuse_unknown_parameters;
 use super::problem::Problem;
+use crate::grant::{Action, Grant};
 use crate::service::Service;
-use crate::store::projects::Permission;
 
 /// The holder of a full key.
 pub struct Caller {
     pub service: Arc<Service>,
+    pub grant: Grant,
+    /// The grant's, for reading.
     pub project: ProjectId,
 }
 
@@ -26,14 +28,12 @@ impl FromRequestParts<Arc<Service>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {
-        match identify(parts, service).await? {
-            (caller, Permission::Full) => Ok(caller),
-            (_, Permission::SendOnly) => Err(Problem::new(
-                StatusCode::UNAUTHORIZED,
-                "restricted_api_key",
-                "this key can only send; use a full key",
-            )),
+        let caller = identify(parts, service).await?;
+        if caller.grant.may(Action::Manage).is_err() {
+            let message = "this key can only send; use a full key";
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, "restricted_api_key", message));
         }
+        Ok(caller)
     }
 }
 
@@ -41,11 +41,11 @@ impl FromRequestParts<Arc<Service>> for Sender {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {
-        identify(parts, service).await.map(|(caller, _)| Self(caller))
+        identify(parts, service).await.map(Self)
     }
 }
 
-async fn identify(parts: &Parts, service: &Arc<Service>) -> Result<(Caller, Permission), Problem> {
+async fn identify(parts: &Parts, service: &Arc<Service>) -> Result<Caller, Problem> {
     let refuse = |name, message| Problem::new(StatusCode::UNAUTHORIZED, name, message);
     let (_, key) = (parts.headers.get(AUTHORIZATION))
         .and_then(|value| value.to_str().ok()?.split_once(' '))
@@ -61,5 +61,5 @@ async fn identify(parts: &Parts, service: &Arc<Service>) -> Result<(Caller, Perm
         Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message).retry_after(wait)
     })?;
     refuse_unknown_parameters(parts)?;
-    Ok((Caller { service: service.clone(), project: key.project }, key.permission))
+    Ok(Caller { service: service.clone(), grant: Grant::of_key(&key), project: key.project })
 }

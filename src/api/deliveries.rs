@@ -15,8 +15,8 @@ use super::input::{Input, Named, Params, Time};
 use super::output::{List, Window};
 use super::problem::Reply;
 use crate::error::Error;
-use crate::store::deliveries::{self, DeliveryFilter, DeliveryStatus};
-use crate::webhooks::{endpoints, request};
+use crate::store::deliveries::{self as stored, DeliveryFilter, DeliveryStatus};
+use crate::webhooks::{deliveries, endpoints, request};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -41,8 +41,8 @@ struct DeliverySummary {
     next_attempt_at: Option<Time>,
 }
 
-impl From<&deliveries::Delivery> for DeliverySummary {
-    fn from(delivery: &deliveries::Delivery) -> Self {
+impl From<&stored::Delivery> for DeliverySummary {
+    fn from(delivery: &stored::Delivery) -> Self {
         Self {
             object: "delivery",
             id: delivery.id.to_string(),
@@ -101,12 +101,12 @@ struct Filter {
 #[utoipa::path(get, path = "/webhooks/{id}/deliveries", tag = "webhooks", params(("id" = String, Path), Window, Filter),
     responses((status = OK, description = "Newest first", body = List<DeliverySummary>)))]
 async fn list_deliveries(
-    Caller { service, project }: Caller,
+    Caller { service, grant, project }: Caller,
     Named(id): Named<EndpointId>,
     Params(window): Params<Window>,
     Params(Filter { status, kind }): Params<Filter>,
 ) -> Reply<List<DeliverySummary>> {
-    endpoints::find(&service, project, id).await?;
+    endpoints::find(&service, grant, id).await?;
     let paging = window.paging(|id: DeliveryId| id.event.0)?;
     let page = service.store.deliveries_to(project, id, DeliveryFilter { status, kind }, paging).await?;
     Ok(Json(page.map(|delivery| DeliverySummary::from(&delivery)).into()))
@@ -117,15 +117,13 @@ async fn list_deliveries(
     params(("id" = String, Path), ("delivery_id" = String, Path)),
     responses((status = OK, description = "The delivery", body = Delivery)))]
 async fn get_delivery(
-    Caller { service, project }: Caller,
+    Caller { service, grant, .. }: Caller,
     Named((webhook, id)): Named<(EndpointId, DeliveryId)>,
 ) -> Reply<Delivery> {
-    let endpoint = endpoints::find(&service, project, webhook).await?;
-    let delivery =
-        service.store.delivery(id).await?.filter(|_| id.endpoint == webhook).ok_or(Error::NotFound("delivery"))?;
+    let (endpoint, delivery) = deliveries::find(&service, grant, under(webhook, id)?).await?;
     let headers =
         delivery.history.last().into_iter().flat_map(|latest| request::shown_headers(&endpoint, id.event, latest));
-    let attempt = |attempt: &deliveries::Attempt| Attempt {
+    let attempt = |attempt: &stored::Attempt| Attempt {
         at: Time(attempt.at()),
         url: attempt.url.clone(),
         status_code: attempt.status_code,
@@ -148,9 +146,7 @@ async fn get_delivery(
     params(("id" = String, Path), ("delivery_id" = String, Path)),
     responses((status = OK, description = "The delivery", body = Delivery)))]
 async fn retry_delivery(caller: Caller, Named((webhook, id)): Named<(EndpointId, DeliveryId)>) -> Reply<Delivery> {
-    if endpoints::find(&caller.service, caller.project, webhook).await?.id == id.endpoint {
-        caller.service.store.retry_delivery(id).await?;
-    }
+    deliveries::retry(&caller.service, caller.grant, under(webhook, id)?).await?;
     get_delivery(caller, Named((webhook, id))).await
 }
 
@@ -171,13 +167,11 @@ struct Recovered {
 #[utoipa::path(post, path = "/webhooks/{id}/recover", tag = "webhooks", params(("id" = String, Path)), request_body = Recovery,
     responses((status = OK, description = "How many were reopened", body = Recovered)))]
 async fn recover_deliveries(
-    Caller { service, project }: Caller,
+    Caller { service, grant, .. }: Caller,
     Named(id): Named<EndpointId>,
     Input(recovery): Input<Recovery>,
 ) -> Reply<Recovered> {
-    endpoints::find(&service, project, id).await?;
-    // In a task of its own, so that a caller who hangs up does not leave it half done.
-    let queued = tokio::spawn(async move { service.store.recover_deliveries(id, recovery.since.0).await }).await??;
+    let queued = deliveries::recover(&service, grant, id, recovery.since.0).await?;
     Ok(Json(Recovered { queued }))
 }
 
@@ -200,8 +194,12 @@ async fn send_test_event(
     Named(id): Named<EndpointId>,
     Input(test): Input<Option<TestEvent>>,
 ) -> Reply<Delivery> {
-    let endpoint = endpoints::find(&caller.service, caller.project, id).await?;
     let kind = test.and_then(|test| test.kind).unwrap_or(EventType::Delivered);
-    let delivery = endpoints::send_test(&caller.service, &endpoint, kind).await?;
+    let delivery = deliveries::send_test(&caller.service, caller.grant, id, kind).await?;
     get_delivery(caller, Named((id, delivery))).await
+}
+
+/// A delivery is found only under its own webhook's path.
+fn under(webhook: EndpointId, id: DeliveryId) -> Result<DeliveryId, Error> {
+    if id.endpoint == webhook { Ok(id) } else { Err(Error::NotFound("delivery")) }
 }

@@ -123,7 +123,7 @@ struct DomainChanges {
 #[utoipa::path(post, path = "/domains", tag = "domains", request_body = NewDomain,
     responses((status = OK, description = "The domain, with the records to publish", body = Domain)))]
 async fn create_domain(caller: Caller, Input(new): Input<NewDomain>) -> Reply<Domain> {
-    let id = domains::add(&caller.service, caller.project, &new.name).await?.id;
+    let id = domains::add(&caller.service, caller.grant, &new.name).await?.id;
     let changes = DomainChanges { open_tracking: new.open_tracking, click_tracking: new.click_tracking, _id: None };
     update_domain(caller, Named(id), Input(changes)).await
 }
@@ -131,7 +131,7 @@ async fn create_domain(caller: Caller, Input(new): Input<NewDomain>) -> Reply<Do
 /// List domains
 #[utoipa::path(get, path = "/domains", tag = "domains", params(Window),
     responses((status = OK, description = "Newest first", body = List<Domain>)))]
-async fn list_domains(Caller { service, project }: Caller, Params(window): Params<Window>) -> Reply<List<Domain>> {
+async fn list_domains(Caller { service, project, .. }: Caller, Params(window): Params<Window>) -> Reply<List<Domain>> {
     let directory = service.store.refresh_directory().await?;
     let page =
         window.paging(|id: DomainId| id.0)?.select(directory.domains_of(project).into_iter(), |domain| domain.id.0);
@@ -145,16 +145,15 @@ async fn list_domains(Caller { service, project }: Caller, Params(window): Param
 /// Get a domain
 #[utoipa::path(get, path = "/domains/{id}", tag = "domains", params(("id" = String, Path)),
     responses((status = OK, description = "The domain as of its latest check", body = Domain)))]
-async fn get_domain(Caller { service, project }: Caller, Named(id): Named<DomainId>) -> Reply<Domain> {
-    present(&service, &*domains::find(&service, project, id).await?).await.map(Json)
+async fn get_domain(Caller { service, grant, .. }: Caller, Named(id): Named<DomainId>) -> Reply<Domain> {
+    present(&service, &*domains::find(&service, grant, id).await?).await.map(Json)
 }
 
 /// Check a domain's DNS now
 #[utoipa::path(post, path = "/domains/{id}/verify", tag = "domains", params(("id" = String, Path)),
     responses((status = OK, description = "The domain after the check", body = Domain)))]
-async fn verify_domain(Caller { service, project }: Caller, Named(id): Named<DomainId>) -> Reply<Domain> {
-    let domain = domains::find(&service, project, id).await?;
-    present(&service, &*domains::check(&service, &domain).await?).await.map(Json)
+async fn verify_domain(Caller { service, grant, .. }: Caller, Named(id): Named<DomainId>) -> Reply<Domain> {
+    present(&service, &*domains::check(&service, grant, id).await?).await.map(Json)
 }
 
 /// Turn a domain's tracking on or off
@@ -166,8 +165,7 @@ async fn update_domain(
     Named(id): Named<DomainId>,
     Input(changes): Input<DomainChanges>,
 ) -> Reply<Domain> {
-    let domain = domains::find(&caller.service, caller.project, id).await?;
-    caller.service.store.set_domain_tracking(&domain, changes.open_tracking, changes.click_tracking).await?;
+    domains::set_tracking(&caller.service, caller.grant, id, changes.open_tracking, changes.click_tracking).await?;
     get_domain(caller, Named(id)).await
 }
 
@@ -176,7 +174,7 @@ async fn update_domain(
 /// Its queued mail fails with `domain_not_verified`.
 #[utoipa::path(delete, path = "/domains/{id}", tag = "domains", params(("id" = String, Path)),
     responses((status = OK, description = "Removed", body = Reference)))]
-async fn delete_domain(Caller { service, project }: Caller, Named(id): Named<DomainId>) -> Reply<Reference> {
-    service.store.remove_domain(&*domains::find(&service, project, id).await?).await?;
+async fn delete_domain(Caller { service, grant, .. }: Caller, Named(id): Named<DomainId>) -> Reply<Reference> {
+    domains::remove(&service, grant, id).await?;
     Ok(Reference::deleted("domain", id))
 }

@@ -17,7 +17,7 @@ use super::output::{List, Reference, Window};
 use super::problem::{Problem, Reply};
 use crate::error::Error;
 use crate::message::Body;
-use crate::sending;
+use crate::sending::emails;
 use crate::store::emails::{EmailFilter, EmailWithRecipients};
 
 pub fn routes() -> Routes {
@@ -105,10 +105,6 @@ struct Search {
     status: Option<Status>,
 }
 
-async fn find(Caller { service, project }: &Caller, id: EmailId) -> Result<EmailWithRecipients, Error> {
-    service.store.email(id).await?.filter(|found| found.email.project == *project).ok_or(Error::NotFound("email"))
-}
-
 /// List emails
 #[utoipa::path(get, path = "/emails", tag = "emails", params(Window, Search),
     responses((status = OK, description = "Newest first", body = List<EmailSummary>)))]
@@ -127,7 +123,7 @@ async fn list_emails(
 #[utoipa::path(get, path = "/emails/{id}", tag = "emails", params(("id" = String, Path)),
     responses((status = OK, description = "The email", body = Email)))]
 async fn get_email(caller: Caller, Named(id): Named<EmailId>) -> Reply<Email> {
-    let summary = find(&caller, id).await?.into();
+    let summary = emails::find(&caller.service, caller.grant, id).await?.into();
     let stored = caller.service.store.body(id).await?;
     let body = tokio::task::spawn_blocking(move || stored.map(|stored| Body::from_stored(&stored)).transpose());
     let body = body.await?.map_err(Error::ours)?;
@@ -153,23 +149,16 @@ async fn reschedule_email(
     Named(id): Named<EmailId>,
     Input(change): Input<Reschedule>,
 ) -> Reply<Reference> {
-    find(&caller, id).await?;
-    let time = sending::schedule(&caller.service, change.scheduled_at.0)?.unwrap_or(caller.service.clock.now());
-    match caller.service.store.reschedule(id, Some(time)).await? {
-        true => Ok(Reference::to("email", id)),
-        false => Err(not_scheduled()),
-    }
+    let is_moved = emails::reschedule(&caller.service, caller.grant, id, change.scheduled_at.0).await?;
+    if is_moved { Ok(Reference::to("email", id)) } else { Err(not_scheduled()) }
 }
 
 /// Cancel a scheduled email
 #[utoipa::path(post, path = "/emails/{id}/cancel", tag = "emails", params(("id" = String, Path)),
     responses((status = OK, description = "Cancelled", body = Reference)))]
 async fn cancel_email(caller: Caller, Named(id): Named<EmailId>) -> Reply<Reference> {
-    let is_canceled = find(&caller, id).await?.recipients.iter().any(|one| one.progress.status == Status::Canceled);
-    match is_canceled || caller.service.store.reschedule(id, None).await? {
-        true => Ok(Reference::to("email", id)),
-        false => Err(not_scheduled()),
-    }
+    let is_canceled = emails::cancel(&caller.service, caller.grant, id).await?;
+    if is_canceled { Ok(Reference::to("email", id)) } else { Err(not_scheduled()) }
 }
 
 fn not_scheduled() -> Problem {

@@ -9,6 +9,7 @@ use super::Routes;
 use super::caller::Caller;
 use super::input::{Named, field};
 use super::problem::Reply;
+use crate::sending::emails;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(erase_recipient))
@@ -30,7 +31,7 @@ struct Erasure {
 /// without this address and without its body. A stop-list entry stays, without its evidence.
 #[utoipa::path(delete, path = "/recipients/{email}", tag = "emails", params(("email" = String, Path)),
     responses((status = OK, description = "What was erased, and what has to wait", body = Erasure)))]
-async fn erase_recipient(Caller { service, project }: Caller, Named(email): Named<String>) -> Reply<Erasure> {
-    let done = service.store.erase(project, &field("email", email.trim())?).await?;
+async fn erase_recipient(Caller { service, grant, .. }: Caller, Named(email): Named<String>) -> Reply<Erasure> {
+    let done = emails::erase(&service, grant, &field("email", email.trim())?).await?;
     Ok(Json(Erasure { object: "erasure", email, erased: done.erased, pending: done.pending }))
 }

@@ -57,7 +57,7 @@ struct Events {
 /// Read events
 #[utoipa::path(get, path = "/events", tag = "events", params(Reading),
     responses((status = OK, description = "Oldest first", body = Events)))]
-async fn read_events(Caller { service, project }: Caller, Params(reading): Params<Reading>) -> Reply<Events> {
+async fn read_events(Caller { service, project, .. }: Caller, Params(reading): Params<Reading>) -> Reply<Events> {
     let wait = Some(reading.wait.unwrap_or(0)).filter(|&wait| wait <= LONGEST_WAIT);
     let wait = wait.ok_or_else(|| Problem::invalid(format!("`wait` may be at most {LONGEST_WAIT} seconds")))?;
     let deadline = Instant::now() + Duration::from_secs(wait);

@@ -32,7 +32,7 @@ pub fn routes() -> Router<Arc<Service>> {
     Router::new().route("/metrics", get(metrics).layer(Extension(Recent::default())))
 }
 
-async fn metrics(Caller { service, project }: Caller, Extension(recent): Extension<Recent>) -> impl IntoResponse {
+async fn metrics(Caller { service, project, .. }: Caller, Extension(recent): Extension<Recent>) -> impl IntoResponse {
     let stored = async {
         let (totals, endpoints) =
             (totals(&service, project, &recent).await?, service.store.endpoint_gauges(project).await?);

@@ -10,7 +10,8 @@ use super::Routes;
 use super::caller::Caller;
 use super::input::{Input, Time, nullable};
 use super::problem::Reply;
-use crate::error::Error;
+use crate::accounts::projects;
+use crate::error::{Error, quoted};
 use crate::sending::alerts;
 
 pub fn routes() -> Routes {
@@ -41,8 +42,8 @@ struct ProjectSettings {
 /// Get the key's project
 #[utoipa::path(get, path = "/project", tag = "project",
     responses((status = OK, description = "The project", body = Project)))]
-async fn get_project(Caller { service, project }: Caller) -> Reply<Project> {
-    let found = service.store.database.project(project).await?.ok_or(Error::NotFound("project"))?;
+async fn get_project(Caller { service, grant, project }: Caller) -> Reply<Project> {
+    let found = projects::find(&service.store.database, grant).await?;
     let to = found.alert_email.as_deref().and_then(|address| Address::parse(address).ok());
     Ok(Json(Project {
         object: "project",
@@ -59,7 +60,12 @@ async fn get_project(Caller { service, project }: Caller) -> Reply<Project> {
     responses((status = OK, description = "The project", body = Project)))]
 async fn update_project(caller: Caller, Input(settings): Input<ProjectSettings>) -> Reply<Project> {
     if let Some(address) = settings.alert_email {
-        alerts::set_address(&caller.service, caller.project, address.as_deref()).await?;
+        let parse = |text: &str| {
+            let refuse = |problem| Error::invalid("alert_email", format!("is {}, which {problem}", quoted(text)));
+            Address::parse(text.trim()).map_err(refuse)
+        };
+        let address = address.as_deref().map(parse).transpose()?;
+        projects::set_alert_email(&caller.service.store.database, caller.grant, address.as_ref()).await?;
     }
     get_project(caller).await
 }

@@ -13,6 +13,7 @@ use super::caller::Caller;
 use super::input::{Named, Params, Time};
 use super::output::{List, Window};
 use super::problem::{Problem, Reply};
+use crate::accounts::projects;
 use crate::error::Error;
 use crate::store::{Paging, reports};
 
@@ -44,11 +45,11 @@ struct UnmatchedReports {
 #[utoipa::path(get, path = "/reports/unmatched", tag = "stop-list", params(Window),
     responses((status = OK, description = "Newest first", body = UnmatchedReports)))]
 async fn list_unmatched_reports(
-    Caller { service, project }: Caller,
+    Caller { service, grant, project }: Caller,
     Params(window): Params<Window>,
 ) -> Reply<UnmatchedReports> {
     let page = service.store.unmatched_reports(project, window.paging(|id: ReportId| id.0)?).await?;
-    let total = service.store.database.project(project).await?.map_or(0, |project| project.unmatched_reports);
+    let total = projects::find(&service.store.database, grant).await?.unmatched_reports;
     let present = |reports::UnmatchedReport { id, recipient, subject, verdict, .. }| UnmatchedReport {
         object: "unmatched_report",
         id: id.to_string(),

@@ -19,7 +19,7 @@ use super::problem::{Problem, Reply};
 use crate::error::Error;
 use crate::stop_list::{self, Imported, MAX_UPLOAD, Search, Upload};
 use crate::store::Paging;
-use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, Scope};
+use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -79,11 +79,7 @@ struct NewSuppression {
 #[utoipa::path(post, path = "/suppressions", tag = "stop-list", request_body = NewSuppression,
     responses((status = OK, description = "Its entry; an earlier one keeps its evidence", body = Suppression)))]
 async fn add_suppression(caller: Caller, Input(new): Input<NewSuppression>) -> Reply<Suppression> {
-    let address: Address = field("email", new.email.trim())?;
-    if address.is_simulated() {
-        return Err(Problem::invalid("`email` is one of the simulator's addresses, which are never stop-listed"));
-    }
-    caller.service.store.suppress(&[NewEntry::new(caller.project, address, Origin::Manual, Scope::All)]).await?;
+    stop_list::add(&caller.service, caller.grant, field("email", new.email.trim())?).await?;
     get_suppression(caller, Named(new.email)).await
 }
 
@@ -114,12 +110,12 @@ impl From<Filters> for Search {
 #[utoipa::path(get, path = "/suppressions", tag = "stop-list", params(Window, Filters),
     responses((status = OK, description = "Newest first", body = List<Suppression>)))]
 async fn list_suppressions(
-    Caller { service, project }: Caller,
+    Caller { service, grant, .. }: Caller,
     Params(window): Params<Window>,
     Params(filters): Params<Filters>,
 ) -> Reply<List<Suppression>> {
     let paging = window.paging(|id: SuppressionId| id.0)?;
-    let page = stop_list::find(&service, project, &filters.into(), paging).await?;
+    let page = stop_list::find(&service, grant, &filters.into(), paging).await?;
     Ok(Json(page.map(Suppression::from).into()))
 }
 
@@ -143,14 +139,17 @@ struct Removed {
 /// For the day a provider wrongly says that everyone is unknown. It needs `domain`, `since` or `until`.
 #[utoipa::path(delete, path = "/suppressions", tag = "stop-list", params(Removal),
     responses((status = OK, description = "How many were removed", body = Removed)))]
-async fn remove_suppressions(Caller { service, project }: Caller, Params(removal): Params<Removal>) -> Reply<Removed> {
+async fn remove_suppressions(
+    Caller { service, grant, .. }: Caller,
+    Params(removal): Params<Removal>,
+) -> Reply<Removed> {
     let Removal { domain, origin, since, until } = removal;
     // An unset shell variable must not widen the removal to every domain.
     if domain.as_ref().is_some_and(|domain| domain.trim().is_empty()) {
         return Err(Problem::invalid("`domain` is empty; name one, or leave it out to mean all"));
     }
     let filters = Filters { search: None, domain, origin: origin.or(Some(Origin::Bounce)), since, until };
-    Ok(Json(Removed { removed: stop_list::remove(&service, project, &filters.into()).await? }))
+    Ok(Json(Removed { removed: stop_list::remove(&service, grant, &filters.into()).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -167,7 +166,7 @@ struct Choice {
     request_body(content = String, content_type = "text/csv"),
     responses((status = OK, description = "What became of the rows", body = Imported)))]
 async fn import_suppressions(
-    Caller { service, project }: Caller,
+    Caller { service, grant, .. }: Caller,
     Params(Choice { column }): Params<Choice>,
     headers: HeaderMap,
     body: Body,
@@ -179,7 +178,7 @@ async fn import_suppressions(
         return Err(Upload::too_large().into());
     }
     let upload = Upload::receive(&service, body.into_data_stream()).await?;
-    Ok(Json(stop_list::import(service, project, upload, column).await?))
+    Ok(Json(stop_list::import(service, grant, upload, column).await?))
 }
 
 /// Export the stop-list
@@ -188,7 +187,7 @@ async fn import_suppressions(
 #[utoipa::path(get, path = "/suppressions/export", tag = "stop-list", params(Filters),
     responses((status = OK, description = "Oldest first", body = String, content_type = "text/csv")))]
 async fn export_suppressions(caller: Caller, Params(filters): Params<Filters>) -> Result<Response, Problem> {
-    Ok(stop_list::export(caller.service, caller.project, &filters.into()).await?)
+    Ok(stop_list::export(caller.service, caller.grant, &filters.into()).await?)
 }
 
 /// Find out why an address is stop-listed
@@ -207,12 +206,12 @@ async fn get_suppression(caller: Caller, Named(name): Named<String>) -> Reply<Su
     responses((status = OK, description = "Removed", body = Reference)))]
 async fn delete_suppression(caller: Caller, Named(name): Named<String>) -> Reply<Reference> {
     let (filter, entry) = widest_entry(&caller, &name).await?;
-    caller.service.store.unsuppress(caller.project, &filter, None, None).await?;
+    stop_list::lift(&caller.service, caller.grant, &filter).await?;
     Ok(Reference::deleted("suppression", entry.id))
 }
 
 /// What finds all the entries of the named address, and the one of them that stops the most.
-async fn widest_entry(Caller { service, project }: &Caller, name: &str) -> Result<(EntryFilter, Entry), Error> {
+async fn widest_entry(Caller { service, project, .. }: &Caller, name: &str) -> Result<(EntryFilter, Entry), Error> {
     let address = match name.parse::<SuppressionId>() {
         Ok(id) => {
             let entry = service.store.suppression(*project, id).await?;

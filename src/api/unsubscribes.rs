@@ -13,6 +13,7 @@ use super::input::{Named, Params, Time, field};
 use super::output::{List, Reference, Window};
 use super::problem::Reply;
 use crate::error::Error;
+use crate::stop_list;
 use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
@@ -64,7 +65,7 @@ struct Filters {
 #[utoipa::path(get, path = "/unsubscribes", tag = "stop-list", params(Window, Filters),
     responses((status = OK, description = "Newest first", body = List<Unsubscribe>)))]
 async fn list_unsubscribes(
-    Caller { service, project }: Caller,
+    Caller { service, project, .. }: Caller,
     Params(window): Params<Window>,
     Params(Filters { email, list }): Params<Filters>,
 ) -> Reply<List<Unsubscribe>> {
@@ -85,7 +86,7 @@ struct Undo {
 #[utoipa::path(delete, path = "/unsubscribes/{email}", tag = "stop-list", params(("email" = String, Path), Undo),
     responses((status = OK, description = "The address gets the list again", body = Reference)))]
 async fn undo_unsubscribe(
-    Caller { service, project }: Caller,
+    Caller { service, grant, project }: Caller,
     Named(email): Named<String>,
     Params(Undo { list }): Params<Undo>,
 ) -> Reply<Reference> {
@@ -93,6 +94,6 @@ async fn undo_unsubscribe(
     let address = Address::parse(email.trim()).or(Err(UNKNOWN))?;
     let filter = filter(Some(address), list);
     let newest = service.store.suppressions(project, &filter, Paging::newest(1)).await?.items.pop().ok_or(UNKNOWN)?;
-    service.store.unsuppress(project, &filter, None, None).await?;
+    stop_list::lift(&service, grant, &filter).await?;
     Ok(Reference::deleted("unsubscribe", newest.id))
 }

@@ -148,18 +148,21 @@ impl From<WebhookSettings> for Changes {
 #[utoipa::path(post, path = "/webhooks", tag = "webhooks", request_body = WebhookSettings,
     responses((status = OK, description = "The webhook with its secret, shown this once", body = Webhook)))]
 async fn create_webhook(
-    Caller { service, project }: Caller,
+    Caller { service, grant, .. }: Caller,
     Input(mut settings): Input<WebhookSettings>,
 ) -> Reply<Webhook> {
     let url =
         settings.endpoint.take().ok_or_else(|| Problem::invalid("`endpoint` is missing; give the URL to post to"))?;
-    present_with_secret(&service, &endpoints::create(&service, project, url, settings.into()).await?).await
+    present_with_secret(&service, &endpoints::create(&service, grant, url, settings.into()).await?).await
 }
 
 /// List webhooks
 #[utoipa::path(get, path = "/webhooks", tag = "webhooks", params(Window),
     responses((status = OK, description = "Newest first", body = List<Webhook>)))]
-async fn list_webhooks(Caller { service, project }: Caller, Params(window): Params<Window>) -> Reply<List<Webhook>> {
+async fn list_webhooks(
+    Caller { service, project, .. }: Caller,
+    Params(window): Params<Window>,
+) -> Reply<List<Webhook>> {
     let all = service.store.refresh_directory().await?.endpoints_of(project);
     let page = window.paging(|id: EndpointId| id.0)?.select(all.iter(), |endpoint| endpoint.id.0);
     let mut items = Vec::new();
@@ -172,8 +175,8 @@ async fn list_webhooks(Caller { service, project }: Caller, Params(window): Para
 /// Get a webhook and its health
 #[utoipa::path(get, path = "/webhooks/{id}", tag = "webhooks", params(("id" = String, Path)),
     responses((status = OK, description = "The webhook", body = Webhook)))]
-async fn get_webhook(Caller { service, project }: Caller, Named(id): Named<EndpointId>) -> Reply<Webhook> {
-    present(&service, &*endpoints::find(&service, project, id).await?).await.map(Json)
+async fn get_webhook(Caller { service, grant, .. }: Caller, Named(id): Named<EndpointId>) -> Reply<Webhook> {
+    present(&service, &*endpoints::find(&service, grant, id).await?).await.map(Json)
 }
 
 /// Change, pause or resume a webhook
@@ -181,19 +184,18 @@ async fn get_webhook(Caller { service, project }: Caller, Named(id): Named<Endpo
     request_body = Option<WebhookSettings>,
     responses((status = OK, description = "The webhook", body = Webhook)))]
 async fn update_webhook(
-    Caller { service, project }: Caller,
+    Caller { service, grant, .. }: Caller,
     Named(id): Named<EndpointId>,
     Input(settings): Input<WebhookSettings>,
 ) -> Reply<Webhook> {
-    let endpoint = endpoints::find(&service, project, id).await?;
-    present(&service, &endpoints::change(&service, &endpoint, settings.into()).await?).await.map(Json)
+    present(&service, &endpoints::change(&service, grant, id, settings.into()).await?).await.map(Json)
 }
 
 /// Remove a webhook, with its deliveries
 #[utoipa::path(delete, path = "/webhooks/{id}", tag = "webhooks", params(("id" = String, Path)),
     responses((status = OK, description = "Removed", body = Reference)))]
-async fn delete_webhook(Caller { service, project }: Caller, Named(id): Named<EndpointId>) -> Reply<Reference> {
-    service.store.remove_endpoint(&*endpoints::find(&service, project, id).await?).await?;
+async fn delete_webhook(Caller { service, grant, .. }: Caller, Named(id): Named<EndpointId>) -> Reply<Reference> {
+    endpoints::remove(&service, grant, id).await?;
     Ok(Reference::deleted("webhook", id))
 }
 
@@ -210,11 +212,10 @@ struct Rotation {
     request_body = Option<Rotation>,
     responses((status = OK, description = "The webhook with its new secret, shown this once", body = Webhook)))]
 async fn rotate_secret(
-    Caller { service, project }: Caller,
+    Caller { service, grant, .. }: Caller,
     Named(id): Named<EndpointId>,
     Input(rotation): Input<Option<Rotation>>,
 ) -> Reply<Webhook> {
-    let endpoint = endpoints::find(&service, project, id).await?;
     let overlap = rotation.is_none_or(|rotation| !rotation.immediate);
-    present_with_secret(&service, &endpoints::rotate(&service, &endpoint, overlap).await?).await
+    present_with_secret(&service, &endpoints::rotate(&service, grant, id, overlap).await?).await
 }

@@ -2,21 +2,22 @@
 
 use std::io::IsTerminal;
 
+use crate::accounts::{Name, keys, projects};
 use crate::clock::Clock;
 use crate::config::Storage;
 use crate::store::Database;
-use crate::store::projects::{DEFAULT_PROJECT, Permission, generate_key, parse_name};
+use crate::store::projects::{DEFAULT_PROJECT, Permission};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print a new key. It is not stored, and cannot be shown again
     Create {
         /// The project that the key opens; it is made if it is new
-        #[arg(long, default_value = DEFAULT_PROJECT, value_parser = parse_name)]
-        project: String,
+        #[arg(long, default_value = DEFAULT_PROJECT)]
+        project: Name,
         /// What the dashboard calls the key
-        #[arg(long, default_value = "command line", value_parser = parse_name)]
-        name: String,
+        #[arg(long, default_value = "command line")]
+        name: Name,
         /// Let it send, and nothing else
         #[arg(long)]
         send_only: bool,
@@ -26,17 +27,19 @@ pub enum Command {
 }
 
 pub async fn run(Command::Create { project, name, send_only, storage }: Command) -> anyhow::Result<()> {
+    super::logs::errors_only();
     let database = Database::open(&storage.location(), Clock::default()).await?;
     // A key that opens nothing is the usual end of a wrong data directory or a renamed project.
     let known: Vec<String> = database.projects().await?.into_iter().map(|project| project.name).collect();
-    if !known.contains(&project) && std::io::stderr().is_terminal() {
+    if !known.iter().any(|known| known == project.as_str()) && std::io::stderr().is_terminal() {
         let place =
             if storage.database_url.is_some() { "PostgreSQL".into() } else { storage.folder().display().to_string() };
         let others = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-        eprintln!("Making the new project {project:?} in {place}. Projects there so far: {others}");
+        eprintln!("Making the new project {:?} in {place}. Projects there so far: {others}", project.as_str());
     }
-    let (key, permission) = (generate_key(), if send_only { Permission::SendOnly } else { Permission::Full });
-    database.add_key(database.ensure_project(&project).await?.id, &name, permission, &key).await?;
+    let permission = if send_only { Permission::SendOnly } else { Permission::Full };
+    let grant = projects::open_as_operator(&database, &project).await?;
+    let key = keys::create(&database, grant, &name, permission).await?;
     database.close().await;
     println!("{key}");
     Ok(())

@@ -36,3 +36,8 @@ pub fn start(config: &Config) -> anyhow::Result<()> {
     tracing_subscriber::registry().with(lines).with(FewRepeats(Throttle::new(REPEATS.parse()?))).with(filter).init();
     Ok(())
 }
+
+/// For a command that uses an operation, which logs the cause of a fault and returns only that there was one.
+pub fn errors_only() {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(Level::ERROR).without_time().init();
+}

@@ -3,10 +3,9 @@
 use anyhow::{Context, bail};
 use synapsea_core::address::Address;
 
+use crate::accounts::sign_in;
 use crate::clock::Clock;
 use crate::config::Storage;
-use crate::dashboard::password;
-use crate::keyring::random_text;
 use crate::store::Database;
 
 #[derive(clap::Args)]
@@ -18,6 +17,7 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { email, storage }: Arguments) -> anyhow::Result<()> {
+    super::logs::errors_only();
     let database = Database::open_existing(&storage.location(), Clock::default()).await?;
     let database = database.context("there is no database here; give the server's --data-dir or --database-url")?;
     let Some(member) = database.member_named(&email.key()).await? else {
@@ -27,8 +27,7 @@ pub async fn run(Arguments { email, storage }: Arguments) -> anyhow::Result<()> 
         }
         bail!("{email} is not a member; the members are {}", members.join(", "));
     };
-    let new = &random_text()[..20];
-    database.set_password(&member, &password::hash(new).await?).await?;
+    let new = sign_in::reset_password(&database, &member).await?;
     database.close().await;
     println!("{new}");
     Ok(())

@@ -6,11 +6,11 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::field::display;
 
+use crate::accounts::keys;
 use crate::app::{Addresses, App, local_url};
 use crate::clock::Clock;
 use crate::config::{Config, LogFormat};
 use crate::dashboard::{self, Entrance};
-use crate::store::projects::Permission;
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
     super::logs::start(&config)?;
@@ -68,14 +68,7 @@ async fn dashboard_welcome(app: &App) -> anyhow::Result<String> {
 }
 
 async fn dev_welcome(app: &App) -> anyhow::Result<String> {
-    let store = &app.service.store;
-    // Derived from the secret key, so it is the same at every start although only its hash is stored.
-    let key = format!(
-        "syn_{}",
-        data_encoding::BASE32_DNSSEC.encode(&store.keyring.secret_key.derive("development key")[..20])
-    );
-    let project = store.database.first_project().await?;
-    store.database.add_key(project.id, "development", Permission::Full, &key).await?;
+    let key = keys::for_development(&app.service.store).await?;
     let url = local_url(app.addresses.http);
     Ok(format!(
         r#"Synapsea is running in development mode: no mail leaves this machine.

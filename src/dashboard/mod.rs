@@ -14,7 +14,7 @@ mod routes;
 mod ui;
 mod visitor;
 
-pub use self::access::{Entrance, entrance, password};
+pub use self::access::{Entrance, entrance};
 pub use self::routes::router;
 pub use self::visitor::OverTls;
 

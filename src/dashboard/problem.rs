@@ -3,8 +3,10 @@
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
+use crate::accounts::sign_in::SignInError;
 use crate::error::Error;
 use crate::message::Invalid;
+use crate::stop_list::SIMULATED;
 use crate::store;
 use crate::webhooks::endpoints::HEADERS_ANEW;
 
@@ -41,6 +43,7 @@ impl From<Invalid> for Problem {
         let key = match invalid.field.as_str() {
             "endpoint" => "problem-endpoint",
             "events" => return Self::invalid("problem-events"),
+            "email" if invalid.problem == SIMULATED => return Self::invalid("problem-simulator-address"),
             "headers" if invalid.problem == HEADERS_ANEW => return Self::invalid("problem-headers-anew"),
             "headers" => "problem-headers",
             "max_concurrency" | "rate_limit" => "problem-limits",
@@ -57,8 +60,22 @@ impl From<Error> for Problem {
         match error {
             Error::Invalid(invalid) => invalid.into(),
             Error::NotFound(_) => Self::NOT_FOUND,
+            Error::Forbidden => Self::new(StatusCode::FORBIDDEN, "problem-owners-only"),
             Error::Unavailable => Self::new(StatusCode::SERVICE_UNAVAILABLE, "problem-unavailable"),
             conflict => Self::new(StatusCode::CONFLICT, "problem-conflict").because(conflict),
+        }
+    }
+}
+
+impl From<SignInError> for Problem {
+    fn from(error: SignInError) -> Self {
+        match error {
+            SignInError::Busy => Self::new(StatusCode::TOO_MANY_REQUESTS, "problem-busy"),
+            SignInError::TooManyGuesses => Self::new(StatusCode::TOO_MANY_REQUESTS, "problem-throttled"),
+            SignInError::WrongCredentials => Self::invalid("problem-credentials"),
+            SignInError::PasswordLength => Self::invalid("problem-password-length"),
+            SignInError::LinkGone => Self::new(StatusCode::GONE, "problem-link-gone"),
+            SignInError::Other(error) => error.into(),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::ops::Deref;
 
 use askama::Template;
 use axum::extract::FromRequestParts;
+use axum::http::Method;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect};
 use serde::{Deserialize, Serialize};
 use synapsea_core::id::ProjectId;
@@ -14,14 +14,17 @@ use super::ROOT;
 use super::language::Phrase;
 use super::problem::{Problem, Result};
 use super::visitor::Visitor;
+use crate::accounts::projects;
 use crate::error::Error;
-use crate::store::members::{Member, Role, Session};
+use crate::grant::{Action, Grant};
+use crate::store::members::{Member, Session};
 use crate::store::projects::Project;
 use crate::store::{Database, Store};
 
 pub struct Ui {
     visitor: Visitor,
     pub member: Member,
+    pub grant: Grant,
     pub project: Project,
     /// All that the member may open.
     pub projects: Vec<Project>,
@@ -68,15 +71,6 @@ impl Visitor {
         self.database().session(&self.token).await?.ok_or(Problem::SIGNED_OUT)
     }
 
-    pub async fn projects_of(&self, member: &Member) -> Result<Vec<Project>> {
-        let mut projects = self.database().projects().await?;
-        if member.role != Role::Owner {
-            let own = self.database().memberships(member.id).await?;
-            projects.retain(|project| own.contains(&project.id));
-        }
-        Ok(projects)
-    }
-
     /// The notice that was left for this very page.
     async fn take_notice(&self, session: &Session) -> Result<Notice> {
         let Some(sealed) = &session.sealed_notice else { return Ok(Notice::default()) };
@@ -94,11 +88,7 @@ impl Visitor {
 
 impl Ui {
     pub fn is_owner(&self) -> bool {
-        self.member.role == Role::Owner
-    }
-
-    pub fn require_owner(&self) -> Result<()> {
-        self.is_owner().then_some(()).ok_or(Problem::new(StatusCode::FORBIDDEN, "problem-owners-only"))
+        self.grant.may(Action::Administer).is_ok()
     }
 
     /// The navigation: each section with its path.
@@ -145,10 +135,12 @@ impl<S: Sync> FromRequestParts<S> for Ui {
     async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self> {
         let visitor = Visitor::from_request_parts(request, state).await?;
         let session = visitor.session().await?;
-        let (id, projects) = (visitor.id::<ProjectId>("project")?, visitor.projects_of(&session.member).await?);
+        let (id, projects) =
+            (visitor.id::<ProjectId>("project")?, projects::open_to(visitor.database(), &session.member).await?);
         let project = projects.iter().find(|project| project.id == id).ok_or(Problem::NOT_FOUND)?.clone();
         let is_seen = request.method == Method::GET && !visitor.is_script;
         let notice = if is_seen { visitor.take_notice(&session).await? } else { Notice::default() };
-        Ok(Self { visitor, member: session.member, project, projects, base: format!("{ROOT}/{id}"), notice })
+        let grant = Grant::of_member(&session.member, id);
+        Ok(Self { visitor, member: session.member, grant, project, projects, base: format!("{ROOT}/{id}"), notice })
     }
 }

@@ -99,7 +99,7 @@ impl From<Error> for Refusal {
         let (code, enhanced) = match error {
             Error::Invalid(Invalid { too_large: true, .. }) => (552, "5.3.4"),
             Error::Invalid(_) => (554, "5.6.0"),
-            Error::NotFound(_) | Error::Conflict(_) | Error::KeyReused => (554, "5.5.0"),
+            Error::NotFound(_) | Error::Forbidden | Error::Conflict(_) | Error::KeyReused => (554, "5.5.0"),
             Error::Unavailable => (451, "4.3.0"),
         };
         Self::new(code, enhanced, error.to_string())

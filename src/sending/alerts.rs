@@ -5,7 +5,7 @@ use synapsea_core::id::ProjectId;
 
 use super::accept::{Order, Tracking, accept, idempotency, prepare};
 use super::simulator;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Result};
 use crate::message::{Body, Draft};
 use crate::service::Service;
 use crate::store::emails::Addressing;
@@ -16,16 +16,6 @@ pub struct Alert {
     pub key: String,
     pub subject: String,
     pub text: String,
-}
-
-/// Sets the alert address, or with `None` turns alert emails off.
-pub async fn set_address(service: &Service, project: ProjectId, address: Option<&str>) -> Result<()> {
-    let parse = |text: &str| {
-        Address::parse(text.trim())
-            .map_err(|problem| Error::invalid("alert_email", format!("is {}, which {problem}", quoted(text))))
-    };
-    let address = address.map(parse).transpose()?;
-    Ok(service.store.database.set_alert_email(project, address.as_ref().map(Address::as_str)).await?)
 }
 
 /// Whom alerts to `to` come from: the project's oldest verified domain. Without one, none can leave.

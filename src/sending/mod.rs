@@ -5,6 +5,7 @@ pub mod alerts;
 mod attempt;
 mod bodies;
 pub mod copy;
+pub mod emails;
 mod internal_error;
 pub mod labels;
 mod lanes;
@@ -13,5 +14,5 @@ mod sites;
 mod source;
 mod worker;
 
-pub use self::accept::{MAX_RECIPIENTS, Order, Tracking, accept, idempotency, prepare, schedule};
+pub use self::accept::{MAX_RECIPIENTS, Order, Tracking, accept, idempotency, prepare};
 pub use self::worker::{MailWorker, tuning};

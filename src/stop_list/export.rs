@@ -13,6 +13,7 @@ use synapsea_core::import::export::{HEADER, write_row};
 
 use super::Search;
 use crate::error::Result;
+use crate::grant::{Action, Grant};
 use crate::service::Service;
 use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter};
@@ -20,7 +21,8 @@ use crate::store::suppressions::{Entry, EntryFilter};
 const PAGE: usize = 1000;
 
 /// Oldest first, and with the unsubscribes unless `search` names another origin.
-pub async fn export(service: Arc<Service>, project: ProjectId, search: &Search) -> Result<Response> {
+pub async fn export(service: Arc<Service>, grant: Grant, search: &Search) -> Result<Response> {
+    let project = grant.may(Action::Manage)?;
     let filter = EntryFilter { with_unsubscribes: true, ..search.filter()? };
     let start = search.within(Paging { before: Some(0), ..Paging::newest(PAGE) });
     // Read before the status is sent, so that a database that is down gives a proper error.

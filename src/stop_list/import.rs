@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 
 use super::Upload;
 use crate::error::{Error, Result, quoted};
+use crate::grant::{Action, Grant};
 use crate::sending::labels::check_list;
 use crate::service::Service;
 use crate::store::suppressions::{NewEntry, Origin, Scope};
@@ -52,12 +53,8 @@ impl Imported {
 }
 
 /// Once begun it runs to the end, even if its caller hangs up. Only a shutdown or a failing database stops it.
-pub async fn import(
-    service: Arc<Service>,
-    project: ProjectId,
-    upload: Upload,
-    column: Option<String>,
-) -> Result<Imported> {
+pub async fn import(service: Arc<Service>, grant: Grant, upload: Upload, column: Option<String>) -> Result<Imported> {
+    let project = grant.may(Action::Manage)?;
     tokio::task::spawn_blocking(move || add_rows(&service, project, &upload, super::filled(&column))).await?
 }
 

@@ -7,15 +7,17 @@ mod upload;
 
 use jiff::Timestamp;
 use synapsea_core::address::{Address, DomainName};
-use synapsea_core::id::ProjectId;
 
 pub use self::export::export;
 pub use self::import::{Imported, Skipped, import};
 pub use self::upload::{MAX_UPLOAD, Upload};
 use crate::error::{Error, Result, quoted};
+use crate::grant::{Action, Grant};
 use crate::service::Service;
-use crate::store::suppressions::{Entry, EntryFilter, Origin};
+use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, Scope};
 use crate::store::{Page, Paging};
+
+pub const SIMULATED: &str = "is one of the simulator's addresses, which are never stop-listed";
 
 /// Conditions as a person typed them. A blank one is none.
 #[derive(Debug, Clone, Default)]
@@ -68,13 +70,28 @@ fn filled(text: &Option<String>) -> Option<&str> {
 }
 
 /// Unsubscribes are found only by their origin.
-pub async fn find(service: &Service, project: ProjectId, search: &Search, paging: Paging) -> Result<Page<Entry>> {
+pub async fn find(service: &Service, grant: Grant, search: &Search, paging: Paging) -> Result<Page<Entry>> {
+    let project = grant.may(Action::Manage)?;
     Ok(service.store.suppressions(project, &search.filter()?, search.within(paging)).await?)
 }
 
+/// Stops all mail to the address. `false` if that was so already.
+pub async fn add(service: &Service, grant: Grant, address: Address) -> Result<bool> {
+    let project = grant.may(Action::Manage)?;
+    if address.is_simulated() {
+        return Err(Error::invalid("email", SIMULATED));
+    }
+    Ok(service.store.suppress(&[NewEntry::new(project, address, Origin::Manual, Scope::All)]).await? > 0)
+}
+
+/// Removes the entries of the one address that `filter` names, and counts them.
+pub async fn lift(service: &Service, grant: Grant, filter: &EntryFilter) -> Result<u64> {
+    Ok(service.store.unsuppress(grant.may(Action::Manage)?, filter, None, None).await?)
+}
+
 /// Removes all that [`find`] finds, and counts it. A slip must not empty the list, so it takes a domain or a time.
-pub async fn remove(service: &Service, project: ProjectId, search: &Search) -> Result<u64> {
-    let filter = search.filter()?;
+pub async fn remove(service: &Service, grant: Grant, search: &Search) -> Result<u64> {
+    let (project, filter) = (grant.may(Action::Manage)?, search.filter()?);
     if filter.domain.is_none() && search.since.or(search.until).is_none() {
         return Err(Error::invalid("domain", "or a time (`since`, `until`) must say which entries to remove"));
     }

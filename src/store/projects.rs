@@ -7,7 +7,7 @@ use synapsea_core::id::{KeyId, ProjectId};
 use super::directory_changes::Section;
 use super::sql::{Row, sql, words};
 use super::{Database, Error, Result, Store};
-use crate::keyring::{random_text, sha256};
+use crate::keyring::sha256;
 
 pub const DEFAULT_PROJECT: &str = "default";
 
@@ -54,17 +54,6 @@ fn key(row: &mut Row) -> Result<ApiKey> {
         permission: row.read()?,
         prefix: row.read()?,
     })
-}
-
-/// The name of a project or a key.
-pub fn parse_name(text: &str) -> std::result::Result<String, &'static str> {
-    let is_fit = |name: &&str| (1..=100).contains(&name.chars().count()) && !name.contains(char::is_control);
-    Some(text.trim()).filter(is_fit).map(str::to_owned).ok_or("a name is one line of at most 100 characters")
-}
-
-/// A new key's text.
-pub fn generate_key() -> String {
-    format!("syn_{}", random_text())
 }
 
 impl Database {

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use hyper::header::{HeaderName, HeaderValue};
 use synapsea_core::event::{EventType, EventTypes};
-use synapsea_core::id::{DeliveryId, EmailId, EndpointId, ProjectId};
+use synapsea_core::id::EndpointId;
 use synapsea_core::signature::Secret;
 
-use super::{request, sample, tuning};
+use super::{request, tuning};
 use crate::error::{Error, Result, quoted};
+use crate::grant::{Action, Grant};
 use crate::keyring::random;
 use crate::service::Service;
 use crate::store::endpoints::{Endpoint, Previous, Secrets};
@@ -129,12 +130,14 @@ fn new_secret() -> Secret {
     Secret::from_bytes(&random::<32>())
 }
 
-pub async fn find(service: &Service, project: ProjectId, id: EndpointId) -> Result<Arc<Endpoint>> {
+pub async fn find(service: &Service, grant: Grant, id: EndpointId) -> Result<Arc<Endpoint>> {
+    let project = grant.may(Action::Manage)?;
     let directory = service.store.refresh_directory().await?;
     directory.endpoint(id).filter(|endpoint| endpoint.project == project).ok_or(Error::NotFound("webhook"))
 }
 
-pub async fn create(service: &Service, project: ProjectId, url: String, changes: Changes) -> Result<Endpoint> {
+pub async fn create(service: &Service, grant: Grant, url: String, changes: Changes) -> Result<Endpoint> {
+    let project = grant.may(Action::Manage)?;
     if service.store.directory().endpoints_of(project).len() >= MAX_PER_PROJECT {
         return Err(Error::Conflict(format!("a project can have {MAX_PER_PROJECT} webhooks; remove one first")));
     }
@@ -153,14 +156,15 @@ pub async fn create(service: &Service, project: ProjectId, url: String, changes:
     Ok(endpoint)
 }
 
-pub async fn change(service: &Service, endpoint: &Endpoint, changes: Changes) -> Result<Endpoint> {
+pub async fn change(service: &Service, grant: Grant, id: EndpointId, changes: Changes) -> Result<Endpoint> {
+    let endpoint = find(service, grant, id).await?;
     let apply = |stored: &mut Endpoint| changes.apply(service, stored);
     service.store.change_endpoint(endpoint.id, apply).await?.ok_or(Error::NotFound("webhook"))
 }
 
 /// Makes a new secret. The old one goes on working for 24 hours, unless it has leaked and `overlap` is off.
-pub async fn rotate(service: &Service, endpoint: &Endpoint, overlap: bool) -> Result<Endpoint> {
-    let now = service.clock.now();
+pub async fn rotate(service: &Service, grant: Grant, id: EndpointId, overlap: bool) -> Result<Endpoint> {
+    let (endpoint, now) = (find(service, grant, id).await?, service.clock.now());
     let rotate = |Endpoint { secrets: Secrets { current, previous, .. }, .. }: &mut Endpoint| {
         previous.retain(|old| old.expires_at > now);
         if previous.len() >= MAX_PREVIOUS_SECRETS {
@@ -191,8 +195,7 @@ pub(super) async fn prefer(service: &Service, id: EndpointId, working: &Secret) 
     }
 }
 
-/// Sends a made-up event, whether or not the endpoint has asked for its type.
-pub async fn send_test(service: &Service, endpoint: &Endpoint, kind: EventType) -> Result<DeliveryId> {
-    let data = sample::data(kind, EmailId(service.store.database.new_id()), service.clock.now());
-    Ok(DeliveryId { event: service.store.send_test_event(endpoint.id, kind, data).await?, endpoint: endpoint.id })
+pub async fn remove(service: &Service, grant: Grant, id: EndpointId) -> Result<()> {
+    service.store.remove_endpoint(&*find(service, grant, id).await?).await?;
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Webhooks: endpoints, the signed request, and the attempts to deliver it.
 
 pub mod alerts;
+pub mod deliveries;
 pub mod endpoints;
 pub mod request;
 mod sample;

@@ -47,7 +47,7 @@ impl World {
     }
 }
 
-async fn send(client: &HttpClient, url: &str) -> Result<http_client::Answer, HttpError> {
+async fn send(client: &HttpClient, url: &str) -> Result<http_client::HttpResponse, HttpError> {
     client.send(Request::post(url).body("{}".into()).unwrap(), Duration::from_secs(20), 16).await
 }
 

@@ -115,7 +115,7 @@ async fn send_batch(Sender(caller): Sender, headers: HeaderMap, body: Body) -> R
     Ok(Json(AcceptedBatch { data, errors: is_permissive.then_some(errors) }))
 }
 
-fn prepare(Caller { service, project }: &Caller, json: &[u8]) -> Result<NewEmail, Problem> {
+fn prepare(Caller { service, project, .. }: &Caller, json: &[u8]) -> Result<NewEmail, Problem> {
     Ok(sending::prepare(service, *project, parse_object::<SendRequest>(json)?.into_order()?)?)
 }
 

@@ -7,12 +7,11 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::response::{IntoResponse, Redirect};
 
 use super::DEVELOPER_LINK;
+use crate::accounts::{projects, sign_in};
 use crate::dashboard::ROOT;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::render;
 use crate::dashboard::visitor::{SESSION_COOKIE, Visitor};
-
-const DEVELOPER: &str = "dev@synapsea.test";
 
 #[derive(Template)]
 #[template(path = "dashboard/sign_in.html")]
@@ -23,7 +22,7 @@ struct SignInPage<'a> {
 
 /// Leads to the same place in the member's first project.
 pub async fn home(visitor: Visitor) -> Result {
-    let projects = visitor.projects_of(&visitor.session().await?.member).await?;
+    let projects = projects::open_to(visitor.database(), &visitor.session().await?.member).await?;
     let project = projects.first().ok_or(Problem::NOT_FOUND)?;
     let section = visitor.uri.path().trim_start_matches(ROOT).trim_end_matches('/');
     Ok(Redirect::to(&format!("{ROOT}/{}{section}", project.id)).into_response())
@@ -37,7 +36,7 @@ pub async fn form(visitor: Visitor) -> Result {
 }
 
 pub async fn submit(visitor: Visitor) -> Result {
-    let member = visitor.authenticate(&visitor.email()?, visitor.raw_field("password")).await?;
+    let member = sign_in::authenticate(visitor.database(), visitor.credentials(&visitor.email()?, "password")).await?;
     visitor.enter(member.id, visitor.page_in("next")).await
 }
 
@@ -46,8 +45,7 @@ pub async fn as_developer(visitor: Visitor) -> Result {
     if !visitor.is_dev() || verify_slices_are_equal(given.as_bytes(), right.as_bytes()).is_err() {
         return Err(Problem::NOT_FOUND);
     }
-    visitor.database().first_project().await?;
-    let developer = visitor.database().ensure_owner(DEVELOPER).await?.ok_or(Problem::NOT_FOUND)?;
+    let developer = sign_in::developer(visitor.database()).await?;
     visitor.enter(developer.id, ROOT).await
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use askama::Template;
 use axum::response::{AppendHeaders, IntoResponse, Redirect};
 
+use crate::accounts::sign_in::{self, SignInError};
 use crate::dashboard::language::Language;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Ui, render};
@@ -25,14 +26,11 @@ pub async fn show(ui: Ui) -> Result {
 
 /// Signs the member out everywhere else.
 pub async fn change_password(ui: Ui) -> Result {
-    if ui.member.password_hash.is_some() {
-        let checked = ui.authenticate(&ui.member.email, ui.raw_field("current")).await;
-        checked.map_err(|problem| match problem.key {
-            "problem-credentials" => Problem::invalid("problem-current-password"),
-            _ => problem,
-        })?;
+    let current = ui.credentials(&ui.member.email, "current");
+    match sign_in::change_password(ui.database(), &ui.member, current, ui.raw_field("password")).await {
+        Err(SignInError::WrongCredentials) => return Err(Problem::invalid("problem-current-password")),
+        changed => changed?,
     }
-    ui.database().set_password(&ui.member, &ui.new_password().await?).await?;
     let token = ui.database().start_session(ui.member.id).await?;
     ui.leave_notice(&token, ui.uri.path(), ui.t("password-changed").into()).await?;
     Ok(([ui.set_cookie(SESSION_COOKIE, token, SESSION_LASTS)], Redirect::to(ui.uri.path())).into_response())

@@ -1,5 +1,6 @@
 //! The way from an empty project to its first delivered webhook, and on to real mail. Each step is read off the data.
 
+use crate::accounts::keys;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::Ui;
 use crate::store::Paging;
@@ -26,7 +27,7 @@ pub async fn steps(ui: &Ui, endpoints: &[Listed]) -> Result<Vec<Step>> {
         step("endpoint", !endpoints.is_empty(), "/webhooks#add"),
         step("email", has_email || has_webhook, "/emails#send"),
         step("webhook", has_webhook, &history),
-        step("key", !store.database.keys(project).await?.is_empty(), "/keys#add"),
+        step("key", !keys::list(ui.database(), ui.grant).await?.is_empty(), "/keys#add"),
     ];
     if !ui.is_dev() {
         steps.push(step(

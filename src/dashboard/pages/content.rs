@@ -10,12 +10,11 @@ use lol_html::{RewriteStrSettings, element, rewrite_str};
 use mail_parser::MessageParser;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::emails;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::Ui;
 use crate::error::Error;
 use crate::message::{Body, MAX_SIZE};
-use crate::sending::copy;
+use crate::sending::{copy, emails};
 use crate::store::emails::EmailWithRecipients;
 
 /// The most that a page shows of a text or a source; the download has it all.
@@ -85,7 +84,7 @@ pub async fn read(ui: &Ui, found: &EmailWithRecipients) -> Result<Option<Content
 
 /// In development this is the inbox: its links are the recipient's own, and a click on one is a real click.
 pub async fn preview(ui: Ui) -> Result {
-    let (found, is_inbox) = (emails::find(&ui).await?, ui.is_dev());
+    let (found, is_inbox) = (emails::find(&ui.service, ui.grant, ui.id("email")?).await?, ui.is_dev());
     let html = with_body(&ui, &found, move |body, source| {
         let (parser, source) = (MessageParser::new(), is_inbox.then(source));
         let received = source.as_ref().and_then(|source| parser.parse(source));
@@ -134,13 +133,13 @@ fn defused(html: &str, body: &Body, with_links: bool) -> String {
 }
 
 pub async fn download_source(ui: Ui) -> Result {
-    let found = emails::find(&ui).await?;
+    let found = emails::find(&ui.service, ui.grant, ui.id("email")?).await?;
     let source = with_body(&ui, &found, |_, source| source()).await?.ok_or(Problem::NOT_FOUND)?;
     Ok(download(&format!("{}.eml", found.email.id), source))
 }
 
 pub async fn download_file(ui: Ui) -> Result {
-    let (found, index) = (emails::find(&ui).await?, ui.id::<usize>("file")?);
+    let (found, index) = (emails::find(&ui.service, ui.grant, ui.id("email")?).await?, ui.id::<usize>("file")?);
     let file = with_body(&ui, &found, move |body, _| {
         body.attachments().nth(index).map(|file| (file.filename.clone(), file.content().into_owned()))
     });

@@ -7,11 +7,11 @@ use askama::Template;
 use synapsea_core::event::Event;
 use synapsea_core::id::DeliveryId;
 
-use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
 use crate::store::deliveries::{Attempt, Delivery, DeliveryStatus};
 use crate::store::endpoints::Endpoint;
-use crate::webhooks::{endpoints, request};
+use crate::webhooks::{deliveries, request};
 
 /// A delivery with what its body says.
 pub struct Shown {
@@ -122,22 +122,15 @@ pub(super) fn readable(json: &str) -> String {
     out
 }
 
-async fn find(ui: &Ui) -> Result<(Arc<Endpoint>, Delivery)> {
-    let id: DeliveryId = ui.id("delivery")?;
-    let endpoint = endpoints::find(&ui.service, ui.project.id, id.endpoint).await?;
-    Ok((endpoint, ui.store().delivery(id).await?.ok_or(Problem::NOT_FOUND)?))
-}
-
 pub async fn show(ui: Ui) -> Result {
-    let (endpoint, delivery) = find(&ui).await?;
+    let (endpoint, delivery) = deliveries::find(&ui.service, ui.grant, ui.id("delivery")?).await?;
     render(&DeliveryPage { ui: &ui, endpoint, delivery: delivery.into() })
 }
 
 pub async fn retry(ui: Ui) -> Result {
-    let (endpoint, delivery) = find(&ui).await?;
-    ui.store().retry_delivery(delivery.id).await?;
-    ui.done(&format!("/deliveries/{}", delivery.id), ui.t(if endpoint.paused { "retry-waits" } else { "retry-queued" }))
-        .await
+    let id: DeliveryId = ui.id("delivery")?;
+    let endpoint = deliveries::retry(&ui.service, ui.grant, id).await?;
+    ui.done(&format!("/deliveries/{id}"), ui.t(if endpoint.paused { "retry-waits" } else { "retry-queued" })).await
 }
 
 #[cfg(test)]

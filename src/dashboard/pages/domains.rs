@@ -35,10 +35,6 @@ fn standing(domain: &Domain) -> &'static str {
     if domain.verified { "verified" } else { "pending" }
 }
 
-async fn domain(ui: &Ui) -> Result<Arc<Domain>> {
-    Ok(domains::find(&ui.service, ui.project.id, ui.id("domain")?).await?)
-}
-
 pub async fn list(ui: Ui) -> Result {
     let mut domains = ui.store().refresh_directory().await?.domains_of(ui.project.id);
     domains.sort_by_key(|domain| domain.id);
@@ -47,10 +43,10 @@ pub async fn list(ui: Ui) -> Result {
 
 /// The page itself never waits for DNS; the script's refreshes do.
 pub async fn show(ui: Ui) -> Result {
-    let mut domain = domain(&ui).await?;
+    let mut domain = domains::find(&ui.service, ui.grant, ui.id("domain")?).await?;
     let mut findings = domains::findings(&ui.service, &domain).await?;
     if ui.is_script && !domain.verified && findings.checked_at.is_none_or(|at| at + WATCHED_PAUSE <= ui.now()) {
-        domain = domains::check(&ui.service, &domain).await?;
+        domain = domains::check(&ui.service, ui.grant, domain.id).await?;
         findings = domains::findings(&ui.service, &domain).await?;
     }
     let all = ui.store().directory().all_domains();
@@ -60,7 +56,7 @@ pub async fn show(ui: Ui) -> Result {
 }
 
 pub async fn add(ui: Ui) -> Result {
-    let domain = domains::add(&ui.service, ui.project.id, ui.field("name")).await.map_err(|error| match error {
+    let domain = domains::add(&ui.service, ui.grant, ui.field("name")).await.map_err(|error| match error {
         Error::Conflict(detail) => Problem::invalid("problem-domain-taken").because(detail),
         other => other.into(),
     })?;
@@ -68,18 +64,18 @@ pub async fn add(ui: Ui) -> Result {
 }
 
 pub async fn check(ui: Ui) -> Result {
-    let domain = domains::check(&ui.service, &*domain(&ui).await?).await?;
+    let domain = domains::check(&ui.service, ui.grant, ui.id("domain")?).await?;
     let finding = if domain.verified { "domain-found-verified" } else { "domain-found-pending" };
     ui.done(&format!("/domains/{}", domain.id), ui.t(finding)).await
 }
 
 pub async fn set_tracking(ui: Ui) -> Result {
-    let (domain, is_on) = (domain(&ui).await?, |name| Some(!ui.field(name).is_empty()));
-    ui.store().set_domain_tracking(&domain, is_on("opens"), is_on("clicks")).await?;
-    ui.done(&format!("/domains/{}", domain.id), ui.t("saved")).await
+    let (id, is_on) = (ui.id("domain")?, |name| Some(!ui.field(name).is_empty()));
+    domains::set_tracking(&ui.service, ui.grant, id, is_on("opens"), is_on("clicks")).await?;
+    ui.done(&format!("/domains/{id}"), ui.t("saved")).await
 }
 
 pub async fn remove(ui: Ui) -> Result {
-    ui.store().remove_domain(&*domain(&ui).await?).await?;
+    domains::remove(&ui.service, ui.grant, ui.id("domain")?).await?;
     ui.done("/domains", ui.t("domain-removed")).await
 }

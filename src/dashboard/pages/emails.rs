@@ -14,9 +14,11 @@ use super::content::{self, Content, View};
 use super::deliveries::readable;
 use crate::dashboard::language::Language;
 use crate::dashboard::listing::Pager;
-use crate::dashboard::problem::{Problem, Result};
+use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
 use crate::dashboard::visitor::Visitor;
+use crate::error::Error;
+use crate::sending::emails;
 use crate::store::Page;
 use crate::store::deliveries::Delivery;
 use crate::store::emails::{Email, EmailFilter, EmailWithRecipients, Recipient};
@@ -88,19 +90,13 @@ impl Visitor {
     }
 }
 
-async fn in_project(ui: &Ui, id: EmailId) -> Result<Option<EmailWithRecipients>> {
-    Ok(ui.store().email(id).await?.filter(|found| found.email.project == ui.project.id))
-}
-
-/// The email that the path names.
-pub(super) async fn find(ui: &Ui) -> Result<EmailWithRecipients> {
-    in_project(ui, ui.id("email")?).await?.ok_or(Problem::NOT_FOUND)
-}
-
 pub async fn list(ui: Ui) -> Result {
     let (wanted, paging) = (ui.field("q"), ui.paging()?);
     let page = if let Ok(id) = wanted.parse() {
-        Page { items: in_project(&ui, id).await?.into_iter().collect(), has_more: false }
+        match emails::find(&ui.service, ui.grant, id).await {
+            Err(Error::NotFound(_)) => Page { items: Vec::new(), has_more: false },
+            found => Page { items: vec![found?], has_more: false },
+        }
     } else {
         let key = Address::parse(wanted).map_or_else(|_| wanted.to_owned(), |address| address.key());
         let address_key = Some(key).filter(|key| !key.is_empty());
@@ -112,7 +108,7 @@ pub async fn list(ui: Ui) -> Result {
 }
 
 pub async fn show(ui: Ui) -> Result {
-    let found = find(&ui).await?;
+    let found = emails::find(&ui.service, ui.grant, ui.id("email")?).await?;
     let (store, email) = (ui.store(), &found.email);
     let (events, due) = (store.events_of_email(email.id).await?, store.next_mail_attempts(email.id).await?);
     let timeline = |position: usize| {
@@ -132,7 +128,7 @@ pub async fn show(ui: Ui) -> Result {
 }
 
 pub async fn cancel(ui: Ui) -> Result {
-    let id = find(&ui).await?.email.id;
-    let was_waiting = ui.store().reschedule(id, None).await?;
+    let id: EmailId = ui.id("email")?;
+    let was_waiting = emails::cancel(&ui.service, ui.grant, id).await?;
     ui.done(&format!("/emails/{id}"), ui.t(if was_waiting { "email-canceled" } else { "email-already-left" })).await
 }

@@ -4,9 +4,10 @@ use askama::Template;
 
 use super::compose::{self, Suggestion};
 use super::settings::name;
-use crate::dashboard::problem::{Problem, Result};
+use crate::accounts::keys;
+use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Notice, Ui, render};
-use crate::store::projects::{ApiKey, Permission, generate_key};
+use crate::store::projects::{ApiKey, Permission};
 
 #[derive(Template)]
 #[template(path = "dashboard/keys.html")]
@@ -17,18 +18,20 @@ struct ListPage<'a> {
 }
 
 pub async fn list(ui: Ui) -> Result {
-    render(&ListPage { ui: &ui, keys: ui.database().keys(ui.project.id).await?, suggestion: compose::suggestion(&ui) })
+    render(&ListPage {
+        ui: &ui,
+        keys: keys::list(ui.database(), ui.grant).await?,
+        suggestion: compose::suggestion(&ui),
+    })
 }
 
 pub async fn create(ui: Ui) -> Result {
-    let (key, permission) = (generate_key(), ui.parsed("permission")?.unwrap_or(Permission::Full));
-    ui.database().add_key(ui.project.id, &name(&ui)?, permission, &key).await?;
+    let permission = ui.parsed("permission")?.unwrap_or(Permission::Full);
+    let key = keys::create(ui.database(), ui.grant, &name(&ui)?, permission).await?;
     ui.done("/keys", Notice::revealing(ui.t("key-created"), key)).await
 }
 
 pub async fn revoke(ui: Ui) -> Result {
-    if !ui.store().revoke_key(ui.project.id, ui.id("key")?).await? {
-        return Err(Problem::NOT_FOUND);
-    }
+    keys::revoke(ui.store(), ui.grant, ui.id("key")?).await?;
     ui.done("/keys", ui.t("key-revoked")).await
 }

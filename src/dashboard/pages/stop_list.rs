@@ -10,7 +10,7 @@ use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Notice, Ui, render};
 use crate::stop_list::{self, MAX_UPLOAD, Search, Upload};
-use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, Scope};
+use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 use crate::store::{Page, Paging};
 
 const SKIPPED_SHOWN: usize = 100;
@@ -54,19 +54,15 @@ pub async fn list(ui: Ui) -> Result {
 }
 
 pub async fn add(ui: Ui) -> Result {
-    let address = address(&ui)?;
-    if address.is_simulated() {
-        return Err(Problem::invalid("problem-simulator-address"));
-    }
-    let added = ui.store().suppress(&[NewEntry::new(ui.project.id, address, Origin::Manual, Scope::All)]).await?;
-    ui.done("/stop-list", ui.t(if added > 0 { "address-added" } else { "address-already-listed" })).await
+    let is_new = stop_list::add(&ui.service, ui.grant, address(&ui)?).await?;
+    ui.done("/stop-list", ui.t(if is_new { "address-added" } else { "address-already-listed" })).await
 }
 
 /// Removes the one entry, so that forgiving a bounce does not undo an unsubscribe.
 pub async fn remove(ui: Ui) -> Result {
     let scope = Some(ui.raw_field("scope").to_owned().into());
     let filter = EntryFilter { scope, with_unsubscribes: true, ..EntryFilter::of(&address(&ui)?) };
-    let removed = ui.store().unsuppress(ui.project.id, &filter, None, None).await?;
+    let removed = stop_list::lift(&ui.service, ui.grant, &filter).await?;
     ui.done("/stop-list", ui.t("addresses-removed").count(removed as i64)).await
 }
 
@@ -75,7 +71,7 @@ pub async fn remove_domain(ui: Ui) -> Result {
     let domain = Some(domain(ui.field("domain")).ok_or(Problem::invalid("problem-domain"))?);
     let Paging { since, until, .. } = ui.paging()?;
     let search = Search { domain, origin: Some(Origin::Bounce), since, until, text: None };
-    let removed = stop_list::remove(&ui.service, ui.project.id, &search).await?;
+    let removed = stop_list::remove(&ui.service, ui.grant, &search).await?;
     ui.done("/stop-list", ui.t("addresses-removed").count(removed as i64)).await
 }
 
@@ -85,7 +81,7 @@ pub async fn import(ui: Ui, file: Body) -> Result {
         return Err(Upload::too_large().into());
     }
     let upload = Upload::receive(&ui.service, file.into_data_stream()).await?;
-    let imported = stop_list::import(ui.service.clone(), ui.project.id, upload, ui.parsed("column")?).await?;
+    let imported = stop_list::import(ui.service.clone(), ui.grant, upload, ui.parsed("column")?).await?;
     let counts = [("already-listed", imported.already_listed), ("rows-skipped", imported.skipped_count)];
     let counts = counts.into_iter().filter(|&(_, count)| count > 0).map(|(key, count)| ui.t(key).count(count as i64));
     let skipped = imported.skipped.iter().take(SKIPPED_SHOWN);
@@ -95,5 +91,5 @@ pub async fn import(ui: Ui, file: Body) -> Result {
 }
 
 pub async fn export(ui: Ui) -> Result {
-    Ok(stop_list::export(ui.service.clone(), ui.project.id, &Search::default()).await?)
+    Ok(stop_list::export(ui.service.clone(), ui.grant, &Search::default()).await?)
 }

@@ -18,6 +18,7 @@ use crate::dashboard::ui::{Notice, Ui, render};
 use crate::store::Paging;
 use crate::store::deliveries::{DeliveryFilter, DeliveryStatus};
 use crate::store::endpoints::{Endpoint, Health};
+use crate::webhooks::deliveries;
 use crate::webhooks::endpoints::{self, Changes};
 use crate::webhooks::request::HIDDEN;
 
@@ -99,10 +100,6 @@ impl EndpointPage<'_> {
     }
 }
 
-async fn endpoint(ui: &Ui) -> Result<Arc<Endpoint>> {
-    Ok(endpoints::find(&ui.service, ui.project.id, ui.id("endpoint")?).await?)
-}
-
 fn page_of(id: EndpointId) -> String {
     format!("/webhooks/{id}")
 }
@@ -116,7 +113,7 @@ pub async fn list(ui: Ui) -> Result {
 }
 
 pub async fn show(ui: Ui) -> Result {
-    let listed = Listed::of(&ui, endpoint(&ui).await?).await?;
+    let listed = Listed::of(&ui, endpoints::find(&ui.service, ui.grant, ui.id("endpoint")?).await?).await?;
     let (store, project, id, paging) = (ui.store(), ui.project.id, listed.endpoint.id, ui.paging()?);
     let filter = DeliveryFilter { status: ui.parsed("status")?, kind: ui.parsed("type")? };
     let page = store.deliveries_to(project, id, filter, paging).await?;
@@ -128,12 +125,11 @@ pub async fn show(ui: Ui) -> Result {
 
 pub async fn create(ui: Ui) -> Result {
     let changes = Changes { types: Some(chosen_types(&ui)), ..Changes::default() };
-    let endpoint = endpoints::create(&ui.service, ui.project.id, ui.field("url").to_owned(), changes).await?;
+    let endpoint = endpoints::create(&ui.service, ui.grant, ui.field("url").to_owned(), changes).await?;
     ui.done(&page_of(endpoint.id), Notice::revealing(ui.t("endpoint-added"), endpoint.secrets.current.reveal())).await
 }
 
 pub async fn change(ui: Ui) -> Result {
-    let endpoint = endpoint(&ui).await?;
     let changes = Changes {
         url: Some(ui.field("url").to_owned()),
         types: Some(chosen_types(&ui)),
@@ -142,7 +138,7 @@ pub async fn change(ui: Ui) -> Result {
         rate_limit: Some(ui.parsed("rate_limit")?),
         paused: None,
     };
-    endpoints::change(&ui.service, &endpoint, changes).await?;
+    let endpoint = endpoints::change(&ui.service, ui.grant, ui.id("endpoint")?, changes).await?;
     ui.done(&page_of(endpoint.id), ui.t("saved")).await
 }
 
@@ -155,31 +151,29 @@ fn headers(lines: &str) -> Result<BTreeMap<String, String>> {
 }
 
 pub async fn pause(ui: Ui) -> Result {
-    let (endpoint, paused) = (endpoint(&ui).await?, ui.parsed("paused")?.unwrap_or(true));
-    endpoints::change(&ui.service, &endpoint, Changes { paused: Some(paused), ..Changes::default() }).await?;
-    ui.done(&page_of(endpoint.id), ui.t(if paused { "endpoint-paused" } else { "endpoint-resumed" })).await
+    let (id, paused) = (ui.id("endpoint")?, ui.parsed("paused")?.unwrap_or(true));
+    endpoints::change(&ui.service, ui.grant, id, Changes { paused: Some(paused), ..Changes::default() }).await?;
+    ui.done(&page_of(id), ui.t(if paused { "endpoint-paused" } else { "endpoint-resumed" })).await
 }
 
 pub async fn rotate(ui: Ui) -> Result {
-    let endpoint = endpoints::rotate(&ui.service, &*endpoint(&ui).await?, ui.field("leaked").is_empty()).await?;
+    let endpoint = endpoints::rotate(&ui.service, ui.grant, ui.id("endpoint")?, ui.field("leaked").is_empty()).await?;
     ui.done(&page_of(endpoint.id), Notice::revealing(ui.t("secret-rotated"), endpoint.secrets.current.reveal())).await
 }
 
 pub async fn send_test(ui: Ui) -> Result {
-    let (endpoint, kind) = (endpoint(&ui).await?, ui.parsed("type")?.unwrap_or(EventType::Delivered));
-    let delivery = endpoints::send_test(&ui.service, &endpoint, kind).await?;
+    let (endpoint, kind) = (ui.id("endpoint")?, ui.parsed("type")?.unwrap_or(EventType::Delivered));
+    let delivery = deliveries::send_test(&ui.service, ui.grant, endpoint, kind).await?;
     ui.done(&format!("/deliveries/{delivery}"), ui.t("test-queued")).await
 }
 
 pub async fn recover(ui: Ui) -> Result {
-    let (id, since) = (endpoint(&ui).await?.id, ui.time("since")?.unwrap_or_default());
-    // A long recovery goes on to its end even if the browser stops waiting.
-    let store = ui.service.store.clone();
-    let queued = tokio::spawn(async move { store.recover_deliveries(id, since).await }).await??;
+    let (id, since) = (ui.id("endpoint")?, ui.time("since")?.unwrap_or_default());
+    let queued = deliveries::recover(&ui.service, ui.grant, id, since).await?;
     ui.done(&page_of(id), ui.t("recovered").count(queued as i64)).await
 }
 
 pub async fn remove(ui: Ui) -> Result {
-    ui.store().remove_endpoint(&*endpoint(&ui).await?).await?;
+    endpoints::remove(&ui.service, ui.grant, ui.id("endpoint")?).await?;
     ui.done("/webhooks", ui.t("endpoint-removed")).await
 }

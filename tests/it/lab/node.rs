@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use clap::{CommandFactory, FromArgMatches};
+use synapsea::accounts::{keys, projects};
 use synapsea::app::App;
 use synapsea::clock::Clock;
 use synapsea::config::Config;
-use synapsea::store::projects::{DEFAULT_PROJECT, Permission, generate_key};
+use synapsea::store::projects::{DEFAULT_PROJECT, Permission};
 
 use super::api::Api;
 
@@ -48,9 +49,9 @@ impl Node {
 
     /// The API under a new key of this project.
     pub async fn project(&self, name: &str, permission: Permission) -> Api {
-        let (database, key) = (&self.app.service.store.database, generate_key());
-        database.add_key(database.ensure_project(name).await.unwrap().id, "test", permission, &key).await.unwrap();
-        self.with_key(&key)
+        let database = &self.app.service.store.database;
+        let grant = projects::open_as_operator(database, &name.parse().unwrap()).await.unwrap();
+        self.with_key(&keys::create(database, grant, &"test".parse().unwrap(), permission).await.unwrap())
     }
 
     pub async fn stop(self) {

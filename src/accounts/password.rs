@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::keyring::random;
 
 /// In characters.
-pub const LENGTH: RangeInclusive<usize> = 10..=256;
+pub(super) const LENGTH: RangeInclusive<usize> = 10..=256;
 /// OWASP's setting for one pass.
 const MEMORY_KIB: u32 = 46 * 1024;
 
@@ -17,11 +17,11 @@ static WORKING: Semaphore = Semaphore::const_new(1);
 static WAITING: Semaphore = Semaphore::const_new(64);
 
 /// A place in the short line of passwords to check.
-pub(super) struct Turn {
+pub(super) struct PlaceInLine {
     _place: SemaphorePermit<'static>,
 }
 
-impl Turn {
+impl PlaceInLine {
     pub fn take() -> Option<Self> {
         WAITING.try_acquire().ok().map(|place| Self { _place: place })
     }
@@ -34,7 +34,7 @@ impl Turn {
     }
 }
 
-pub async fn hash(password: &str) -> Result<String> {
+pub(super) async fn hash(password: &str) -> Result<String> {
     let (password, hasher) =
         (password.to_owned(), Argon2::from(Params::new(MEMORY_KIB, 1, 1, None).map_err(Error::ours)?));
     let hashed = in_turn(move || hasher.hash_password_with_salt(password.as_bytes(), &random::<16>())).await?;
