@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use base64::Engine;
 use serde_json::json;
 
 use crate::lab::Lab;
@@ -37,7 +36,7 @@ pub async fn large_email() {
     let rig = Rig::start(Lab::on_sqlite().await, 1).await;
     let mut file = vec![0; 18 << 20];
     fastrand::Rng::with_seed(1).fill(&mut file);
-    let attachment = json!({"filename": "scan.pdf", "content": base64::engine::general_purpose::STANDARD.encode(file)});
+    let attachment = json!({"filename": "scan.pdf", "content": encodify::base64::STANDARD.encode(file)});
     rig.server
         .send((0..50).map(|n| format!("u{n}@a.test")).collect::<Vec<_>>(), json!({"attachments": [attachment]}))
         .await;

@@ -7,6 +7,7 @@
 pub mod accounts;
 pub mod api;
 pub mod app;
+pub mod cache;
 pub mod cli;
 pub mod clock;
 pub mod config;
@@ -18,6 +19,7 @@ pub mod fair;
 pub mod grant;
 pub mod inbound;
 pub mod keyring;
+pub mod language;
 pub mod message;
 pub mod metrics;
 pub mod net;

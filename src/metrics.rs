@@ -1,57 +1,34 @@
-//! What a node counts as it works. Recording costs two atomic additions and takes no lock.
+//! What a node counts as it works.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use prometheus::{Histogram, HistogramOpts, IntCounter};
 
 /// The upper bounds of every histogram's buckets, in seconds.
-pub const BUCKETS: [f64; 12] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 15.0, 60.0, 600.0, f64::INFINITY];
+const BUCKETS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 15.0, 60.0, 600.0];
 
-#[derive(Default)]
 pub struct Metrics {
-    pub accepted_emails: Counter,
-    pub rate_limited: Counter,
-    /// Conversations with a receiving server or the relay.
+    pub accepted_emails: IntCounter,
+    pub rate_limited: IntCounter,
     pub mail_attempts: Histogram,
     pub webhook_attempts: Histogram,
-    /// From an event to the endpoint's 2xx, retries included.
     pub webhook_delays: Histogram,
 }
 
-#[derive(Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    pub fn add(&self, count: u64) {
-        self.0.fetch_add(count, Relaxed);
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            accepted_emails: counter("emails_accepted_total", "Emails stored by this node"),
+            rate_limited: counter("rate_limited_total", "Requests refused by API_RATE_LIMIT"),
+            mail_attempts: histogram("mail_attempt_seconds", "Attempts to hand a message over"),
+            webhook_attempts: histogram("webhook_attempt_seconds", "Attempts to deliver a webhook"),
+            webhook_delays: histogram("webhook_delay_seconds", "From an event to the endpoint's 2xx"),
+        }
     }
 }
 
-#[derive(Default)]
-pub struct Histogram {
-    buckets: [Counter; BUCKETS.len()],
-    microseconds: Counter,
+pub fn counter(name: &'static str, help: &'static str) -> IntCounter {
+    IntCounter::new(name, help).expect("the name is one of our own")
 }
 
-impl Histogram {
-    pub fn record(&self, took: Duration) {
-        self.buckets[BUCKETS.partition_point(|&bound| bound < took.as_secs_f64())].add(1);
-        self.microseconds.add(took.as_micros().try_into().unwrap_or_default());
-    }
-
-    /// For each of [`BUCKETS`], how many took that long or less.
-    pub fn counts(&self) -> [u64; BUCKETS.len()] {
-        let mut so_far = 0;
-        self.buckets.each_ref().map(|bucket| {
-            so_far += bucket.get();
-            so_far
-        })
-    }
-
-    pub fn sum(&self) -> Duration {
-        Duration::from_micros(self.microseconds.get())
-    }
+pub fn histogram(name: &'static str, help: &'static str) -> Histogram {
+    Histogram::with_opts(HistogramOpts::new(name, help).buckets(BUCKETS.into())).expect("the name is one of our own")
 }

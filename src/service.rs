@@ -8,12 +8,12 @@ use synapsea_core::id::KeyId;
 use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 
+use crate::cache::{self, Cache};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::fair::{Budget, Flow};
 use crate::metrics::Metrics;
 use crate::net::dns::Dns;
-use crate::net::expiring::Expiring;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
 use crate::net::tls::Trust;
@@ -21,6 +21,9 @@ use crate::signers::Signers;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
 use crate::transport::{self, Rates, Site, Transport};
+
+/// For this long a lookup still chooses a lane, and stands in while DNS is slow.
+pub const SITE_MEMORY: Duration = Duration::from_mins(1);
 
 pub struct Service {
     pub config: Config,
@@ -64,7 +67,7 @@ impl Service {
     /// Counts one request of a key. If it is one too many, says how long to wait.
     pub fn admit(&self, key: KeyId) -> Result<(), Duration> {
         let Some(rates) = &self.key_rates else { return Ok(()) };
-        rates.admit(key, self.clock.now()).inspect_err(|_| self.metrics.rate_limited.add(1))
+        rates.admit(key, self.clock.now()).inspect_err(|_| self.metrics.rate_limited.inc())
     }
 }
 
@@ -78,7 +81,7 @@ pub struct Network {
     pub transport: Transport,
     pub rates: Rates,
     /// The latest lookup of each recipient domain, and its time.
-    pub sites: Expiring<DomainName, (Arc<Site>, Instant)>,
+    pub sites: Cache<DomainName, (Arc<Site>, Instant)>,
 }
 
 impl Network {
@@ -100,7 +103,7 @@ impl Network {
         };
         let (http, transport) = (HttpClient::new(&dns, &guard, &trust), Transport::new(settings, &dns, &guard, &trust));
         let rates = Rates::new(config.provider_limits.iter().map(|limit| (limit.provider.as_ref(), limit.rate)));
-        Ok(Self { hostname, dns, guard, http, transport, rates, sites: Expiring::new(10_000) })
+        Ok(Self { hostname, dns, guard, http, transport, rates, sites: cache::of_recent(10_000, SITE_MEMORY) })
     }
 }
 

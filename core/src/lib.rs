@@ -14,6 +14,8 @@ pub mod import;
 #[doc(hidden)]
 pub mod machine;
 #[doc(hidden)]
+pub mod mime;
+#[doc(hidden)]
 pub mod mta_sts;
 #[doc(hidden)]
 pub mod progress;

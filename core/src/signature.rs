@@ -3,9 +3,8 @@
 use std::fmt;
 
 use aws_lc_rs::hmac;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use data_encoding::HEXLOWER;
+use encodify::base64::STANDARD as BASE64;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +60,7 @@ impl Secret {
     /// One signature of `webhook-signature`.
     pub fn sign_standard(&self, id: &str, timestamp: i64, body: &[u8]) -> String {
         let mut signature = String::from("v1,");
-        BASE64.encode_string(mac(&self.standard, &format!("{id}.{timestamp}."), body), &mut signature);
+        BASE64.encode_append(mac(&self.standard, &format!("{id}.{timestamp}."), body), &mut signature);
         signature
     }
 

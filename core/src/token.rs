@@ -11,9 +11,8 @@
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::{constant_time, hmac};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use data_encoding::BASE32_NOPAD;
+use encodify::base64::URL_SAFE_NO_PAD;
 
 use crate::id::{EmailId, ProjectId, RecipientId};
 

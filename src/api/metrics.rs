@@ -2,7 +2,6 @@
 //! no project. The node's are there even when the database is not.
 
 use std::collections::HashMap;
-use std::fmt::{Display, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,13 +10,15 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Extension, Router};
 use jiff::Timestamp;
+use prometheus::{Gauge, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 use synapsea_core::event::EventTypes;
 use synapsea_core::id::ProjectId;
 use tokio::sync::Mutex;
 
 use super::caller::Caller;
 use super::health;
-use crate::metrics::{BUCKETS, Histogram};
+use super::problem::Problem;
+use crate::error::Error;
 use crate::service::Service;
 use crate::store;
 use crate::store::gauges::{EndpointGauges, QueueTotals};
@@ -32,19 +33,24 @@ pub fn routes() -> Router<Arc<Service>> {
     Router::new().route("/metrics", get(metrics).layer(Extension(Recent::default())))
 }
 
-async fn metrics(Caller { service, project, .. }: Caller, Extension(recent): Extension<Recent>) -> impl IntoResponse {
-    let stored = async {
-        let (totals, endpoints) =
-            (totals(&service, project, &recent).await?, service.store.endpoint_gauges(project).await?);
-        store::Result::Ok((totals, service.store.longest_urgent_wait(project).await?, endpoints))
+struct ProjectFigures {
+    totals: Arc<QueueTotals>,
+    urgent_wait: Duration,
+    endpoints: Vec<EndpointGauges>,
+}
+
+async fn metrics(caller: Caller, Extension(recent): Extension<Recent>) -> Result<impl IntoResponse, Problem> {
+    let Caller { service, project, .. } = &caller;
+    let figures = async {
+        store::Result::Ok(ProjectFigures {
+            totals: totals(service, *project, &recent).await?,
+            urgent_wait: service.store.longest_urgent_wait(*project).await?,
+            endpoints: service.store.endpoint_gauges(*project).await?,
+        })
     };
-    let (stored, mut page) = (stored.await, Page(String::new()));
-    page.node(&service, stored.is_ok());
-    match stored {
-        Ok((totals, urgent_wait, endpoints)) => page.project(&totals, urgent_wait, &endpoints, service.clock.now()),
-        Err(error) => tracing::warn!(%error, "the queues cannot be measured"),
-    }
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0)
+    let figures = figures.await.inspect_err(|error| tracing::warn!(%error, "the queues cannot be measured"));
+    let text = render(service, figures.ok()).map_err(Error::ours)?;
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
 async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store::Result<Arc<QueueTotals>> {
@@ -59,70 +65,74 @@ async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store
     Ok(totals)
 }
 
-/// Prometheus's text format. Labels hold only ids and our own words, so nothing needs escaping.
-struct Page(String);
-
-impl Page {
-    fn node(&mut self, service: &Service, is_readable: bool) {
-        let (metrics, database) = (&service.metrics, &service.store.database);
-        let version = format!("{{version=\"{}\"}}", env!("CARGO_PKG_VERSION"));
-        self.family("build_info", "The running version", [(version, 1)]);
-        self.one("ready", "Whether /readyz answers 200", u8::from(health::obstacle(service).is_none()));
-        self.one("database_up", "Whether it can be read and written", u8::from(is_readable && database.is_writable()));
-        self.one("database_write_failures_total", "Transactions that it refused", database.writes.failures.get());
-        self.histogram("database_commit_seconds", "Writing transactions, with their wait", &database.writes.commits);
-        self.one("emails_accepted_total", "Emails stored by this node", metrics.accepted_emails.get());
-        self.one("rate_limited_total", "Requests refused by API_RATE_LIMIT", metrics.rate_limited.get());
-        self.histogram("mail_attempt_seconds", "Attempts to hand a message over", &metrics.mail_attempts);
-        self.histogram("webhook_attempt_seconds", "Attempts to deliver a webhook", &metrics.webhook_attempts);
-        self.histogram("webhook_delay_seconds", "From an event to the endpoint's 2xx", &metrics.webhook_delays);
-        let trouble = u8::from(service.network.transport.relay_trouble().is_some());
-        self.one("relay_failing", "Whether the relay cannot be reached or refuses our login", trouble);
+fn render(service: &Service, figures: Option<ProjectFigures>) -> prometheus::Result<String> {
+    let registry = Registry::new_custom(Some("synapsea".into()), None)?;
+    add_node(&registry, service, figures.is_some())?;
+    if let Some(figures) = figures {
+        add_project(&registry, &figures, service.clock.now())?;
     }
+    TextEncoder::new().encode_to_string(&registry.gather())
+}
 
-    fn project(&mut self, totals: &QueueTotals, urgent_wait: Duration, endpoints: &[EndpointGauges], now: Timestamp) {
-        let age = |since: Option<Timestamp>| since.map_or(0, |since| now.duration_since(since).as_secs().max(0));
-        self.one("mail_queued", "Recipients still to be sent to, scheduled ones included", totals.queued);
-        self.one("mail_retrying", "Those of them that have had a temporary failure", totals.retrying);
-        self.one("mail_retrying_age_seconds", "The age of the oldest of those", age(totals.retrying_since));
-        self.one("mail_overdue_seconds", "How long the longest-due recipient has been due", age(totals.due));
-        self.one("mail_without_list_overdue_seconds", "The same for mail without a list", urgent_wait.as_secs_f64());
-        let events = EventTypes::ALL.iter().map(|kind| {
-            let count = totals.events.iter().find(|&&(counted, _)| counted == kind).map_or(0, |&(_, count)| count);
-            (format!("{{type=\"{}\"}}", kind.name()), count)
-        });
-        self.family("events_total", "Events, on all nodes together", events);
+fn add_gauge(registry: &Registry, options: Opts, value: impl Into<f64>) -> prometheus::Result<()> {
+    let gauge = Gauge::with_opts(options)?;
+    gauge.set(value.into());
+    registry.register(Box::new(gauge))
+}
 
-        let mut each = |name, help, value: &dyn Fn(&EndpointGauges) -> i64| {
-            self.family(name, help, endpoints.iter().map(|one| (format!("{{endpoint=\"{}\"}}", one.id), value(one))));
-        };
-        each("webhook_backlog", "Deliveries that are pending", &|one| one.backlog);
-        each("webhook_backlog_age_seconds", "The age of the oldest of those", &|one| age(one.waiting_since));
-        each("endpoint_failing", "Whether its latest attempt failed", &|one| one.failing_since.is_some().into());
-        each("endpoint_exhausted", "Whether deliveries have run out of retries", &|one| one.is_exhausted.into());
-        each("endpoint_paused", "Whether it is paused", &|one| one.paused.into());
+fn add_node(registry: &Registry, service: &Service, is_readable: bool) -> prometheus::Result<()> {
+    let (metrics, database) = (&service.metrics, &service.store.database);
+    for counter in [&metrics.accepted_emails, &metrics.rate_limited, &database.writes.failures] {
+        registry.register(Box::new(counter.clone()))?;
     }
-
-    fn one(&mut self, name: &str, help: &str, value: impl Display) {
-        self.family(name, help, [(String::new(), value)]);
+    for histogram in
+        [&metrics.mail_attempts, &metrics.webhook_attempts, &metrics.webhook_delays, &database.writes.commits]
+    {
+        registry.register(Box::new(histogram.clone()))?;
     }
-
-    fn family(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (String, impl Display)>) {
-        self.write(name, if name.ends_with("_total") { "counter" } else { "gauge" }, help, series);
+    let is_relay_failing = service.network.transport.relay_trouble().is_some();
+    for (name, help, is_so) in [
+        ("ready", "Whether /readyz answers 200", health::obstacle(service).is_none()),
+        ("database_up", "Whether it can be read and written", is_readable && database.is_writable()),
+        ("relay_failing", "Whether the relay cannot be reached or refuses our login", is_relay_failing),
+    ] {
+        add_gauge(registry, Opts::new(name, help), is_so)?;
     }
+    let build = Opts::new("build_info", "The running version").const_label("version", env!("CARGO_PKG_VERSION"));
+    add_gauge(registry, build, 1)
+}
 
-    fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) {
-        let counts = histogram.counts().map(|count| count as f64);
-        let bucket = |bound: &f64| format!("_bucket{{le=\"{}\"}}", bound.to_string().replace("inf", "+Inf"));
-        let totals = [("_sum".into(), histogram.sum().as_secs_f64()), ("_count".into(), counts[counts.len() - 1])];
-        self.write(name, "histogram", help, BUCKETS.iter().map(bucket).zip(counts).chain(totals));
+fn add_project(registry: &Registry, figures: &ProjectFigures, now: Timestamp) -> prometheus::Result<()> {
+    let ProjectFigures { totals, urgent_wait, endpoints } = figures;
+    let age = |since: Option<Timestamp>| since.map_or(0, |since| now.duration_since(since).as_secs().max(0));
+    for (name, help, value) in [
+        ("mail_queued", "Recipients still to be sent to, scheduled ones included", totals.queued),
+        ("mail_retrying", "Those of them that have had a temporary failure", totals.retrying),
+        ("mail_retrying_age_seconds", "The age of the oldest of those", age(totals.retrying_since)),
+        ("mail_overdue_seconds", "How long the longest-due recipient has been due", age(totals.due)),
+    ] {
+        add_gauge(registry, Opts::new(name, help), value as f64)?;
     }
+    let without_list = Opts::new("mail_without_list_overdue_seconds", "The same for mail without a list");
+    add_gauge(registry, without_list, urgent_wait.as_secs_f64())?;
 
-    /// A series is what follows the name, and a value.
-    fn write(&mut self, name: &str, kind: &str, help: &str, series: impl IntoIterator<Item = (String, impl Display)>) {
-        let _ = writeln!(self.0, "# HELP synapsea_{name} {help}\n# TYPE synapsea_{name} {kind}");
-        for (ending, value) in series {
-            let _ = writeln!(self.0, "synapsea_{name}{ending} {value}");
+    let events = IntCounterVec::new(Opts::new("events_total", "Events, on all nodes together"), &["type"])?;
+    for kind in EventTypes::ALL.iter() {
+        let count = totals.events.iter().find(|(counted, _)| *counted == kind).map_or(0, |(_, count)| *count);
+        events.with_label_values(&[kind.name()]).inc_by(count.unsigned_abs());
+    }
+    registry.register(Box::new(events))?;
+
+    let by_endpoint = |name, help, value: &dyn Fn(&EndpointGauges) -> i64| {
+        let gauges = IntGaugeVec::new(Opts::new(name, help), &["endpoint"])?;
+        for endpoint in endpoints {
+            gauges.with_label_values(&[endpoint.id.to_string()]).set(value(endpoint));
         }
-    }
+        registry.register(Box::new(gauges))
+    };
+    by_endpoint("webhook_backlog", "Deliveries that are pending", &|one| one.backlog)?;
+    by_endpoint("webhook_backlog_age_seconds", "The age of the oldest of those", &|one| age(one.waiting_since))?;
+    by_endpoint("endpoint_failing", "Whether its latest attempt failed", &|one| one.failing_since.is_some().into())?;
+    by_endpoint("endpoint_exhausted", "Whether deliveries have run out of retries", &|one| one.is_exhausted.into())?;
+    by_endpoint("endpoint_paused", "Whether it is paused", &|one| one.paused.into())
 }

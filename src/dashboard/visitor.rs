@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{ConnectInfo, FromRequestParts};
-use axum::http::header::{ACCEPT_LANGUAGE, COOKIE, HOST, SET_COOKIE};
+use axum::http::header::{COOKIE, HOST, SET_COOKIE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Uri};
+use cookie::{Cookie, SameSite};
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use strum::IntoEnumIterator;
@@ -19,7 +20,7 @@ use super::language::{Language, Phrase};
 use super::problem::{Problem, Result};
 use super::{ROOT, assets};
 use crate::keyring::random_text;
-use crate::net::{language, proxy};
+use crate::net::proxy;
 use crate::service::Service;
 
 pub const SESSION_COOKIE: &str = "synapsea_session";
@@ -62,7 +63,8 @@ pub struct Visitor {
 impl Visitor {
     pub fn new(service: Arc<Service>, request: &Parts) -> Self {
         let header = |name: &str| request.headers.get(name).and_then(|value| value.to_str().ok());
-        let cookie = |name| cookie(&request.headers, name);
+        let cookies = cookies_in(&request.headers);
+        let cookie = |name| cookies.iter().find(|cookie| cookie.name() == name).map(Cookie::value);
         let host = header("x-forwarded-host").or(header(HOST.as_str())).unwrap_or("localhost");
         let https = format!("https://{host}");
         let is_public =
@@ -75,10 +77,9 @@ impl Visitor {
         let peer = request.extensions.get::<ConnectInfo<SocketAddr>>().map_or([0; 4].into(), |peer| peer.ip());
         let minutes = cookie(OFFSET_COOKIE).and_then(|minutes| minutes.parse::<i16>().ok()).unwrap_or_default();
         let token = cookie(SESSION_COOKIE).filter(|token| !token.is_empty());
+        let chosen_language = cookie(LANGUAGE_COOKIE).and_then(|code| code.parse().ok());
         Self {
-            language: (cookie(LANGUAGE_COOKIE).and_then(|code| code.parse().ok()))
-                .or_else(|| header(ACCEPT_LANGUAGE.as_str()).and_then(language::preferred))
-                .unwrap_or(Language::English),
+            language: chosen_language.unwrap_or_else(|| Language::preferred(&request.headers)),
             theme: cookie(THEME_COOKIE).and_then(|name| name.parse().ok()).unwrap_or(Theme::System),
             offset: Offset::from_seconds(i32::from(minutes) * 60).unwrap_or(Offset::UTC),
             address: proxy::client_address(peer, &request.headers, &service.config.trusted_proxies),
@@ -102,11 +103,13 @@ impl Visitor {
     }
 
     pub fn set_cookie(&self, name: &str, value: impl Display, lasts: Duration) -> (HeaderName, String) {
-        let secure = if self.origin.starts_with("https:") { "; Secure" } else { "" };
-        (
-            SET_COOKIE,
-            format!("{name}={value}; Path={ROOT}; Max-Age={}; HttpOnly; SameSite=Lax{secure}", lasts.as_secs()),
-        )
+        let cookie = Cookie::build((name, value.to_string()))
+            .path(ROOT)
+            .max_age(lasts.try_into().unwrap_or_default())
+            .http_only(true)
+            .same_site(SameSite::Lax)
+            .secure(self.origin.starts_with("https:"));
+        (SET_COOKIE, cookie.to_string())
     }
 
     /// As it was typed; empty if it is not there.
@@ -182,12 +185,10 @@ pub fn derived(service: &Service, purpose: &str) -> String {
     data_encoding::BASE32_DNSSEC.encode(&service.store.keyring.secret_key.derive(&format!("dashboard {purpose}"))[..20])
 }
 
-fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+fn cookies_in(headers: &HeaderMap) -> Vec<Cookie<'_>> {
     // Other applications on this host may have set cookies that are not ASCII.
-    let pairs = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    pairs
-        .filter_map(|pair| str::from_utf8(pair).ok())
-        .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    lines.flat_map(Cookie::split_parse).flatten().collect()
 }
 
 impl<S: Sync> FromRequestParts<S> for Visitor {

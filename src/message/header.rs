@@ -209,13 +209,13 @@ impl Field {
 
 /// An unstructured value with its encoded words decoded (RFC 2047).
 pub fn decode_words(value: &str) -> String {
-    let decode =
-        |charset: &[u8], bytes: &[u8], out: &mut String| match mail_parser::decoders::charsets::map::charset_decoder(
-            charset,
-        ) {
-            Some(decoder) => out.push_str(&decoder(bytes)),
-            None => rfc2047::utf8_charset(charset, bytes, out),
-        };
+    let decode = |charset: &[u8], bytes: &[u8], out: &mut String| match synapsea_core::mime::decode(
+        bytes,
+        &String::from_utf8_lossy(charset),
+    ) {
+        Some(text) => out.push_str(&text),
+        None => rfc2047::utf8_charset(charset, bytes, out),
+    };
     rfc2047::decode_text(value.as_bytes(), decode).into_owned()
 }
 

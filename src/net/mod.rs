@@ -1,11 +1,9 @@
 //! DNS, TLS, HTTP and the address guard.
 
 pub mod dns;
-pub mod expiring;
 pub mod guard;
 pub mod http_client;
 pub mod http_server;
-pub mod language;
 pub mod listener;
 pub mod pace;
 pub mod proxy;

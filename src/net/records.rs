@@ -2,8 +2,7 @@
 
 use std::net::IpAddr;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use encodify::base64::STANDARD;
 use mail_auth::SpfResult;
 use mail_auth::spf::verify::SpfParameters;
 use serde::{Deserialize, Serialize};

@@ -112,7 +112,7 @@ pub async fn accept(
     match service.store.accept(NewEmails { project, emails, idempotency }).await? {
         Acceptance::Receipts(receipts) => {
             let is_new = receipts.first().map(|receipt| receipt.id) == first;
-            service.metrics.accepted_emails.add(if is_new { receipts.len() as u64 } else { 0 });
+            service.metrics.accepted_emails.inc_by(if is_new { receipts.len() as u64 } else { 0 });
             Ok(receipts)
         }
         Acceptance::KeyWasUsedForAnotherRequest => Err(Error::KeyReused),

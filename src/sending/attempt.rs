@@ -200,7 +200,7 @@ impl MailAttempt<'_> {
         if result.withdrawn {
             return Ok(Disposition::skipped(Next::AgainAt(service.clock.now())));
         }
-        service.metrics.mail_attempts.record(began.elapsed());
+        service.metrics.mail_attempts.observe(began.elapsed().as_secs_f64());
         let SmtpResult { judgement, congested, .. } = &result;
         tracing::debug!(email = %email.id, lane = %self.job.lane, verdict = ?judgement.verdict, rule = judgement.rule, "attempt");
         let feedback = if *congested { Feedback::Congested } else { Feedback::Fine };

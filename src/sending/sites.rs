@@ -5,16 +5,14 @@ use std::time::{Duration, Instant};
 
 use synapsea_core::address::DomainName;
 
-use crate::net::expiring::Expiring;
-use crate::service::Service;
+use crate::cache::{self, Cache};
+use crate::service::{SITE_MEMORY, Service};
 use crate::store;
 use crate::transport::{Site, SmtpResult};
 use synapsea_core::mta_sts::Policy;
 
 /// A lookup of this age is as good as a new one.
 const FRESH: Duration = Duration::from_secs(1);
-/// One of this age still chooses a lane, and stands in while DNS is slow.
-const RECENT: Duration = Duration::from_mins(1);
 /// After a failure that took longer than `SLOW`, the domain's other mail does not wait to be told the same.
 const SLOW: Duration = Duration::from_secs(2);
 const FAILURE_MEMORY: Duration = Duration::from_secs(5);
@@ -23,7 +21,7 @@ const FAILURE_MEMORY: Duration = Duration::from_secs(5);
 pub type Found = Result<Arc<Site>, SmtpResult>;
 
 pub fn recent(service: &Service, domain: &DomainName) -> Option<Arc<Site>> {
-    no_older_than(RECENT, service, domain)
+    no_older_than(SITE_MEMORY, service, domain)
 }
 
 fn no_older_than(age: Duration, service: &Service, domain: &DomainName) -> Option<Arc<Site>> {
@@ -33,12 +31,12 @@ fn no_older_than(age: Duration, service: &Service, domain: &DomainName) -> Optio
 
 pub struct Lookups {
     /// By the domain and the control name, which a failure may quote.
-    slow_failures: Expiring<(DomainName, String), (SmtpResult, Instant)>,
+    slow_failures: Cache<(DomainName, String), (SmtpResult, Instant)>,
 }
 
 impl Lookups {
     pub fn new() -> Self {
-        Self { slow_failures: Expiring::new(4096) }
+        Self { slow_failures: cache::of_recent(4096, FAILURE_MEMORY) }
     }
 
     /// `control` is a name that is known to have a TXT record.
@@ -56,10 +54,10 @@ impl Lookups {
         match &found {
             Ok(site) => {
                 service.network.rates.learn(domain, &site.provider);
-                service.network.sites.insert(domain.clone(), (site.clone(), now), RECENT);
+                service.network.sites.insert(domain.clone(), (site.clone(), now));
             }
             Err(failure) if failure.is_deferred() && now > began + SLOW => {
-                self.slow_failures.insert(key, (failure.clone(), now), FAILURE_MEMORY);
+                self.slow_failures.insert(key, (failure.clone(), now));
             }
             Err(_) => {}
         }

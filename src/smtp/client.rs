@@ -5,9 +5,8 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use encodify::base64::STANDARD;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use synapsea_core::reply::{SmtpReply, Stage};

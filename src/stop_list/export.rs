@@ -9,10 +9,10 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use synapsea_core::id::ProjectId;
-use synapsea_core::import::export::{HEADER, write_row};
+use synapsea_core::import::export::{HEADER, write_rows};
 
 use super::Search;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::grant::{Action, Grant};
 use crate::service::Service;
 use crate::store::Paging;
@@ -34,7 +34,8 @@ pub async fn export(service: Arc<Service>, grant: Grant, search: &Search) -> Res
     });
     let headers =
         [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment; filename=\"stop-list.csv\"")];
-    Ok((headers, Body::from_stream(stream::iter([Ok(format!("{HEADER}{rows}"))]).chain(rest))).into_response())
+    Ok((headers, Body::from_stream(stream::iter([Ok([HEADER.as_bytes(), &rows].concat())]).chain(rest)))
+        .into_response())
 }
 
 /// Its rows, and the page after it.
@@ -43,25 +44,23 @@ async fn page(
     project: ProjectId,
     filter: &EntryFilter,
     paging: Paging,
-) -> Result<(String, Option<Paging>)> {
+) -> Result<(Vec<u8>, Option<Paging>)> {
     let page = service.store.suppressions(project, filter, paging).await?;
-    let mut csv = String::new();
-    page.items.iter().rev().for_each(|entry| write_entry(&mut csv, entry));
+    let csv = write_rows(page.items.iter().rev().map(cells_of)).map_err(Error::ours)?;
     let newest = page.items.first().filter(|_| page.has_more);
     Ok((csv, newest.map(|entry| Paging { before: Some(entry.id.0), ..paging })))
 }
 
-fn write_entry(csv: &mut String, entry: &Entry) {
+fn cells_of(entry: &Entry) -> [String; 8] {
     let time = |time: Timestamp| format!("{time:.0}");
-    let cells: [&str; 8] = [
-        &entry.address,
-        entry.origin.into(),
-        entry.scope.as_str(),
-        &time(entry.id.created_at()),
-        &entry.expires_at.map(time).unwrap_or_default(),
-        &entry.email.map(|id| id.to_string()).unwrap_or_default(),
-        entry.reason.as_deref().unwrap_or_default(),
-        entry.reply.as_deref().unwrap_or_default(),
-    ];
-    write_row(csv, cells);
+    [
+        entry.address.clone(),
+        <&str>::from(entry.origin).to_owned(),
+        entry.scope.as_str().to_owned(),
+        time(entry.id.created_at()),
+        entry.expires_at.map(time).unwrap_or_default(),
+        entry.email.map(|id| id.to_string()).unwrap_or_default(),
+        entry.reason.clone().unwrap_or_default(),
+        entry.reply.clone().unwrap_or_default(),
+    ]
 }

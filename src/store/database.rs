@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use prometheus::{Histogram, IntCounter};
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, Executor};
 use synapsea_core::id;
@@ -17,7 +18,7 @@ use super::link::{Link, Pools};
 use super::sql::{Row, Sql, Values, sql};
 use super::{Backend, Folder, Result, postgres_url};
 use crate::clock::Clock;
-use crate::metrics::{Counter, Histogram};
+use crate::metrics;
 
 /// Many-row statements come in powers of two up to this, so that all their shapes fit the statement cache.
 const MOST_ROWS: usize = 64;
@@ -52,17 +53,26 @@ pub struct Database {
 }
 
 /// How this node's writing transactions have fared.
-#[derive(Default)]
 pub struct Writes {
     pub commits: Histogram,
-    pub failures: Counter,
+    pub failures: IntCounter,
     failed_at: Mutex<Option<Instant>>,
+}
+
+impl Default for Writes {
+    fn default() -> Self {
+        Self {
+            commits: metrics::histogram("database_commit_seconds", "Writing transactions, with their wait"),
+            failures: metrics::counter("database_write_failures_total", "Transactions that the database refused"),
+            failed_at: Mutex::default(),
+        }
+    }
 }
 
 impl Writes {
     fn note<T>(&self, result: Result<T>) -> Result<T> {
         if result.as_ref().is_err_and(|error| !error.is_about_the_data()) {
-            self.failures.add(1);
+            self.failures.inc();
             *self.failed_at.lock() = Some(Instant::now());
         }
         result
@@ -266,7 +276,7 @@ impl Tx {
     pub async fn commit(mut self) -> Result<()> {
         self.command("COMMIT").await?;
         self.connection = None;
-        self.writes.commits.record(self.began.elapsed());
+        self.writes.commits.observe(self.began.elapsed().as_secs_f64());
         Ok(())
     }
 }

@@ -1,25 +1,16 @@
 //! The small pages that readers of mail see, in English or Russian. They load nothing and run no script.
 
-use axum::http::header::{ACCEPT_LANGUAGE, CONTENT_SECURITY_POLICY, RETRY_AFTER};
+use axum::http::header::{CONTENT_SECURITY_POLICY, RETRY_AFTER};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Response};
 use synapsea_core::token::Unsubscribe;
 
-use self::Language::{English, Russian};
-use crate::net::language::preferred;
+use crate::language::Language::{self, English, Russian};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
 const STYLE: &str = ":root{color-scheme:light dark;font:1.0625rem/1.5 system-ui,sans-serif}\
     main{max-width:28rem;margin:18vh auto;padding:0 1rem;overflow-wrap:anywhere}h1{font-size:1.5rem}\
     button{font:inherit;padding:.6rem 1.4rem;border:0;border-radius:.4rem;color:#fff;background:#1d4ed8;cursor:pointer}";
-
-#[derive(Clone, Copy, strum::Display, strum::EnumString)]
-enum Language {
-    #[strum(serialize = "en")]
-    English,
-    #[strum(serialize = "ru")]
-    Russian,
-}
 
 #[derive(Clone, Copy)]
 pub enum ReaderPage<'a> {
@@ -31,8 +22,7 @@ pub enum ReaderPage<'a> {
 
 impl ReaderPage<'_> {
     pub fn render(self, headers: &HeaderMap) -> Response {
-        let wishes = headers.get(ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
-        let language = wishes.and_then(preferred).unwrap_or(English);
+        let language = Language::preferred(headers);
         let (title, text) = self.words(language);
         let text = htmlize::escape_text(text);
         let form = match (self, language) {

@@ -15,7 +15,7 @@ use synapsea_core::progress::VISIT_CAP;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::net::expiring::Expiring;
+use crate::cache::{self, Cache};
 use crate::service::Service;
 use crate::store::Fact;
 
@@ -23,7 +23,7 @@ const WAIT_FOR_COMMIT: Duration = Duration::from_millis(250);
 /// The bytes of all unwritten visits: about 100,000 ordinary ones.
 const BUDGET: usize = 64 * 1024 * 1024;
 /// The database has the true counts. These spare it a flood of replays.
-const COUNTED_VISITS: usize = 50_000;
+const COUNTED_VISITS: u64 = 50_000;
 const COUNTS_LAST: Duration = Duration::from_mins(1);
 /// How many visits wait for the writer at once, so that they never fill its queue.
 const STEP: usize = 512;
@@ -41,7 +41,7 @@ pub struct Visits {
     budget: Arc<Semaphore>,
     dropped: AtomicU64,
     /// By a hash of the recipient, the link and the kind of visitor.
-    replays: Expiring<u64, u32>,
+    replays: Cache<u64, u32>,
     hasher: RandomState,
 }
 
@@ -53,7 +53,7 @@ impl Visits {
             to_write,
             budget: Arc::new(Semaphore::new(BUDGET)),
             dropped: AtomicU64::default(),
-            replays: Expiring::new(COUNTED_VISITS),
+            replays: cache::of_recent(COUNTED_VISITS, COUNTS_LAST),
             hasher: RandomState::new(),
         };
         (visits, write(service, noted))
@@ -67,7 +67,7 @@ impl Visits {
         if replays >= VISIT_CAP {
             return;
         }
-        self.replays.insert(key, replays + 1, COUNTS_LAST);
+        self.replays.insert(key, replays + 1);
 
         let texts = [&details.url, &details.user_agent, &details.ip].into_iter().flatten().map(String::len);
         let size = u32::try_from(size_of::<Visit>() + texts.sum::<usize>()).unwrap_or(u32::MAX);

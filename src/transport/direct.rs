@@ -17,9 +17,6 @@ const MAX_ADDRESSES_PER_HOST: usize = 8;
 const MAX_CONNECTIONS: usize = 20;
 /// No further address is tried after this.
 const MAX_WALK: Duration = Duration::from_secs(10 * 60);
-/// Shorter than the first retry, so that every message's next attempt is a real one.
-const SILENCE_MEMORY: Duration = Duration::from_secs(50);
-const ANSWER_MEMORY: Duration = Duration::from_hours(1);
 
 /// How far a walk through a site's addresses has come.
 struct HostWalk<'a> {
@@ -144,16 +141,16 @@ impl Transport {
             return Err(SmtpResult { congested: true, ..SmtpResult::deferred(Reason::Connection, detail) });
         }
         let note_breakdown = |error: &io::Error| {
-            self.0.answering.remove(&ip);
+            self.0.answering.invalidate(&ip);
             if error.kind() == ErrorKind::TimedOut {
-                self.0.silent.insert(ip, (), SILENCE_MEMORY);
+                self.0.silent.insert(ip, ());
             }
         };
         let stream = self.connect(address).await.inspect_err(note_breakdown);
         let stream = stream.map_err(|error| SmtpResult::broken(&error, &format!("{host} ({address})")))?;
         let opened = Connection::open(stream, &self.0.settings.hostname).await;
         match &opened {
-            Ok(_) => self.0.answering.insert(ip, (), ANSWER_MEMORY),
+            Ok(_) => self.0.answering.insert(ip, ()),
             Err(SmtpError::Broken(error)) => note_breakdown(error),
             // A provider that turns us away must be able to slow all the mail that goes to it.
             Err(_) => {}

@@ -32,14 +32,17 @@ pub use self::rates::Rates;
 pub use self::relay::{Relay, RelayUrlError};
 pub use self::result::SmtpResult;
 pub use self::site::Site;
+use crate::cache::{self, Cache};
 use crate::net::dns::Dns;
-use crate::net::expiring::Expiring;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
 use crate::net::tls::Trust;
 use crate::smtp::within;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Shorter than the first retry, so that every message's next attempt is a real one.
+const SILENCE_MEMORY: Duration = Duration::from_secs(50);
+const ANSWER_MEMORY: Duration = Duration::from_hours(1);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -98,11 +101,11 @@ struct Shared {
     http: HttpClient,
     pool: Pool,
     /// Addresses that greeted us when they were last tried.
-    answering: Expiring<IpAddr, ()>,
+    answering: Cache<IpAddr, ()>,
     /// Addresses that lately let a connection time out.
-    silent: Expiring<IpAddr, ()>,
+    silent: Cache<IpAddr, ()>,
     /// For each domain, the policy id that could not be fetched, and when.
-    failed_policies: Expiring<DomainName, (String, jiff::Timestamp)>,
+    failed_policies: Cache<DomainName, (String, jiff::Timestamp)>,
     relay_trouble: Mutex<trouble::Trouble>,
 }
 
@@ -115,9 +118,9 @@ impl Transport {
             trust: trust.clone(),
             http: HttpClient::new(dns, guard, trust),
             pool: Pool::default(),
-            answering: Expiring::new(20_000),
-            silent: Expiring::new(4096),
-            failed_policies: Expiring::new(4096),
+            answering: cache::of_recent(20_000, ANSWER_MEMORY),
+            silent: cache::of_recent(4096, SILENCE_MEMORY),
+            failed_policies: cache::of_recent(4096, mta_sts::PAUSE_AFTER_FAILURE),
             relay_trouble: Mutex::default(),
         }))
     }

@@ -14,7 +14,7 @@ use crate::net::records::tag;
 // §3.3.
 const MAX_LENGTH: usize = 64 * 1024;
 const REFRESH: Duration = Duration::from_secs(24 * 3600);
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5 * 60);
+pub const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5 * 60);
 /// Under the suggested minute, because a message is waiting.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -42,7 +42,7 @@ impl Transport {
             Ok(text) => Some(StoredPolicy { id, text, fetched_at: now }),
             Err(error) => {
                 tracing::info!(%domain, "cannot fetch the MTA-STS policy: {error}");
-                self.0.failed_policies.insert(domain.clone(), (id, now), PAUSE_AFTER_FAILURE);
+                self.0.failed_policies.insert(domain.clone(), (id, now));
                 stored
             }
         }

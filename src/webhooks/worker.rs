@@ -89,9 +89,9 @@ impl Worker for WebhookWorker {
             }
             (_, None, None) => (DeliveryStatus::Failed, now),
         };
-        metrics.webhook_attempts.record(Duration::from_millis(attempt.duration_ms.into()));
+        metrics.webhook_attempts.observe(f64::from(attempt.duration_ms) / 1000.0);
         if status == DeliveryStatus::Delivered {
-            metrics.webhook_delays.record(now.duration_since(job.created_at).try_into().unwrap_or_default());
+            metrics.webhook_delays.observe(now.duration_since(job.created_at).as_secs_f64().max(0.0));
         }
         tracing::debug!(delivery = %job.id, %status, error = attempt.error, "attempt");
         store.record_attempt(AttemptResult::new(&job, attempt, status, due)).await;

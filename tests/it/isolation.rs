@@ -1,6 +1,5 @@
 //! No mail waits for other mail. The bad hosts here hang for longer than any test waits.
 
-use base64::Engine;
 use serde_json::{Value, json};
 use synapsea::store::projects::Permission;
 
@@ -70,7 +69,7 @@ async fn projects_take_turns_under_a_providers_rate() {
 async fn a_host_that_stalls_loses_a_large_message_whose_memory_is_wanted() {
     let lab = Lab::start().await;
     let (crowd, shop) = shop_in_a_crowd(&lab, &[]).await;
-    let content = base64::engine::general_purpose::STANDARD.encode(vec![0; 17_000_000]);
+    let content = encodify::base64::STANDARD.encode(vec![0; 17_000_000]);
     let large = json!({"attachments": [{"filename": "scan.pdf", "content": content}]});
     for number in 0..4 {
         shop.send(format!("u@stall{number}.test"), large.clone()).await;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
+use encodify::base64::STANDARD as BASE64;
 use futures_util::future::join_all;
 use mail_parser::{MessageParser, MimeHeaders};
 use serde_json::json;

@@ -4,8 +4,7 @@ use std::io::Cursor;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use encodify::base64::STANDARD;
 use parking_lot::Mutex;
 use synapsea::net::tls::TlsAcceptor;
 use synapsea::smtp::server::{Envelope, Handler, Refusal, Server};

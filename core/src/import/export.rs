@@ -13,13 +13,13 @@ pub struct Exported {
     pub reply: Option<String>,
 }
 
-/// Appends a row, with its cells in the order of [`HEADER`].
-pub fn write_row(csv: &mut String, cells: [&str; 8]) {
-    let quoted = |cell: String| match cell.contains([',', '"', '\r', '\n']) {
-        true => format!("\"{}\"", cell.replace('"', "\"\"")),
-        false => cell,
-    };
-    csv.extend([&cells.map(guarded).map(quoted).join(","), "\r\n"]);
+/// Each row has its cells in the order of [`HEADER`].
+pub fn write_rows(rows: impl Iterator<Item = [String; 8]>) -> std::io::Result<Vec<u8>> {
+    let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    for cells in rows {
+        writer.write_record(cells.map(|cell| guarded(&cell)))?;
+    }
+    writer.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 
 /// Where a spreadsheet may start a new cell inside ours: in many locales it splits at semicolons, and then it takes

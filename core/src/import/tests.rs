@@ -97,8 +97,9 @@ fn no_exported_text_starts_a_formula_and_all_of_it_reads_back() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..500 {
         let reply: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).chain(["."]).collect();
-        let mut file = export::HEADER.to_owned();
-        export::write_row(&mut file, ["a@a.test", "bounce", "", "", "", "", "", reply.trim_start()]);
+        let cells = ["a@a.test", "bounce", "", "", "", "", "", reply.trim_start()].map(String::from);
+        let file =
+            export::HEADER.to_owned() + str::from_utf8(&export::write_rows([cells].into_iter()).unwrap()).unwrap();
         let mut cells = file.split([';', '\t', '\n']).map(|cell| cell.trim_start_matches('"'));
         assert!(!cells.any(|cell| cell.starts_with(['=', '+', '-', '@'])), "{file}");
         let row = read(Cursor::new(&file), None).unwrap().next();

@@ -6,6 +6,7 @@ use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{Message, MessageParser, MimeHeaders};
 
 use super::{MAX_MESSAGE, fields};
+use crate::mime::{self, Delimiters};
 use crate::verdict::wording::{Phrases, Wording};
 
 const MAX_PARTS: usize = 64;
@@ -72,7 +73,8 @@ impl Parts {
 
         match (kind, subtype) {
             ("multipart", _) => {
-                let children = children(body, content_type?.attribute("boundary").unwrap_or_default());
+                let boundary = content_type?.attribute("boundary").unwrap_or_default();
+                let children: Vec<&[u8]> = mime::parts(body, boundary, Delimiters::Lenient).take(MAX_PARTS).collect();
                 if children.is_empty() {
                     self.add_text(&String::from_utf8_lossy(body));
                 }
@@ -124,23 +126,6 @@ fn split(raw: &[u8]) -> (Option<Message<'_>>, &[u8]) {
     let (head, body) = raw.split_at(head_length);
     let is_modest = head.iter().filter(|&&byte| byte == b';').count() <= MAX_PARAMETERS;
     (is_modest.then(|| MessageParser::new().parse_headers(raw)).flatten(), body.trim_ascii_start())
-}
-
-/// The parts of a multipart (RFC 2046 §5.1.1). Delimiters may be indented, and the closing one may be missing.
-fn children<'a>(body: &'a [u8], boundary: &str) -> Vec<&'a [u8]> {
-    let (mut children, mut start, mut offset) = (Vec::new(), None, 0);
-    for line in body.split_inclusive(|&byte| byte == b'\n') {
-        let ending = line.trim_ascii().strip_prefix(b"--").and_then(|rest| rest.strip_prefix(boundary.as_bytes()));
-        if let Some(ending @ (b"" | b"--")) = ending
-            && children.len() < MAX_PARTS
-        {
-            children.extend(start.map(|start| &body[start..offset]));
-            start = ending.is_empty().then_some(offset + line.len());
-        }
-        offset += line.len();
-    }
-    children.extend(start.map(|start| &body[start..]));
-    children
 }
 
 fn decoded(head: &Message<'_>, body: &[u8]) -> String {

@@ -163,7 +163,7 @@ fn people_and_their_auto_replies_change_nothing() {
 #[test]
 fn nesting_and_repetition_are_cut_short() {
     let nested = "Content-Type: message/rfc822\n\n".repeat(100_000);
-    let encoded = data_encoding::BASE64_MIME.encode(nested.as_bytes());
+    let encoded = encodify::base64::MIME.encode(nested.as_bytes());
     let encoded = format!("Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n{encoded}");
     let multiparts = (0..10_000).map(|n| format!("Content-Type: multipart/mixed; boundary={n}\n\n--{n}\n")).collect();
     let sections: String = (0..40_000).map(|n| format!(";a{n}*1=x")).collect();

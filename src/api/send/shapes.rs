@@ -3,8 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use base64::Engine;
-use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
+use encodify::base64::{Padding, STANDARD};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -160,7 +159,7 @@ read_as! { Content, "the file in base64",
     fn visit_str<E: Error>(self, text: &str) -> Result<Content, E> {
         // Encoders wrap their lines, and some use the alphabet of URLs.
         let digits: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
-        let bytes = STANDARD_PAD_INDIFFERENT.decode(&digits).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(&digits));
+        let bytes = STANDARD.with_padding(Padding::Optional).any_alphabet().decode(&digits);
         bytes.map(Content).map_err(|_| E::custom("is not base64; encode the file's bytes"))
     }
 

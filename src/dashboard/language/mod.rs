@@ -10,13 +10,7 @@ use std::sync::OnceLock;
 use fluent_bundle::concurrent::FluentBundle;
 use fluent_bundle::{FluentArgs, FluentResource, FluentValue};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumIter, strum::EnumString)]
-pub enum Language {
-    #[strum(serialize = "en")]
-    English,
-    #[strum(serialize = "ru")]
-    Russian,
-}
+pub use crate::language::Language;
 
 type Bundle = FluentBundle<FluentResource>;
 

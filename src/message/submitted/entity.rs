@@ -2,9 +2,7 @@
 //!
 //! This works on the bytes themselves, which a tree of decoded parts would lose: signed content must stay exact.
 
-use std::borrow::Cow;
-
-use mail_parser::decoders::charsets::map::charset_decoder;
+use synapsea_core::mime::{self, first_line};
 
 use crate::message::Invalid;
 use crate::message::body::MAX_HEADER_BYTES;
@@ -66,39 +64,6 @@ impl<'a> Entity<'a> {
     pub fn parameterized(&self, name: &str, charset: &str) -> Option<Parameterized> {
         Parameterized::parse(&self.get(name, charset)?)
     }
-
-    /// The parts between `boundary` lines (RFC 2046 §5.1.1). A missing last boundary is forgiven.
-    pub fn parts(&self, boundary: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let delimiter = format!("--{boundary}");
-        let mut rest = Some(self.content);
-        let mut up_to_delimiter = move || {
-            let part = rest.take()?;
-            let (mut unread, mut end) = (part, 0);
-            while !unread.is_empty() {
-                let (line, after) = first_line(unread);
-                match line.strip_prefix(delimiter.as_bytes()).map(<[u8]>::trim_ascii_end) {
-                    Some(tail @ (b"" | b"--")) => {
-                        rest = (tail.is_empty() && !after.is_empty()).then_some(after);
-                        // The line end before a delimiter belongs to the delimiter.
-                        return Some(&part[..end]);
-                    }
-                    _ => end = part.len() - unread.len() + line.len(),
-                }
-                unread = after;
-            }
-            Some(part)
-        };
-        let _preamble = up_to_delimiter();
-        std::iter::from_fn(up_to_delimiter)
-    }
-}
-
-/// A line without its end, and what follows it.
-pub fn first_line(bytes: &[u8]) -> (&[u8], &[u8]) {
-    let (line, rest) = bytes.split_at(memchr::memchr2(b'\r', b'\n', bytes).unwrap_or(bytes.len()));
-    // CR CR LF is what a mailer makes of CRLF when it turns every LF into CRLF.
-    let ends: [&[u8]; 4] = [b"\r\n", b"\n", b"\r\r\n", b"\r"];
-    (line, ends.iter().find_map(|end| rest.strip_prefix(*end)).unwrap_or(rest))
 }
 
 pub fn with_crlf(mut bytes: &[u8]) -> Vec<u8> {
@@ -115,10 +80,9 @@ pub fn with_crlf(mut bytes: &[u8]) -> Vec<u8> {
 }
 
 fn unfolded(value: &[u8], charset: &str) -> String {
-    let text = match (str::from_utf8(value), charset_decoder(charset.as_bytes())) {
-        (Err(_), Some(decode)) => Cow::Owned(decode(value)),
-        _ => String::from_utf8_lossy(value),
-    };
+    // RFC 6532 makes raw 8-bit headers UTF-8, but older mailers use the charset of their text.
+    let legacy = if str::from_utf8(value).is_ok() { None } else { mime::decode(value, charset) };
+    let text = legacy.map_or_else(|| String::from_utf8_lossy(value), Into::into);
     text.trim_ascii().replace(['\r', '\n'], "")
 }
 
@@ -133,7 +97,7 @@ mod tests {
             let raw = raw.replace('\n', end);
             let entity = Entity::parse(raw.as_bytes()).unwrap();
             assert_eq!(entity.fields("").collect::<Vec<_>>(), [("A", "1\t2".into()), ("B", String::new())]);
-            let parts: Vec<_> = entity.parts("b").map(with_crlf).collect();
+            let parts: Vec<_> = mime::parts(entity.content, "b", mime::Delimiters::Strict).map(with_crlf).collect();
             assert_eq!(parts, [&b"\r\none\r\n--bb\r\n"[..], b"C: 3\r\n\r\ntwo"]);
         }
     }

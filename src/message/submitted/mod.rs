@@ -121,7 +121,7 @@ fn text(value: &str) -> String {
 fn without_file_marks(raw: &[u8]) -> &[u8] {
     let raw = raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw);
     match raw.strip_prefix(b"From ") {
-        Some(rest) if !rest.trim_ascii_start().starts_with(b":") => entity::first_line(raw).1,
+        Some(rest) if !rest.trim_ascii_start().starts_with(b":") => synapsea_core::mime::first_line(raw).1,
         _ => raw,
     }
 }

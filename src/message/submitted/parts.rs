@@ -4,8 +4,8 @@
 //! encoded anew only if it could not travel as it is. What S/MIME or PGP has signed or encrypted is never altered.
 
 use encodify::base64;
-use mail_parser::decoders::charsets::map::charset_decoder;
 use memchr::memmem;
+use synapsea_core::mime::{self, Delimiters};
 
 use super::entity::{Entity, with_crlf};
 use super::foreign_field;
@@ -45,7 +45,9 @@ impl<'a> Part<'a> {
         if content_type.value.starts_with("multipart/") {
             let default_type = if content_type.value == "multipart/digest" { "message/rfc822" } else { "text/plain" };
             let boundary = content_type.get("boundary").filter(|boundary| (1..=MAX_BOUNDARY).contains(&boundary.len()));
-            for child in boundary.into_iter().flat_map(|boundary| entity.parts(boundary)) {
+            for child in
+                boundary.into_iter().flat_map(|boundary| mime::parts(entity.content, boundary, Delimiters::Strict))
+            {
                 children.push(Self::parse_nested(child, default_type, depth + 1, count)?);
             }
             // RFC 2045 §5.2 reads what has no valid type as plain text.
@@ -178,8 +180,7 @@ fn readable(content_type: &Parameterized, bytes: &[u8]) -> Option<Segment> {
         let text = str::from_utf8(bytes).ok()?.to_owned();
         return Some(if is_html { Segment::Html(Html::new(text)) } else { Segment::Text(text) });
     };
-    let text =
-        Some(charset_decoder(label.as_bytes())?(bytes)).filter(|text| !text.contains(char::REPLACEMENT_CHARACTER))?;
+    let text = mime::decode(bytes, label).filter(|text| !text.contains(char::REPLACEMENT_CHARACTER))?;
     if !is_html {
         return Some(Segment::Text(text));
     }

@@ -15,10 +15,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::wire::Stream;
 use crate::fair::Budget;
-use crate::net::expiring::Expiring;
 use crate::net::guard::is_public;
 use crate::net::listener::{self, ConnectionLimits, client_of};
 use crate::net::tls::TlsAcceptor;
+use moka::sync::Cache;
 
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_PER_CLIENT: usize = 64;
@@ -128,12 +128,14 @@ struct Port<H> {
     pub server: Server<H>,
     /// The bytes of the messages that are held in memory.
     pub memory: Budget,
-    failed_logins: Expiring<IpAddr, u32>,
+    failed_logins: Cache<IpAddr, u32>,
 }
 
 impl<H: Handler> Port<H> {
     fn new(server: Server<H>) -> Self {
-        Self { server, memory: Budget::new(MAX_BUFFERED), failed_logins: Expiring::new(10_000) }
+        // This cache keeps the keys that are asked for most, so a flood of new addresses lifts no lockout.
+        let failed_logins = Cache::builder().max_capacity(10_000).time_to_live(FAILURE_MEMORY).build();
+        Self { server, memory: Budget::new(MAX_BUFFERED), failed_logins }
     }
 
     /// Each failure from an address is answered more slowly than the last. A private address is never locked out:
@@ -147,9 +149,11 @@ impl<H: Handler> Port<H> {
         let result = self.server.handler.login(password).await;
         if result.as_ref().is_err_and(|refusal| refusal.code >= 500) {
             let earlier = failures().min(MAX_FAILED_LOGINS);
-            self.failed_logins.insert(client, earlier + 1, FAILURE_MEMORY);
+            self.failed_logins.insert(client, earlier + 1);
             tracing::info!(%peer, "an SMTP login failed");
-            tokio::time::sleep(Duration::from_millis(200) * earlier).await;
+            if earlier > 0 {
+                tokio::time::sleep(Duration::from_millis(200) * earlier).await;
+            }
         }
         result
     }
@@ -190,7 +194,13 @@ mod tests {
         assert_eq!(port.failed_logins.get(&public), Some(2));
 
         for peer in [public, private] {
-            port.failed_logins.insert(peer, MAX_FAILED_LOGINS, FAILURE_MEMORY);
+            port.failed_logins.insert(peer, MAX_FAILED_LOGINS);
+        }
+        for stranger in 0..30_000 {
+            assert!(port.log_in(std::net::Ipv4Addr::from(0x0200_0000 + stranger).into(), "535").await.is_err());
+            if stranger % 10_000 == 5000 {
+                assert!(port.log_in(public, "right").await.is_err());
+            }
         }
         assert_eq!(port.log_in(public, "right").await.unwrap_err().code(), 421);
         assert!(port.log_in(other, "right").await.is_ok() && port.log_in(private, "right").await.is_ok());

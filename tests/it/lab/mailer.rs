@@ -2,8 +2,7 @@
 
 use std::net::SocketAddr;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use encodify::base64::STANDARD;
 use synapsea::net::tls::Trust;
 use synapsea::smtp::Stream;
 use synapsea::smtp::client::encrypt;

@@ -6,8 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use encodify::base64::STANDARD;
 use parking_lot::Mutex;
 use synapsea::net::tls::TlsAcceptor;
 use synapsea::smtp::Stream;
