@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Feedback, Tuning};
 use crate::fair::{Flow, Shares};
 
-const SHORTEST_START: Duration = Duration::from_millis(50);
-const LONGEST_START: Duration = Duration::from_millis(250);
+const SHORTEST_START: Duration = Duration::from_millis(25);
+const LONGEST_START: Duration = Duration::from_millis(125);
 const HURRIED_AT_ONCE: usize = 16;
 const BETWEEN_HURRIES: Duration = Duration::from_millis(20);
 

@@ -24,7 +24,7 @@ const PAUSE_WITHOUT_DATABASE: Duration = Duration::from_secs(2);
 pub fn tuning(config: &Config) -> Tuning {
     Tuning {
         slots: slots_within_file_limit(2048),
-        starting: 48 * cores().max(2),
+        starting: 24 * cores().max(2),
         window: 8192,
         initial_concurrency: 4,
         min_concurrency: 1,
