@@ -212,8 +212,9 @@ fn address_of(listener: Option<&TcpListener>) -> Option<SocketAddr> {
 
 /// How this machine reaches one of its own HTTP listeners.
 pub fn local_url(address: SocketAddr) -> String {
-    match address.ip().is_unspecified() {
-        true => format!("http://localhost:{}", address.port()),
-        false => format!("http://{address}"),
+    if address.ip().is_unspecified() {
+        format!("http://localhost:{}", address.port())
+    } else {
+        format!("http://{address}")
     }
 }

@@ -107,7 +107,9 @@ impl EventTypes {
 impl FromIterator<EventType> for EventTypes {
     fn from_iter<I: IntoIterator<Item = EventType>>(kinds: I) -> Self {
         let mut set = Self::default();
-        kinds.into_iter().for_each(|kind| set.insert(kind));
+        for kind in kinds {
+            set.insert(kind);
+        }
         set
     }
 }

@@ -51,9 +51,10 @@ async fn identify(parts: &Parts, service: &Arc<Service>) -> Result<Caller, Probl
         .and_then(|value| value.to_str().ok()?.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .ok_or_else(|| refuse("missing_api_key", "send the header `Authorization: Bearer <key>`"))?;
-    let unknown = match service.config.storage.dev {
-        true => "this API key is not known; use the one that `serve --dev` printed, or `synapsea keys create --dev`",
-        false => "this API key is not known; `synapsea keys create` makes one, given the server's data directory",
+    let unknown = if service.config.storage.dev {
+        "this API key is not known; use the one that `serve --dev` printed, or `synapsea keys create --dev`"
+    } else {
+        "this API key is not known; `synapsea keys create` makes one, given the server's data directory"
     };
     let key = service.store.authenticate(key.trim()).await?.ok_or_else(|| refuse("invalid_api_key", unknown))?;
     service.admit(key.id).map_err(|wait| {

@@ -21,7 +21,9 @@ pub async fn run(Arguments { probe_domain, config }: Arguments) -> anyhow::Resul
     let findings = doctor::examine(&config, &probe_domain).await?;
     let count = |grade| findings.iter().filter(|finding| finding.grade == grade).count();
     let mut out = std::io::stdout().lock();
-    findings.iter().try_for_each(|finding| writeln!(out, "{finding}"))?;
+    for finding in &findings {
+        writeln!(out, "{finding}")?;
+    }
     let (failures, warnings) = (count(Grade::Failure), count(Grade::Warning));
     anyhow::ensure!(failures == 0, "{failures} of {} checks failed", findings.len());
     Ok(writeln!(out, "\nNo check failed. Warnings: {warnings}.")?)

@@ -30,7 +30,10 @@ impl fmt::Display for EventLine {
         write!(f, "{time}  {}  {kind:<16}  {to}  \"{}\"", self.id, printable(subject, 50))?;
         let words = details.smtp.as_ref().map(|smtp| smtp.reply.as_str()).or(details.detail.as_deref());
         let facts = [details.reason.as_deref(), words, details.url.as_deref(), details.by_machine()];
-        facts.into_iter().flatten().try_for_each(|fact| write!(f, "  {}", printable(fact, 120)))
+        for fact in facts.into_iter().flatten() {
+            write!(f, "  {}", printable(fact, 120))?;
+        }
+        Ok(())
     }
 }
 

@@ -87,9 +87,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let ready = format!("Listening to {}{forwarding}\nThe signing secret is {}", client.url, secret.reveal());
     // With --json, stdout is for a program to read.
     if arguments.json {
-        eprintln!("{ready}")
+        eprintln!("{ready}");
     } else {
-        writeln!(stdout(), "{ready}")?
+        writeln!(stdout(), "{ready}")?;
     }
 
     let (outbox, mut waiting) = mpsc::channel(MAX_WAITING);
@@ -99,7 +99,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         }
         Ok(())
     };
-    tokio::try_join!(follow(&client, &arguments, arguments.after.unwrap_or(now), outbox), forward_all).map(drop)
+    tokio::try_join!(follow(&client, &arguments, arguments.after.unwrap_or(now), outbox), forward_all)?;
+    Ok(())
 }
 
 /// Ends only when the server refuses us, or nobody reads the output any more.

@@ -111,9 +111,8 @@ pub fn main() -> ExitCode {
 /// Compose files and systemd units spell "not set" as `NAME=`.
 fn without_empty_variables(command: clap::Command) -> clap::Command {
     let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
-    let unset = move |flag: clap::Arg| match flag.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
-        true => flag.env(None),
-        false => flag,
+    let unset = move |flag: clap::Arg| {
+        if flag.get_env().map(ToOwned::to_owned).is_some_and(is_empty) { flag.env(None) } else { flag }
     };
     command.mut_args(unset).mut_subcommands(without_empty_variables)
 }

@@ -126,9 +126,10 @@ async fn domain(config: &Config, network: &Network, installation: &Installation,
     let mut findings: Vec<_> = checked.into_iter().filter_map(|checked| fault(topic, checked)).collect();
     if findings.iter().all(|finding| finding.grade != Grade::Failure) {
         let verify = format!("verify it in the dashboard, or with POST /v1/domains/{}/verify", domain.id);
-        let verdict = match domain.verified {
-            true => topic.fine("it is verified, and its required records are in place"),
-            false => topic.failure("its records are in place, but it has not been verified since", verify),
+        let verdict = if domain.verified {
+            topic.fine("it is verified, and its required records are in place")
+        } else {
+            topic.failure("its records are in place, but it has not been verified since", verify)
         };
         findings.insert(0, verdict);
     }

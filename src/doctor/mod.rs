@@ -34,7 +34,10 @@ impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Remote servers and zones are quoted, and must not be able to drive the terminal.
         write!(f, "{:<4}  {}: {}", self.grade, self.topic, self.seen.replace(char::is_control, " "))?;
-        self.fix.iter().try_for_each(|fix| write!(f, "\n      fix: {fix}"))
+        if let Some(fix) = &self.fix {
+            write!(f, "\n      fix: {fix}")?;
+        }
+        Ok(())
     }
 }
 

@@ -28,12 +28,13 @@ const RENEW_BY: SignedDuration = SignedDuration::from_hours(14 * 24);
 /// Only the outside can tell whether port 25 is open to it, so this judges the setting.
 pub fn inbound(config: &Config) -> Diagnosis {
     let (topic, address) = (Topic("inbound port"), config.inbound_listen);
-    match address.ip().is_loopback() {
-        false => topic.fine(format!("it is at {address}; port 25 of the host name must lead there")),
-        true => topic.warning(
+    if !address.ip().is_loopback() {
+        topic.fine(format!("it is at {address}; port 25 of the host name must lead there"))
+    } else {
+        topic.warning(
             format!("it is at {address}, so bounces and complaints from other hosts do not arrive by themselves"),
             "set SYNAPSEA_INBOUND_LISTEN=0.0.0.0:25, unless a mail server or a proxy on this host passes them on",
-        ),
+        )
     }
 }
 
@@ -57,12 +58,13 @@ pub async fn public_url(config: &Config, network: &Network, keyring: Option<&Key
     let listener = config.tracking_listen.unwrap_or(config.http_listen);
     let problem = match answer {
         Ok(answer) if answer.headers.get(LOCATION).is_some_and(|location| location == TARGET) => {
-            return match base.starts_with("https:") {
-                true => topic.fine(format!("{base} leads to this installation")),
-                false => topic.warning(
+            return if base.starts_with("https:") {
+                topic.fine(format!("{base} leads to this installation"))
+            } else {
+                topic.warning(
                     format!("{base} leads to this installation, but one-click unsubscribing needs HTTPS"),
                     "serve it through a proxy with TLS, or with SYNAPSEA_HTTPS_LISTEN, and write it with https://",
-                ),
+                )
             };
         }
         Ok(answer) => format!("a tracked link is answered with {} and not with its redirect", answer.status),
@@ -81,15 +83,16 @@ pub async fn public_url(config: &Config, network: &Network, keyring: Option<&Key
         }
         Err(error) => error.to_string(),
     };
-    match keyring.is_some() && is_listening(listener).await {
-        true => topic.failure(
+    if keyring.is_some() && is_listening(listener).await {
+        topic.failure(
             format!("{base}: {problem}"),
             format!("have your proxy pass {base}/t/ on to {listener} as /t/, or correct SYNAPSEA_PUBLIC_URL"),
-        ),
-        false => topic.warning(
+        )
+    } else {
+        topic.warning(
             format!("{base} cannot be checked while no server runs at {listener}"),
             "start `synapsea serve` with these settings, and run this again",
-        ),
+        )
     }
 }
 
@@ -104,9 +107,10 @@ pub fn certificate(config: &Config, hostname: &str) -> Diagnosis {
     let topic = Topic("certificate");
     let set = "set SYNAPSEA_TLS_CERT to the full chain and SYNAPSEA_TLS_KEY to its key, as PEM files";
     let Some((cert, key)) = config.tls_cert.as_ref().zip(config.tls_key.as_ref()) else {
-        return match config.submission_listen.ip().is_loopback() {
-            true => topic.fine("there is none, and SMTP submission on loopback needs none"),
-            false => topic.warning("there is none, so no other host can log in to submit mail over SMTP", set),
+        return if config.submission_listen.ip().is_loopback() {
+            topic.fine("there is none, and SMTP submission on loopback needs none")
+        } else {
+            topic.warning("there is none, so no other host can log in to submit mail over SMTP", set)
         };
     };
     let Examined { fault, expires } = match tls::examine(cert, key, hostname, config.storage.extra_ca.as_deref()) {

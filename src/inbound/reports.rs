@@ -47,7 +47,8 @@ impl Handler for ReportHandler {
 
     async fn recipient(&self, address: &str) -> std::result::Result<(), Refusal> {
         let refusal = || Refusal::new(550, "5.7.1", "Only reports about our own mail are taken here");
-        self.destination(address).map(drop).ok_or_else(refusal)
+        self.destination(address).ok_or_else(refusal)?;
+        Ok(())
     }
 
     async fn message(&self, _: Option<()>, envelope: Envelope, data: Vec<u8>) -> std::result::Result<String, Refusal> {

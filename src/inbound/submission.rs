@@ -45,7 +45,8 @@ impl Handler for SubmissionHandler {
     }
 
     async fn recipient(&self, address: &str) -> Result<(), Refusal> {
-        recipient(address).map(drop)
+        recipient(address)?;
+        Ok(())
     }
 
     async fn message(&self, login: Option<Self::Login>, envelope: Envelope, data: Vec<u8>) -> Result<String, Refusal> {

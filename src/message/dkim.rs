@@ -71,7 +71,9 @@ impl Signer {
     /// The `DKIM-Signature` header for a message. With a checked key, only a fault in the RSA library gives `None`.
     pub(super) fn sign(&self, message: &[Bytes]) -> Option<Bytes> {
         let mut stream = self.0.sign_streaming();
-        message.iter().for_each(|chunk| stream.write(chunk));
+        for chunk in message {
+            stream.write(chunk);
+        }
         let signature = stream.finish().inspect_err(|error| tracing::error!(%error, "DKIM signing failed")).ok()?;
         Some(signature.to_header().into())
     }

@@ -180,7 +180,9 @@ impl Field {
     }
 
     fn push_words(&mut self, text: &str) {
-        text.split(' ').for_each(|word| self.push_word(word));
+        for word in text.split(' ') {
+            self.push_word(word);
+        }
     }
 
     fn push_phrase(&mut self, phrase: &str) {

@@ -97,7 +97,9 @@ impl<J: Job> Backlog<J> {
         if let Entry::Occupied(mut chain) = self.chains.entry(order) {
             match chain.get_mut().pop_front() {
                 Some(next) => self.ready.push_front(next),
-                None => drop(chain.remove()),
+                None => {
+                    chain.remove();
+                }
             }
         }
     }

@@ -63,9 +63,10 @@ fn compact(json: &str) -> (String, usize) {
 }
 
 pub(super) fn within(field: &str, size: usize, limit: usize) -> Result<(), Invalid> {
-    match size <= limit {
-        true => Ok(()),
-        false => Err(Invalid::new(field, format!("takes {size} bytes as UTF-8; shorten it to {limit}"))),
+    if size <= limit {
+        Ok(())
+    } else {
+        Err(Invalid::new(field, format!("takes {size} bytes as UTF-8; shorten it to {limit}")))
     }
 }
 

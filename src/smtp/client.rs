@@ -269,7 +269,9 @@ impl Connection {
         // Only a refusal can have left a transaction open.
         let steps = &steps[usize::from(self.refusals_in_a_row == 0)..];
         for group in steps.chunks(if self.offers.pipelining { steps.len() } else { 1 }) {
-            group.iter().for_each(|(command, ..)| self.wire.queue_line(command));
+            for (command, ..) in group {
+                self.wire.queue_line(command);
+            }
             self.wire.flush().await?;
             for (index, &(_, class, stage, limit)) in group.iter().enumerate() {
                 if let Err(failure) = self.reply(limit).await?.expect(class, stage) {

@@ -64,7 +64,9 @@ fn add_rows(service: &Service, project: ProjectId, upload: &Upload, column: Opti
         let rows = read(&upload.file, column).map_err(refusal)?;
         Ok(rows.map(|row| if service.stopping.is_cancelled() { Err(Error::Unavailable) } else { row.map_err(refusal) }))
     };
-    rows()?.try_for_each(|row| row.map(drop))?;
+    for row in rows()? {
+        row?;
+    }
 
     let (mut imported, mut entries, now) = (Imported::default(), Vec::new(), service.clock.now());
     let mut rows = rows()?.peekable();

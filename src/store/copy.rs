@@ -207,7 +207,12 @@ async fn copy_rows(
             bytes += next.iter().flatten().map(Cell::size).sum::<usize>();
             rows.extend(next);
         }
-        progress.inc(tx.run_rows(&insert, &rows, |row, values| row.iter().for_each(|cell| cell.bind(values))).await?);
+        let inserted = tx.run_rows(&insert, &rows, |row, values| {
+            for cell in row {
+                cell.bind(values);
+            }
+        });
+        progress.inc(inserted.await?);
     }
     Ok(())
 }

@@ -51,17 +51,18 @@ impl Tally {
         let upsert = "INSERT INTO hourly_counts AS c (project_id, hour, type, detail, count) {rows}
             ON CONFLICT (project_id, hour, type, detail) DO UPDATE SET count = c.count + excluded.count";
         let rows = Vec::from_iter(self.hourly);
-        let hourly = tx.run_rows(upsert, &rows, |((project, hour, kind, detail), count), values| {
+        tx.run_rows(upsert, &rows, |((project, hour, kind, detail), count), values| {
             row!(values; *project, *hour, *kind, detail, *count);
-        });
-        hourly.await?;
+        })
+        .await?;
         let upsert = "INSERT INTO provider_counts AS c (project_id, day, provider, type, detail, count) {rows}
             ON CONFLICT (project_id, day, provider, type, detail) DO UPDATE SET count = c.count + excluded.count";
         let rows = Vec::from_iter(self.by_provider);
-        let by_provider = tx.run_rows(upsert, &rows, |((project, day, provider, kind, detail), count), values| {
+        tx.run_rows(upsert, &rows, |((project, day, provider, kind, detail), count), values| {
             row!(values; *project, *day, provider, *kind, detail, *count);
-        });
-        by_provider.await.map(drop)
+        })
+        .await?;
+        Ok(())
     }
 }
 

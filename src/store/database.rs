@@ -183,7 +183,8 @@ impl Database {
 
     /// Copies SQLite's log into the database file, without holding up the writer.
     pub(super) async fn checkpoint(&self) -> Result<()> {
-        self.all(sql!("PRAGMA wal_checkpoint(PASSIVE)"), |_| Ok(())).await.map(drop)
+        self.all(sql!("PRAGMA wal_checkpoint(PASSIVE)"), |_| Ok(())).await?;
+        Ok(())
     }
 
     /// Copies SQLite's log into the database file and cuts it to nothing. That holds up the writer, so it gives up
@@ -233,7 +234,8 @@ impl Tx {
 
     /// Statements that take no values.
     pub async fn command(&mut self, text: &'static str) -> Result<()> {
-        self.step(|connection| connection.execute(text)).await.map(drop)
+        self.step(|connection| connection.execute(text)).await?;
+        Ok(())
     }
 
     pub async fn run(&mut self, sql: Sql) -> Result<u64> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use synapsea_core::event::EventType;
 use synapsea_core::id::{self, DeliveryId, EmailId, EndpointId, EventId, ProjectId, RecipientId};
 
+use super::codes::{BULK, DELIVERED, FAILED, PENDING, URGENT};
 use super::events::NO_PROJECT;
 use super::sql::{Row, Sql, sql};
 use super::{Backend, Error, Owner, Page, Paging, Result, Store};
@@ -38,9 +39,9 @@ const STAYS_FRESH: Duration = Duration::from_secs(1);
 #[strum(serialize_all = "snake_case")]
 #[repr(u8)]
 pub enum DeliveryStatus {
-    Pending = 0,
-    Delivered = 1,
-    Failed = 2,
+    Pending = PENDING,
+    Delivered = DELIVERED,
+    Failed = FAILED,
 }
 
 #[derive(Debug)]
@@ -226,9 +227,11 @@ impl Store {
                 return Ok(paging.select(found.into_iter(), |delivery| delivery.id.event.0));
             }
             (None, None) => join("deliveries d", "events e"),
-            (Some(DeliveryStatus::Delivered), None) => join("deliveries d", "events e").then("AND d.status = 1"),
+            (Some(DeliveryStatus::Delivered), None) => {
+                join("deliveries d", "events e").then(&format!("AND d.status = {DELIVERED}"))
+            }
             (Some(status), kind) => join(&backend.through("deliveries d", "deliveries_undelivered"), "events e")
-                .then("AND d.status <> 1 AND d.status = ?")
+                .then(&format!("AND d.status <> {DELIVERED} AND d.status = ?"))
                 .bind(status as u8)
                 .maybe("AND e.type = ?", kind),
         };
@@ -251,13 +254,14 @@ impl Store {
         let now = self.database.clock.now();
         let mut tx = self.database.begin().await?;
         let this = "endpoint_id = ? AND event_id = ?";
-        let reopen = format!("UPDATE deliveries SET status = 0, failures = 0 WHERE {this} AND status <> 0");
+        let reopen =
+            format!("UPDATE deliveries SET status = {PENDING}, failures = 0 WHERE {this} AND status <> {PENDING}");
         let reopened = tx.run(sql!(reopen, id.endpoint, id.event)).await?;
         tx.run(add_to_backlog(id.endpoint, reopened as usize)).await?;
         // A first attempt keeps its place, or it could fall behind the recipient's next event.
         let hasten = format!(
             "UPDATE deliveries SET resume_at = CASE WHEN due_at > ? AND failures > 0 THEN due_at ELSE resume_at END,
-                due_at = ?, class = 0
+                due_at = ?, class = {URGENT}
             WHERE {this} AND owner = 0 AND attempts > 0"
         );
         tx.run(sql!(hasten, now, now, id.endpoint, id.event)).await?;
@@ -270,7 +274,7 @@ impl Store {
     pub async fn recover_deliveries(&self, endpoint: EndpointId, since: Timestamp) -> Result<usize> {
         let failed = failed_deliveries(self.database.backend);
         let reopen = format!(
-            "UPDATE deliveries SET status = 0, class = 1, failures = 0, due_at = ?
+            "UPDATE deliveries SET status = {PENDING}, class = {BULK}, failures = 0, due_at = ?
             WHERE endpoint_id = ? AND event_id IN (
                 SELECT event_id {failed} AND event_id > ? AND due_at >= ? ORDER BY event_id LIMIT ?
             ) RETURNING event_id"
@@ -301,7 +305,7 @@ impl Store {
 pub(super) fn failed_deliveries(backend: Backend) -> String {
     // A partial index serves only a query that repeats its condition.
     let table = backend.through("deliveries", "deliveries_undelivered");
-    format!("FROM {table} WHERE endpoint_id = ? AND status <> 1 AND status = 2")
+    format!("FROM {table} WHERE endpoint_id = ? AND status <> {DELIVERED} AND status = {FAILED}")
 }
 
 fn add_to_backlog(endpoint: EndpointId, count: usize) -> Sql {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use synapsea_core::id::{self, EmailId, EndpointId, EventId};
 use synapsea_core::schedule::{Schedule, spread};
 
+use super::codes::{DELIVERED, PENDING};
 use super::sql::{row, sql};
 use super::{Result, Store};
 use crate::clock::MOST_SKEW;
@@ -71,8 +72,9 @@ impl Store {
             let rows = self.database.all(sql!(find, after.0, after.1), |row| Ok((row.read()?, row.read()?))).await?;
             let Some(&last) = rows.last() else { return Ok(()) };
             let update = format!(
-                "UPDATE mail_queue SET due_at = {latest}
-                FROM ({{rows}}) AS v WHERE email_id = v.column1 AND position = v.column2 AND due_at + 0 > {latest}"
+                "WITH v (email_id, position) AS ({{rows}})
+            UPDATE mail_queue AS q SET due_at = {latest}
+                FROM v WHERE q.email_id = v.email_id AND q.position = v.position AND due_at + 0 > {latest}"
             );
             let mut tx = self.database.begin().await?;
             tx.run_rows(&update, &rows, |&(email, position), values| row!(values; email, position)).await?;
@@ -90,14 +92,15 @@ impl Store {
         loop {
             let latest = latest_due("failures", retries, self.database.clock.now());
             let find = format!(
-                "SELECT event_id FROM {table} WHERE endpoint_id = ? AND status <> 1 AND status = 0 AND event_id > ?
+                "SELECT event_id FROM {table} WHERE endpoint_id = ? AND status <> {DELIVERED} AND status = {PENDING} AND event_id > ?
                 AND due_at > {latest} ORDER BY event_id LIMIT {STEP}"
             );
             let events = self.database.all(sql!(find, endpoint, after), |row| row.read()).await?;
             let Some(&last) = events.last() else { return Ok(()) };
             let update = format!(
-                "UPDATE deliveries SET due_at = {latest} FROM ({{rows}}) AS v
-                WHERE endpoint_id = v.column1 AND event_id = v.column2 AND status + 0 = 0 AND due_at + 0 > {latest}"
+                "WITH v (endpoint, event) AS ({{rows}})
+            UPDATE deliveries SET due_at = {latest} FROM v
+                WHERE endpoint_id = v.endpoint AND event_id = v.event AND status + 0 = {PENDING} AND due_at + 0 > {latest}"
             );
             let mut tx = self.database.begin().await?;
             tx.run_rows(&update, &events, |&event, values| row!(values; endpoint, event)).await?;

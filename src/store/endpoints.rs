@@ -130,7 +130,8 @@ impl Store {
 
     pub async fn add_endpoint(&self, endpoint: &Endpoint) -> Result<()> {
         let health = sql!("INSERT INTO endpoint_health (endpoint_id) VALUES (?)", endpoint.id);
-        self.change_directory(endpoint.project, Section::Endpoints, [self.upsert(endpoint)?, health]).await.map(drop)
+        self.change_directory(endpoint.project, Section::Endpoints, [self.upsert(endpoint)?, health]).await?;
+        Ok(())
     }
 
     /// Changes the endpoint as it is now, so that two changes at once both take effect.

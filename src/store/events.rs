@@ -129,7 +129,9 @@ impl Store {
         let moved = async { drop(newest.wait_for(|&newest| newest > cursor).await) };
         match self.database.backend {
             Backend::Sqlite => moved.await,
-            Backend::Postgres => drop(tokio::time::timeout(OTHER_NODES_POLL, moved).await),
+            Backend::Postgres => {
+                let _ = tokio::time::timeout(OTHER_NODES_POLL, moved).await;
+            }
         }
     }
 

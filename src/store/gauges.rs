@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use synapsea_core::event::EventType;
 use synapsea_core::id::{EmailId, EndpointId, EventId, ProjectId};
 
+use super::codes::{DELIVERED, PENDING};
 use super::sql::sql;
 use super::{Result, Store};
 
@@ -51,13 +52,13 @@ impl Store {
     }
 
     pub async fn endpoint_gauges(&self, project: ProjectId) -> Result<Vec<EndpointGauges>> {
-        let query = "SELECT p.id, p.paused, h.backlog,
+        let query = format!("SELECT p.id, p.paused, h.backlog,
                 e.id, e.created_at, h.failing_since, h.exhausted_at
             FROM endpoints p JOIN endpoint_health h ON h.endpoint_id = p.id
             LEFT JOIN events e ON e.id = (
-                SELECT event_id FROM deliveries d WHERE d.endpoint_id = p.id AND d.status <> 1 AND d.status = 0
+                SELECT event_id FROM deliveries d WHERE d.endpoint_id = p.id AND d.status <> {DELIVERED} AND d.status = {PENDING}
                 ORDER BY event_id LIMIT 1
-            ) WHERE p.project_id = ? ORDER BY p.id";
+            ) WHERE p.project_id = ? ORDER BY p.id");
         let gauges = self.database.all(sql!(query, project), |row| {
             Ok(EndpointGauges {
                 id: row.read()?,

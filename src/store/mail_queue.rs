@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use synapsea_core::id::{EmailId, ProjectId, RecipientId};
 use synapsea_core::progress::{Progress, Status};
 
+use super::codes::URGENT;
 use super::emails::{EMAIL_COLUMNS, Email, read_email, read_progress};
 use super::sql::sql;
 use super::{Owner, Result, Store};
@@ -115,7 +116,8 @@ impl Store {
 
     /// How long the project's oldest due mail without a list has waited.
     pub async fn longest_urgent_wait(&self, project: ProjectId) -> Result<Duration> {
-        let query = sql!("SELECT MIN(due_at) FROM mail_queue WHERE project_id = ? AND class + 0 = 0", project);
+        let query =
+            sql!(format!("SELECT MIN(due_at) FROM mail_queue WHERE project_id = ? AND class + 0 = {URGENT}"), project);
         let due: Option<Timestamp> = self.database.first(query, |row| row.optional()).await?.flatten();
         let wait = due.map(|due| self.database.clock.now().duration_since(due));
         Ok(wait.and_then(|wait| wait.try_into().ok()).unwrap_or_default())

@@ -156,7 +156,8 @@ impl Database {
     }
 
     pub async fn forget_guesses(&self, email: &str, client: &str) -> Result<()> {
-        self.write(sql!("DELETE FROM password_guesses WHERE email = ? AND client = ?", email, client)).await.map(drop)
+        self.write(sql!("DELETE FROM password_guesses WHERE email = ? AND client = ?", email, client)).await?;
+        Ok(())
     }
 
     /// Gives the new session's token.
@@ -177,12 +178,14 @@ impl Database {
     }
 
     pub async fn end_session(&self, token: &str) -> Result<()> {
-        self.write(sql!("DELETE FROM sessions WHERE hash = ?", hash(token).as_slice())).await.map(drop)
+        self.write(sql!("DELETE FROM sessions WHERE hash = ?", hash(token).as_slice())).await?;
+        Ok(())
     }
 
     pub async fn leave_notice(&self, token: &str, sealed: &[u8]) -> Result<()> {
         let update = "UPDATE sessions SET sealed_notice = ? WHERE hash = ?";
-        self.write(sql!(update, sealed, hash(token).as_slice())).await.map(drop)
+        self.write(sql!(update, sealed, hash(token).as_slice())).await?;
+        Ok(())
     }
 
     /// `true` for only one of the requests that have read this notice.

@@ -2,6 +2,7 @@
 
 mod backend;
 mod batch;
+mod codes;
 pub mod copy;
 pub mod counts;
 mod database;

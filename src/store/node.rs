@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::Backend;
+use super::codes::PENDING;
 use super::database::Tx;
 use super::sql::sql;
 use super::survey::Survey;
@@ -219,5 +220,6 @@ async fn pause_after_failure(outcome: Result<()>) {
 async fn free_orphans(tx: &mut Tx) -> Result<()> {
     let orphaned = "owner > 0 AND owner NOT IN (SELECT id FROM nodes)";
     tx.run(sql!(format!("UPDATE mail_queue SET owner = 0 WHERE {orphaned}"))).await?;
-    tx.run(sql!(format!("UPDATE deliveries SET owner = 0 WHERE status = 0 AND {orphaned}"))).await.map(drop)
+    tx.run(sql!(format!("UPDATE deliveries SET owner = 0 WHERE status = {PENDING} AND {orphaned}"))).await?;
+    Ok(())
 }

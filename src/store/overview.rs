@@ -59,9 +59,10 @@ impl Store {
         if pairs.is_empty() {
             return Ok(Vec::new());
         }
-        let totals = "SELECT c.provider, c.type, c.detail, CAST(SUM(c.count) AS BIGINT)
-            FROM ({rows}) AS wanted CROSS JOIN provider_counts c
-            WHERE c.project_id = ? AND c.day = wanted.column1 AND c.provider = wanted.column2 GROUP BY 1, 2, 3";
+        let totals = "WITH v (day, provider) AS ({rows})
+            SELECT c.provider, c.type, c.detail, CAST(SUM(c.count) AS BIGINT)
+            FROM v CROSS JOIN provider_counts c
+            WHERE c.project_id = ? AND c.day = v.day AND c.provider = v.provider GROUP BY 1, 2, 3";
         self.counts(Sql::rows(totals, &pairs, |&(day, name), values| row!(values; day, name)).bind(project)).await
     }
 

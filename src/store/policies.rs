@@ -19,6 +19,7 @@ impl Store {
         let upsert = "INSERT INTO mta_sts_policies (domain, policy_id, policy, fetched_at) VALUES (?, ?, ?, ?)
             ON CONFLICT (domain) DO UPDATE
             SET policy_id = excluded.policy_id, policy = excluded.policy, fetched_at = excluded.fetched_at";
-        self.database.write(sql!(upsert, domain.as_str(), &policy.id, &policy.text, policy.fetched_at)).await.map(drop)
+        self.database.write(sql!(upsert, domain.as_str(), &policy.id, &policy.text, policy.fetched_at)).await?;
+        Ok(())
     }
 }

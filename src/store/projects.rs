@@ -89,7 +89,8 @@ impl Database {
     }
 
     pub async fn set_alert_email(&self, id: ProjectId, address: Option<&str>) -> Result<()> {
-        self.write(sql!("UPDATE projects SET alert_email = ? WHERE id = ?", address, id)).await.map(drop)
+        self.write(sql!("UPDATE projects SET alert_email = ? WHERE id = ?", address, id)).await?;
+        Ok(())
     }
 
     /// Makes `key` open the project. Adding the same key again changes nothing.

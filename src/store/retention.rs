@@ -10,6 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use synapsea_core::id::{self, EndpointId, ProjectId};
 
+use super::codes::PENDING;
 use super::database::Tx;
 use super::sql::{row, sql};
 use super::{Database, Result};
@@ -69,7 +70,9 @@ impl Retention {
             let (began, instant) = database.clock.reading();
             if instant >= next_tidying {
                 (next_tidying, is_tidy) = (instant + between_tidyings, false);
-                sweeps.iter_mut().for_each(|sweep| sweep.is_revisit_due = true);
+                for sweep in &mut sweeps {
+                    sweep.is_revisit_due = true;
+                }
             }
             // One step of each in turn, so that a long job holds up no other.
             let round = async {
@@ -210,7 +213,7 @@ struct Passed {
 async fn remove_events(tx: &mut Tx, (after, last): Span, before: Timestamp, lately: Timestamp) -> Result<u64> {
     let endpoints = tx.backend.among("SELECT id FROM endpoints");
     let in_span = format!("endpoint_id {endpoints} AND event_id > ? AND event_id <= ?");
-    let delete = format!("DELETE FROM deliveries WHERE {in_span} AND status <> 0 AND due_at < ?");
+    let delete = format!("DELETE FROM deliveries WHERE {in_span} AND status <> {PENDING} AND due_at < ?");
     tx.run(sql!(delete, after, last, lately)).await?;
     let delete = format!(
         "DELETE FROM events WHERE id > ? AND id <= ? AND id NOT IN (SELECT event_id FROM deliveries WHERE {in_span})
@@ -221,8 +224,9 @@ async fn remove_events(tx: &mut Tx, (after, last): Span, before: Timestamp, late
     let mut removed: Vec<(ProjectId, i64)> = tx.all(delete, |row| Ok((row.read()?, row.read()?))).await?;
     removed.sort_unstable();
     let newest = Vec::from_iter(HashMap::<ProjectId, i64>::from_iter(removed.iter().copied()));
-    let update = "UPDATE projects SET purged_through = v.column2
-        FROM ({rows}) AS v WHERE id = v.column1 AND purged_through < v.column2";
+    let update = "WITH v (project_id, event_id) AS ({rows})
+            UPDATE projects SET purged_through = v.event_id
+        FROM v WHERE id = v.project_id AND purged_through < v.event_id";
     tx.run_rows(update, &newest, |&(project, event), values| row!(values; project, event)).await?;
     Ok(removed.len() as u64)
 }

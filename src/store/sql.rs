@@ -45,10 +45,12 @@ impl Sql {
         Self { text: text.into(), values: Values::default() }
     }
 
-    /// `template` with `{rows}` spelled out as `VALUES (?,?),(?,?)`. In a subquery its columns are `column1`, ….
+    /// `template` with `{rows}` spelled out as `VALUES (?,?),(?,?)`. `WITH v (a, b) AS ({rows})` names their columns.
     pub fn rows<T>(template: &str, items: &[T], bind: impl Fn(&T, &mut Values)) -> Self {
         let mut values = Values::default();
-        items.iter().for_each(|item| bind(item, &mut values));
+        for item in items {
+            bind(item, &mut values);
+        }
         let row = format!("({})", vec!["?"; values.len() / items.len().max(1)].join(","));
         let rows = format!("VALUES {}", vec![row.as_str(); items.len()].join(","));
         Self { text: template.replacen("{rows}", &rows, 1), values }
@@ -73,6 +75,7 @@ impl Sql {
     }
 
     pub(super) fn query(self, backend: Backend) -> Query<'static, Any, Values> {
+        tracing::trace!(statement = self.text);
         let text = match backend {
             Backend::Sqlite => self.text,
             Backend::Postgres => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use synapsea_core::id::{EndpointId, ProjectId};
 
+use super::codes::PENDING;
 use super::sql::sql;
 use super::{Result, Store};
 use crate::fair::{Class, Flow};
@@ -77,7 +78,7 @@ impl Store {
         let table = self.database.backend.through("deliveries", "deliveries_queue");
         let query = format!(
             "SELECT endpoint_id, class, due_at FROM {table}
-            WHERE status = 0 AND owner = 0 AND (endpoint_id, class) >= (?, ?) ORDER BY endpoint_id, class, due_at LIMIT ?"
+            WHERE status = {PENDING} AND owner = 0 AND (endpoint_id, class) >= (?, ?) ORDER BY endpoint_id, class, due_at LIMIT ?"
         );
         let rows = self.database.all(sql!(query, endpoint, class, ROWS_IN_A_HOP), |row| {
             Ok((row.read::<EndpointId>()?, row.read::<Class>()?, row.read::<Timestamp>()?))

@@ -11,9 +11,10 @@ use super::{Fact, Outcome, Result, Store};
 impl Store {
     /// Returns after the commit, however long the database is away.
     pub async fn record_visit(&self, recipient: RecipientId, fact: Fact, may_be_in_a_burst: bool) -> Result<()> {
-        let write = match may_be_in_a_burst {
-            true => Write::HoldClick(recipient, Box::new(fact)),
-            false => Write::Outcome(Box::new(Outcome::new(recipient, vec![fact]))),
+        let write = if may_be_in_a_burst {
+            Write::HoldClick(recipient, Box::new(fact))
+        } else {
+            Write::Outcome(Box::new(Outcome::new(recipient, vec![fact])))
         };
         self.write(write, true).await?;
         Ok(())

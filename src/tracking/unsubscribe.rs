@@ -43,5 +43,6 @@ async fn unsubscribe(service: &Service, request: &Unsubscribe, address: Address)
     let entry = NewEntry::new(request.project, address, Origin::Unsubscribe, scope);
     let stop = Some(NewEntry { email: Some(request.recipient.email), ..entry });
     let fact = Fact::new(EventType::Unsubscribed, service.clock.now(), Details::default());
-    store.record(Outcome { stop, ..Outcome::new(request.recipient, vec![fact]) }).await.map(drop)
+    store.record(Outcome { stop, ..Outcome::new(request.recipient, vec![fact]) }).await?;
+    Ok(())
 }

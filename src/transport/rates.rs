@@ -29,7 +29,9 @@ impl Rates {
         let mut rates = Self { named: HashMap::new(), others: None, providers: RwLock::default() };
         for (name, rate) in limits {
             match name {
-                Some(name) => drop(rates.named.insert(name.clone(), rate)),
+                Some(name) => {
+                    rates.named.insert(name.clone(), rate);
+                }
                 None => rates.others = rates.others.or(Some(rate)),
             }
         }

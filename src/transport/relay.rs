@@ -148,7 +148,7 @@ impl Transport {
         if trouble.is_some() || result.judgement.verdict == Verdict::Delivered {
             match self.0.relay_trouble.lock().note(trouble.clone(), Instant::now()) {
                 Some(News::Began) => {
-                    tracing::warn!(%relay, trouble, "the relay does not take our mail, which stays queued")
+                    tracing::warn!(%relay, trouble, "the relay does not take our mail, which stays queued");
                 }
                 Some(News::Ended) => tracing::info!(%relay, "the relay takes our mail again"),
                 None => {}

@@ -188,7 +188,9 @@ pub(super) async fn prefer(service: &Service, id: EndpointId, working: &Secret) 
     let is_noted = |endpoint: Arc<Endpoint>| is_working(endpoint.secrets.live(service.clock.now())[0]);
     if !service.store.directory().endpoint(id).is_some_and(is_noted) {
         let note = |endpoint: &mut Endpoint| {
-            endpoint.secrets.previous.iter_mut().for_each(|old| old.preferred = is_working(&old.secret));
+            for old in &mut endpoint.secrets.previous {
+                old.preferred = is_working(&old.secret);
+            }
             Result::Ok(())
         };
         let _ = service.store.change_endpoint(id, note).await;

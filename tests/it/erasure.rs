@@ -125,7 +125,7 @@ async fn no_late_report_brings_an_erased_address_back() {
     shop.ok("DELETE", "/recipients/anna@a.test", json!({})).await;
 
     let take = async |to: &str, message: &str| {
-        assert!(report(shop.app.addresses.inbound, to, message).await.starts_with("250"))
+        assert!(report(shop.app.addresses.inbound, to, message).await.starts_with("250"));
     };
     let bounce = dsn("Anna@a.test", "failed", "550 5.1.1 No such user", "");
     for _ in 0..2 {

@@ -229,7 +229,9 @@ async fn records_are_missing_then_verified_and_unknown_in_an_outage() {
             world.zone.add(&record.name, &record.kind, &(priority + &record.value));
         }
         assert_eq!(statuses().await, [Status::Verified; 4]);
-        expected.records().iter().for_each(|record| world.zone.fail(&record.name, &record.kind));
+        for record in &expected.records() {
+            world.zone.fail(&record.name, &record.kind);
+        }
         assert_eq!(statuses().await, [Status::Unknown; 4]);
     }
 }
@@ -263,7 +265,9 @@ async fn records_are_judged_by_meaning_and_each_fault_is_named() {
         (Dmarc, "_dmarc.news.shop.test", &["v=DMARC1; p=strict"], Wrong, "p=none"),
     ];
     for &(purpose, name, values, status, words) in cases {
-        values.iter().for_each(|value| world.zone.add(name, if purpose == ReturnPath { "MX" } else { "TXT" }, value));
+        for value in values {
+            world.zone.add(name, if purpose == ReturnPath { "MX" } else { "TXT" }, value);
+        }
         let checked = expected.check(&world.dns).await.into_iter().find(|each| each.record.purpose == purpose).unwrap();
         assert!(checked.status == status && checked.problem.as_deref().unwrap_or("").contains(words), "{checked:?}");
         world.zone.remove(name);

@@ -110,7 +110,11 @@ async fn a_provider_that_throttles_gets_a_rest_delays_no_other_and_recovers() {
     let lab = two_providers().await;
     let shop = lab.shop(&[("MAIL_RETRIES", "1h")]).await;
     let hook = shop.hook(json!({"events": ["email.deferred", "email.delivered"]})).await;
-    let script = |reply| (0..40).for_each(|number| lab.mx.at_rcpt(&format!("{number}@a.test"), &[reply]));
+    let script = |reply| {
+        for number in 0..40 {
+            lab.mx.at_rcpt(&format!("{number}@a.test"), &[reply]);
+        }
+    };
     script("421 4.7.28 Our system has detected an unusual rate of mail from your IP address");
     send_many(&shop, 40, "a.test", json!({})).await;
     let deferred = eventually("a deferral", async || hook.posts().first().map(|post| post.event())).await;

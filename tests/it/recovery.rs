@@ -43,7 +43,9 @@ async fn recovery_leaves_older_failures_and_other_endpoints_alone() {
     let lab = Lab::start().await;
     let node = lab.node(&[("WEBHOOK_RETRIES", "1ms")]).await;
     let (hook, other) = (node.hook(json!({})).await, node.hook(json!({})).await);
-    [&hook, &other].into_iter().for_each(|hook| hook.answer_with(|_| Answer::Status(500)));
+    for hook in [&hook, &other] {
+        hook.answer_with(|_| Answer::Status(500));
+    }
     node.send(ONE_EVENT, json!({})).await;
     node.deliveries(&hook, "failed", 1).await;
     lab.clock.advance(Duration::from_hours(1));
@@ -133,7 +135,9 @@ async fn a_removed_endpoint_hears_nothing_more() {
     let lab = Lab::start().await;
     let node = lab.node(&[]).await;
     let (removed, kept) = (node.hook(json!({})).await, node.hook(json!({})).await);
-    [&removed, &kept].into_iter().for_each(|hook| hook.answer_with(|_| Answer::Status(500)));
+    for hook in [&removed, &kept] {
+        hook.answer_with(|_| Answer::Status(500));
+    }
     node.send(ONE_EVENT, json!({})).await;
     tokio::join!(node.attempted(&removed, 1), node.attempted(&kept, 1));
     node.ok("DELETE", &removed.path, json!({})).await;

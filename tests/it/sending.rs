@@ -146,7 +146,9 @@ async fn a_denial_left_in_the_cache_by_a_broken_resolver_bounces_nobody() {
     let shop = lab.shop(&[]).await;
     let domain = shop.list("/domains").await.remove(0);
     lab.dns.set_ttl(300);
-    domain["records"].as_array().unwrap().iter().for_each(|record| lab.dns.remove(text(&record["name"])));
+    for record in domain["records"].as_array().unwrap() {
+        lab.dns.remove(text(&record["name"]));
+    }
     shop.send("anna@hidden.test", json!({})).await;
     shop.wait_for_events("email.deferred", 1).await;
 

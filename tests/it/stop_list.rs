@@ -99,7 +99,9 @@ async fn an_export_runs_no_formula_and_imports_back_with_its_evidence_and_lists(
     assert_eq!(import(&other, "", file).await.json()["added"], 4);
     let entries = async |api: &Api| {
         let mut entries = [api.list("/suppressions").await, api.list("/unsubscribes").await].concat();
-        entries.iter_mut().for_each(|entry| (entry["id"], entry["created_at"]) = (Value::Null, Value::Null));
+        for entry in &mut entries {
+            (entry["id"], entry["created_at"]) = (Value::Null, Value::Null);
+        }
         entries
     };
     let copied = entries(&other).await;

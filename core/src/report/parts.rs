@@ -86,7 +86,7 @@ impl Parts {
                 append(&mut self.fields, &decoded(&head, body));
             }
             ("message", _) | (_, "rfc822-headers" | "rfc822-header") => {
-                append(&mut self.original, &decoded(&head, body))
+                append(&mut self.original, &decoded(&head, body));
             }
             ("text", "html") if !self.notice.trim().is_empty() => {}
             ("text", _) => {

@@ -48,7 +48,9 @@ impl Wording {
         let mut wording = Self { words: vec!["^".to_owned()], code: None };
         for chunk in text.split(|c: char| c.is_whitespace() || "<>()[]\",;。、，：「」（）".contains(c)) {
             if !chunk.contains("://") {
-                chunk.split(':').for_each(|piece| wording.read(piece));
+                for piece in chunk.split(':') {
+                    wording.read(piece);
+                }
             }
         }
         wording.words.push("$".to_owned());

@@ -112,7 +112,9 @@ fn defused(html: &str, body: &Body, with_links: bool) -> String {
         }))
         .append_element_content_handler(element!("[src], [srcset], [background]", |image| {
             let source = image.get_attribute("src");
-            ["src", "srcset", "background"].into_iter().for_each(|name| image.remove_attribute(name));
+            for name in ["src", "srcset", "background"] {
+                image.remove_attribute(name);
+            }
             let kept =
                 source.and_then(|source| if source.starts_with("data:") { Some(source) } else { inline(source) });
             Ok(kept.map_or(Ok(()), |kept| image.set_attribute("src", &kept))?)

@@ -95,9 +95,10 @@ impl Batch<'_> {
             if let Some((key, given)) = &idempotency
                 && let Some((fingerprint, receipts)) = used_keys.get(key)
             {
-                answers[index] = WriteResult::Accepted(match *fingerprint == given.fingerprint {
-                    true => Acceptance::Receipts(receipts.clone()),
-                    false => Acceptance::KeyWasUsedForAnotherRequest,
+                answers[index] = WriteResult::Accepted(if *fingerprint == given.fingerprint {
+                    Acceptance::Receipts(receipts.clone())
+                } else {
+                    Acceptance::KeyWasUsedForAnotherRequest
                 });
                 continue;
             }
@@ -160,7 +161,9 @@ impl Batch<'_> {
                     refusals.push(Outcome { everyone: Some(everyone), ..refusal(EventType::Failed, reason) });
                 }
                 // The first recipient's event speaks for these.
-                (Some(_), _) => drop(progress.admit(EventType::Failed, false)),
+                (Some(_), _) => {
+                    let _ = progress.admit(EventType::Failed, false);
+                }
                 (None, Some(reason)) => refusals.push(refusal(EventType::Suppressed, reason)),
                 (None, None) => {}
             }
@@ -179,9 +182,9 @@ impl Batch<'_> {
                 keys.push((request.project, hidden_name(key), key));
             }
         }
-        let query =
-            "SELECT k.project_id, v.column3, k.fingerprint, k.receipts FROM ({rows}) AS v CROSS JOIN idempotency_keys k
-            WHERE k.project_id = v.column1 AND k.name = v.column2 AND k.expires_at + 0 > v.column4";
+        let query = "WITH v (project_id, stored_name, given_name, now) AS ({rows})
+            SELECT k.project_id, v.given_name, k.fingerprint, k.receipts FROM v CROSS JOIN idempotency_keys k
+            WHERE k.project_id = v.project_id AND k.name = v.stored_name AND k.expires_at + 0 > v.now";
         let now = self.now;
         let used = self.tx.all_rows(
             query,
@@ -197,8 +200,9 @@ impl Batch<'_> {
         for new in requests.iter().flat_map(|(_, request)| &request.emails) {
             addresses.extend(new.recipients.iter().map(|recipient| (new.email.project, recipient.address.key())));
         }
-        let query = "SELECT s.project_id, s.address_key, s.scope FROM ({rows}) AS v CROSS JOIN suppressions s
-            WHERE s.project_id = v.column1 AND s.address_key = v.column2 AND COALESCE(s.expires_at > v.column3, TRUE)";
+        let query = "WITH v (project_id, address_key, now) AS ({rows})
+            SELECT s.project_id, s.address_key, s.scope FROM v CROSS JOIN suppressions s
+            WHERE s.project_id = v.project_id AND s.address_key = v.address_key AND COALESCE(s.expires_at > v.now, TRUE)";
         let now = self.now;
         let entries = self.tx.all_rows(
             query,
@@ -207,7 +211,9 @@ impl Batch<'_> {
             |row| Ok(((row.read()?, row.read()?), row.read()?)),
         );
         let mut stop_list = StopList::new();
-        entries.await?.into_iter().for_each(|(address, scope)| stop_list.entry(address).or_default().push(scope));
+        for (address, scope) in entries.await? {
+            stop_list.entry(address).or_default().push(scope);
+        }
         Ok(stop_list)
     }
 
@@ -220,29 +226,25 @@ impl Batch<'_> {
         }
         let insert = "INSERT INTO emails (id, project_id, message_id, sender, sender_domain, subject, addressing, tags,
             metadata, list, track_opens, track_clicks, internal, scheduled_at, size) {rows}";
-        let insert = self.tx.run_rows(insert, &rows, |(email, addressing, tags), values| {
+        self.tx.run_rows(insert, &rows, |(email, addressing, tags), values| {
             row!(values; email.id, email.project, &email.message_id, &email.from, &email.sender_domain, &email.subject);
             row!(values; addressing, tags, email.metadata.get(), email.list.as_ref(), email.track_opens);
             row!(values; email.track_clicks, email.internal, email.scheduled_at, email.size);
-        });
-        insert.await?;
+        }).await?;
         let insert = "INSERT INTO bodies (email_id, content) {rows}";
         self.tx.run_rows(insert, emails, |new, values| row!(values; new.email.id, new.body.as_slice())).await?;
         let insert = "INSERT INTO email_tags (project_id, tag, email_id) {rows} ON CONFLICT DO NOTHING";
-        self.tx
-            .run_rows(insert, &tags, |(email, tag), values| row!(values; email.project, *tag, email.id))
-            .await
-            .map(drop)
+        self.tx.run_rows(insert, &tags, |(email, tag), values| row!(values; email.project, *tag, email.id)).await?;
+        Ok(())
     }
 
     async fn insert_recipients(&mut self, rows: &[RecipientRow<'_>]) -> Result<()> {
         let insert = "INSERT INTO recipients (email_id, position, project_id, address, address_key, provider, status,
             sequence, seen, opens, clicks, changed_at) {rows}";
-        let insert = self.tx.run_rows(insert, rows, |RecipientRow { id, new, recipient, progress, .. }, values| {
+        self.tx.run_rows(insert, rows, |RecipientRow { id, new, recipient, progress, .. }, values| {
             row!(values; id.email, id.position, new.email.project, recipient.address.as_str(), recipient.address.key());
             row!(values; &recipient.provider, progress.status, progress.sequence, progress.seen, 0_u32, 0_u32, Timestamp::UNIX_EPOCH);
-        });
-        insert.await?;
+        }).await?;
         self.enqueue_mail(rows).await
     }
 }

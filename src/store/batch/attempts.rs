@@ -9,6 +9,7 @@ use synapsea_core::id::{DeliveryId, EndpointId, RecipientId};
 use super::Batch;
 use crate::queue::{Claim, Claimed};
 use crate::store::Result;
+use crate::store::codes::PENDING;
 use crate::store::counts::hour_of;
 use crate::store::deliveries::{AttemptResult, DeliveryJob, DeliveryStatus};
 use crate::store::sql::{row, sql};
@@ -54,12 +55,15 @@ impl Batch<'_> {
                 self.deliveries.note_due(&result.id.endpoint, result.flow, result.due);
             }
         }
-        let update = "UPDATE deliveries SET status = v.column3, owner = 0, due_at = v.column4, attempts = attempts + 1,
-                failures = v.column5, history = history || v.column6, resume_at = NULL
-            FROM ({rows}) AS v WHERE endpoint_id = v.column1 AND event_id = v.column2 AND status + 0 = 0
-            RETURNING endpoint_id, status";
+        let update = format!(
+            "WITH v (endpoint, event, new_status, due_at, failures, line) AS ({{rows}})
+            UPDATE deliveries SET status = v.new_status, owner = 0, due_at = v.due_at, attempts = attempts + 1,
+                failures = v.failures, history = history || v.line, resume_at = NULL
+            FROM v WHERE endpoint_id = v.endpoint AND event_id = v.event AND status + 0 = {PENDING}
+            RETURNING endpoint_id, status"
+        );
         let updated = self.tx.all_rows(
-            update,
+            &update,
             results,
             |result, values| {
                 row!(values; result.id.endpoint, result.id.event, result.status as u8, result.due);
@@ -80,38 +84,43 @@ impl Batch<'_> {
     pub(super) async fn write_health(&mut self) -> Result<()> {
         let mut changes: Vec<_> = std::mem::take(&mut self.health).into_iter().collect();
         let now = self.now;
-        let update = "UPDATE endpoint_health SET backlog = backlog + v.column2,
-                last_success_at = COALESCE(v.column3, last_success_at),
-                failing_since = CASE WHEN v.column3 IS NULL THEN COALESCE(failing_since, v.column4) ELSE v.column4 END,
-                last_error = COALESCE(v.column5, last_error), exhausted_at = COALESCE(exhausted_at, v.column6),
-                changed_at = v.column7
-            FROM ({rows}) AS v WHERE endpoint_id = v.column1";
-        let update = self.tx.run_rows(update, &changes, |(endpoint, change), values| {
-            row!(values; *endpoint, change.backlog, change.last_success_at, change.failing_since);
-            row!(values; change.last_error.as_ref(), change.exhausted_at, now);
-        });
-        update.await?;
+        let update = "WITH v (endpoint, added, success_at, failure_at, error, exhaustion_at, now) AS ({rows})
+            UPDATE endpoint_health SET backlog = backlog + v.added,
+                last_success_at = COALESCE(v.success_at, last_success_at),
+                failing_since = CASE WHEN v.success_at IS NULL THEN COALESCE(failing_since, v.failure_at) ELSE v.failure_at END,
+                last_error = COALESCE(v.error, last_error), exhausted_at = COALESCE(exhausted_at, v.exhaustion_at),
+                changed_at = v.now
+            FROM v WHERE endpoint_id = v.endpoint";
+        self.tx
+            .run_rows(update, &changes, |(endpoint, change), values| {
+                row!(values; *endpoint, change.backlog, change.last_success_at, change.failing_since);
+                row!(values; change.last_error.as_ref(), change.exhausted_at, now);
+            })
+            .await?;
 
         changes.retain(|(_, change)| change.attempts > 0);
         let upsert = "INSERT INTO endpoint_counts AS c (endpoint_id, hour, attempts, successes, duration_ms) {rows}
             ON CONFLICT (endpoint_id, hour) DO UPDATE SET attempts = c.attempts + excluded.attempts,
                 successes = c.successes + excluded.successes, duration_ms = c.duration_ms + excluded.duration_ms";
         let hour = hour_of(self.now);
-        let upsert = self.tx.run_rows(upsert, &changes, |(endpoint, change), values| {
-            row!(values; *endpoint, hour, change.attempts, change.successes, change.duration_ms);
-        });
-        upsert.await.map(drop)
+        self.tx
+            .run_rows(upsert, &changes, |(endpoint, change), values| {
+                row!(values; *endpoint, hour, change.attempts, change.successes, change.duration_ms);
+            })
+            .await?;
+        Ok(())
     }
 
     pub(super) async fn give_back_deliveries(&mut self, jobs: &[DeliveryJob]) -> Result<()> {
         for job in jobs {
             self.deliveries.note_due(&job.id.endpoint, job.flow, self.now);
         }
-        let update = "UPDATE deliveries SET owner = 0 FROM ({rows}) AS v
-            WHERE endpoint_id = v.column1 AND event_id = v.column2 AND owner + 0 = v.column3";
-        let update =
-            self.tx.run_rows(update, jobs, |job, values| row!(values; job.id.endpoint, job.id.event, job.owner.0));
-        update.await.map(drop)
+        let update = "WITH v (endpoint, event, node) AS ({rows})
+            UPDATE deliveries SET owner = 0 FROM v
+            WHERE endpoint_id = v.endpoint AND event_id = v.event AND owner + 0 = v.node";
+
+        self.tx.run_rows(update, jobs, |job, values| row!(values; job.id.endpoint, job.id.event, job.owner.0)).await?;
+        Ok(())
     }
 
     pub(super) async fn claim_deliveries(&mut self, claim: &Claim<EndpointId>) -> Result<()> {
@@ -124,14 +133,16 @@ impl Batch<'_> {
         &mut self,
         &Claim { lane: endpoint, flow, limit }: &Claim<EndpointId>,
     ) -> Result<Claimed<DeliveryJob>> {
-        const WAITING: &str = "status = 0 AND owner = 0 AND endpoint_id = ? AND class = ?";
+        let waiting = format!("status = {PENDING} AND owner = 0 AND endpoint_id = ? AND class = ?");
         let Some(owner) = self.owner else { return Ok(Claimed::NotNow) };
         let class = flow.class;
         if self.directory.endpoint(endpoint).is_none() {
             return Ok(Claimed::Jobs { jobs: Vec::new(), next_due: None });
         }
-        let others = "SELECT 1 FROM nodes n CROSS JOIN deliveries d
-            WHERE n.id <> ? AND d.status = 0 AND d.owner = n.id AND d.endpoint_id = ? LIMIT 1";
+        let others = format!(
+            "SELECT 1 FROM nodes n CROSS JOIN deliveries d
+            WHERE n.id <> ? AND d.status = {PENDING} AND d.owner = n.id AND d.endpoint_id = ? LIMIT 1"
+        );
         if self.has_other_nodes() && self.tx.first(sql!(others, owner.0, endpoint), |_| Ok(())).await?.is_some() {
             return Ok(Claimed::NotNow);
         }
@@ -139,7 +150,7 @@ impl Batch<'_> {
         let query = format!(
             "SELECT due_at, event_id, attempts, failures, resume_at, e.email_id, e.position, e.created_at, e.body
             FROM deliveries CROSS JOIN events e
-            WHERE {WAITING} AND due_at <= ? AND e.id = event_id ORDER BY due_at, event_id LIMIT ?"
+            WHERE {waiting} AND due_at <= ? AND e.id = event_id ORDER BY due_at, event_id LIMIT ?"
         );
         let (mut last, leased_at) = (None, Instant::now());
         let jobs = self.tx.all(sql!(query, endpoint, class, self.now, limit), |row| {
@@ -160,11 +171,11 @@ impl Batch<'_> {
         });
         let jobs = jobs.await?;
         if let Some((due, event)) = last {
-            let lease = format!("UPDATE deliveries SET owner = ? WHERE {WAITING} AND (due_at, event_id) <= (?, ?)");
+            let lease = format!("UPDATE deliveries SET owner = ? WHERE {waiting} AND (due_at, event_id) <= (?, ?)");
             self.tx.run(sql!(lease, owner.0, endpoint, class, due, event)).await?;
         }
         let next =
-            sql!(format!("SELECT due_at FROM deliveries WHERE {WAITING} ORDER BY due_at LIMIT 1"), endpoint, class);
+            sql!(format!("SELECT due_at FROM deliveries WHERE {waiting} ORDER BY due_at LIMIT 1"), endpoint, class);
         Ok(Claimed::Jobs { jobs, next_due: self.tx.first(next, |row| row.read()).await? })
     }
 }

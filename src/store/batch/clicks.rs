@@ -79,10 +79,9 @@ impl Batch<'_> {
             rows.push((click, serde_json::to_string(&click.details)?));
         }
         let insert = "INSERT INTO held_clicks (email_id, position, id, clicked_at, due_at, details) {rows}";
-        let insert = self.tx.run_rows(insert, &rows, |(click, details), values| {
+        self.tx.run_rows(insert, &rows, |(click, details), values| {
             row!(values; click.recipient.email, click.recipient.position, click.id, click.clicked_at, click.due_at, details);
-        });
-        insert.await?;
+        }).await?;
         Ok(())
     }
 }

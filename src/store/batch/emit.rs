@@ -12,6 +12,7 @@ use super::Batch;
 use crate::clock::MOST_SKEW;
 use crate::fair::Flow;
 use crate::store::Result;
+use crate::store::codes::{PENDING, URGENT};
 use crate::store::deliveries::DeliveryJob;
 use crate::store::events::NO_PROJECT;
 use crate::store::sql::{row, sql};
@@ -97,15 +98,15 @@ impl Batch<'_> {
         }
         // In the table's order, neighbouring rows go to the same pages.
         rows.sort_by_key(|(id, ..)| id.endpoint);
-        let insert =
-            "INSERT INTO deliveries (endpoint_id, event_id, owner, due_at, status, class, attempts, failures, history)
-            SELECT column1, column2, column3, column4, 0, 0, 0, 0, '' FROM ({rows}) AS v";
-        let insert = self.tx.run_rows(
-            insert,
-            &rows,
-            |&(id, owner, due), values| row!(values; id.endpoint, id.event, owner, due),
+        let insert = format!(
+            "WITH v (endpoint_id, event_id, owner, due_at) AS ({{rows}})
+            INSERT INTO deliveries (endpoint_id, event_id, owner, due_at, status, class, attempts, failures, history)
+            SELECT endpoint_id, event_id, owner, due_at, {PENDING}, {URGENT}, 0, 0, '' FROM v"
         );
-        insert.await.map(drop)
+        self.tx
+            .run_rows(&insert, &rows, |&(id, owner, due), values| row!(values; id.endpoint, id.event, owner, due))
+            .await?;
+        Ok(())
     }
 
     /// An id's time never goes back, so it keeps deliveries in order whichever node's clock is behind. But once a clock
@@ -118,14 +119,16 @@ impl Batch<'_> {
     /// rows are left unleased where another node holds some, or has left some that are due.
     async fn yield_to_other_nodes(&mut self, flows: HashMap<EndpointId, Flow>) -> Result<()> {
         let endpoints: Vec<EndpointId> = flows.keys().copied().collect();
-        let query = "SELECT v.column1,
+        let query = format!("WITH v (endpoint_id, owner) AS ({{rows}})
+            SELECT v.endpoint_id,
                 (SELECT 1 FROM nodes n CROSS JOIN deliveries d
-                    WHERE n.id <> v.column2 AND d.status = 0 AND d.owner = n.id AND d.endpoint_id = v.column1 LIMIT 1),
-                (SELECT MIN(due_at) FROM deliveries WHERE status = 0 AND owner = 0 AND endpoint_id = v.column1 AND class = 0)
-            FROM ({rows}) AS v";
+                    WHERE n.id <> v.owner AND d.status = {PENDING} AND d.owner = n.id AND d.endpoint_id = v.endpoint_id LIMIT 1),
+                (SELECT MIN(d.due_at) FROM deliveries d
+                    WHERE d.status = {PENDING} AND d.owner = 0 AND d.endpoint_id = v.endpoint_id AND d.class = {URGENT})
+            FROM v");
         let owner = self.owner.map_or(0, |owner| owner.0);
         let lanes = self.tx.all_rows(
-            query,
+            &query,
             &endpoints,
             |&endpoint, values| row!(values; endpoint, owner),
             |row| Ok((row.read()?, row.optional::<bool>()?.is_some(), row.optional::<Timestamp>()?)),

@@ -48,10 +48,12 @@ impl Batch<'_> {
         }
         let insert =
             "INSERT INTO mail_queue (email_id, position, project_id, lane, class, owner, due_at, attempts) {rows}";
-        let insert = self.tx.run_rows(insert, &rows, |&(recipient, project, lane, class, owner, due), values| {
-            row!(values; recipient.email, recipient.position, project, lane, class, owner, due, 0_u32);
-        });
-        insert.await.map(drop)
+        self.tx
+            .run_rows(insert, &rows, |&(recipient, project, lane, class, owner, due), values| {
+                row!(values; recipient.email, recipient.position, project, lane, class, owner, due, 0_u32);
+            })
+            .await?;
+        Ok(())
     }
 
     pub(super) async fn end_mail_attempts(&mut self, ends: Vec<&AttemptEnd>) -> Result<()> {
@@ -65,15 +67,18 @@ impl Batch<'_> {
                 }
             }
         }
-        let delete =
-            "DELETE FROM mail_queue WHERE (email_id, position) IN (SELECT column1, column2 FROM ({rows}) AS v)";
+        let delete = "WITH v (email_id, position) AS ({rows})
+            DELETE FROM mail_queue WHERE (email_id, position) IN (SELECT email_id, position FROM v)";
         self.tx.run_rows(delete, &finished, |id, values| row!(values; id.email, id.position)).await?;
-        let update = "UPDATE mail_queue SET owner = 0, lane = v.column3, due_at = v.column4, attempts = v.column5
-            FROM ({rows}) AS v WHERE email_id = v.column1 AND position = v.column2";
-        let update = self.tx.run_rows(update, &waiting, |&(job, due), values| {
-            row!(values; job.recipient.email, job.recipient.position, &job.lane, due, job.attempts);
-        });
-        update.await.map(drop)
+        let update = "WITH v (email_id, position, lane, due_at, attempts) AS ({rows})
+            UPDATE mail_queue AS q SET owner = 0, lane = v.lane, due_at = v.due_at, attempts = v.attempts
+            FROM v WHERE q.email_id = v.email_id AND q.position = v.position";
+        self.tx
+            .run_rows(update, &waiting, |&(job, due), values| {
+                row!(values; job.recipient.email, job.recipient.position, &job.lane, due, job.attempts);
+            })
+            .await?;
+        Ok(())
     }
 
     pub(super) async fn claim_mail(&mut self, claims: &[&Claim<Arc<str>>]) -> Result<()> {
@@ -88,10 +93,11 @@ impl Batch<'_> {
             }
             self.mail.claimed(claim, claimed);
         }
-        let lease = "UPDATE mail_queue SET owner = v.column3 FROM ({rows}) AS v WHERE email_id = v.column1 AND position = v.column2";
-        let lease =
-            self.tx.run_rows(lease, &leased, |(id, owner), values| row!(values; id.email, id.position, owner.0));
-        lease.await.map(drop)
+        let lease = "WITH v (email_id, position, owner) AS ({rows})
+            UPDATE mail_queue AS q SET owner = v.owner FROM v WHERE q.email_id = v.email_id AND q.position = v.position";
+
+        self.tx.run_rows(lease, &leased, |(id, owner), values| row!(values; id.email, id.position, owner.0)).await?;
+        Ok(())
     }
 
     async fn find_due_mail(&mut self, claim: &Claim<Arc<str>>, owner: Owner) -> Result<Claimed<MailJob>> {

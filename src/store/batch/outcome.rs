@@ -149,15 +149,18 @@ impl Batch<'_> {
         }
 
         let changed: Vec<_> = recipients.iter().filter(|(_, recipient)| recipient.has_changed).collect();
-        let update = "UPDATE recipients SET provider = v.column3, status = v.column4, sequence = v.column5,
-                seen = v.column6, opens = v.column7, clicks = v.column8, changed_at = v.column9
-            FROM ({rows}) AS v WHERE email_id = v.column1 AND position = v.column2";
+        let update =
+            "WITH v (email_id, position, provider, status, sequence, seen, opens, clicks, changed_at) AS ({rows})
+            UPDATE recipients AS r SET provider = v.provider, status = v.status, sequence = v.sequence,
+                seen = v.seen, opens = v.opens, clicks = v.clicks, changed_at = v.changed_at
+            FROM v WHERE r.email_id = v.email_id AND r.position = v.position";
         let now = self.now;
-        let update = self.tx.run_rows(update, &changed, |(id, Recipient { provider, progress, .. }), values| {
-            row!(values; id.email, id.position, provider, progress.status, progress.sequence, progress.seen);
-            row!(values; progress.opens, progress.clicks, now);
-        });
-        update.await?;
+        self.tx
+            .run_rows(update, &changed, |(id, Recipient { provider, progress, .. }), values| {
+                row!(values; id.email, id.position, provider, progress.status, progress.sequence, progress.seen);
+                row!(values; progress.opens, progress.clicks, now);
+            })
+            .await?;
         suppressions::insert(&self.store.database, &mut self.tx, &entries).await?;
         tally.write(&mut self.tx).await?;
         self.end_mail_attempts(ends).await
@@ -184,11 +187,12 @@ impl Batch<'_> {
     async fn load_recipients(&mut self, mut ids: Vec<RecipientId>) -> Result<HashMap<RecipientId, Recipient>> {
         ids.sort_unstable();
         ids.dedup();
-        let query = "SELECT r.email_id, r.position, r.project_id, r.address, r.provider, r.status, r.sequence, r.seen,
+        let query = "WITH v (email_id, position) AS ({rows})
+            SELECT r.email_id, r.position, r.project_id, r.address, r.provider, r.status, r.sequence, r.seen,
                 r.opens, r.clicks, e.internal, e.message_id, e.sender, e.subject, e.tags, e.metadata, e.list,
-                (SELECT owner FROM mail_queue q WHERE q.email_id = v.column1 AND q.position = v.column2)
-            FROM ({rows}) AS v CROSS JOIN recipients r CROSS JOIN emails e
-            WHERE r.email_id = v.column1 AND r.position = v.column2 AND e.id = v.column1";
+                (SELECT owner FROM mail_queue q WHERE q.email_id = v.email_id AND q.position = v.position)
+            FROM v CROSS JOIN recipients r CROSS JOIN emails e
+            WHERE r.email_id = v.email_id AND r.position = v.position AND e.id = v.email_id";
         let found = self.tx.all_rows(
             query,
             &ids,

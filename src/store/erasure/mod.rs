@@ -12,6 +12,7 @@ use super::emails::Addressing;
 use super::retention::remove_remains;
 use super::sql::sql;
 use super::{Result, Store};
+use crate::store::codes::PENDING;
 
 /// How many emails one transaction takes on.
 const STEP: usize = 20;
@@ -101,7 +102,7 @@ async fn is_pending(tx: &mut Tx, project: ProjectId, email: EmailId) -> Result<b
     let query = format!(
         "SELECT 1 FROM mail_queue WHERE email_id = ?
         UNION ALL SELECT 1 FROM events e CROSS JOIN deliveries d
-        WHERE e.email_id = ? AND d.endpoint_id {endpoints} AND d.event_id = e.id AND d.status + 0 = 0 LIMIT 1"
+        WHERE e.email_id = ? AND d.endpoint_id {endpoints} AND d.event_id = e.id AND d.status + 0 = {PENDING} LIMIT 1"
     );
     Ok(tx.first(sql!(query, email, email, project), |_| Ok(())).await?.is_some())
 }
@@ -140,8 +141,11 @@ async fn erase_recipient(tx: &mut Tx, RecipientId { email, position }: Recipient
         return remove_remains(tx, (email.0 - 1, email.0)).await;
     };
     let Addressing { to, cc, bcc, reply_to } = &mut addressing;
-    [to, cc, bcc, reply_to].into_iter().for_each(|list| list.retain(|text| !names(text, key)));
+    for list in [to, cc, bcc, reply_to] {
+        list.retain(|text| !names(text, key));
+    }
     let update = "UPDATE emails SET addressing = ?, is_partly_erased = 1 WHERE id = ?";
     tx.run(sql!(update, serde_json::to_string(&addressing)?, email)).await?;
-    tx.run(sql!("DELETE FROM bodies WHERE email_id = ?", email)).await.map(drop)
+    tx.run(sql!("DELETE FROM bodies WHERE email_id = ?", email)).await?;
+    Ok(())
 }

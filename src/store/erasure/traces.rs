@@ -31,8 +31,9 @@ impl Store {
         address_keys: &HashSet<String>,
     ) -> Result<bool> {
         let digests: Vec<_> = address_keys.iter().map(|key| self.digest_of(key)).collect();
-        let query = "SELECT 1 FROM ({rows}) AS v CROSS JOIN erased_addresses a
-            WHERE a.project_id = v.column1 AND a.digest = v.column2";
+        let query = "WITH v (project_id, digest) AS ({rows})
+            SELECT 1 FROM v CROSS JOIN erased_addresses a
+            WHERE a.project_id = v.project_id AND a.digest = v.digest";
         let found = tx.all_rows(query, &digests, |digest, values| row!(values; project, digest.as_slice()), |_| Ok(()));
         Ok(!found.await?.is_empty())
     }

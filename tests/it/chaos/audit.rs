@@ -101,7 +101,9 @@ impl Feed {
         assert!(afresh.0 == self.0, "the live reader saw {} events of {}", self.0.len(), afresh.0.len());
 
         let (mut stories, mut copies) = (HashMap::<_, Vec<&Event>>::new(), HashMap::<_, Vec<Instant>>::new());
-        self.0.iter().for_each(|event| stories.entry((&event.email, &event.to)).or_default().push(event));
+        for event in &self.0 {
+            stories.entry((&event.email, &event.to)).or_default().push(event);
+        }
         for mail in mx.inbox() {
             copies.entry(mail.recipient).or_default().extend(mail.accepted_at);
         }

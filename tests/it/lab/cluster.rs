@@ -102,7 +102,9 @@ impl Cluster {
     }
 
     pub fn thaw(&mut self) {
-        self.frozen.drain(..).for_each(|pid| kill_process(pid, Signal::CONT).unwrap_or_default());
+        for pid in self.frozen.drain(..) {
+            kill_process(pid, Signal::CONT).unwrap_or_default();
+        }
     }
 }
 

@@ -95,7 +95,7 @@ impl Lab {
         rows.into_iter().map(|(lane, due)| (lane, jiff::Timestamp::from_millisecond(due).unwrap())).collect()
     }
 
-    async fn connect(&self) -> sqlx::AnyConnection {
+    pub async fn connect(&self) -> sqlx::AnyConnection {
         let file = self.folder.path().join("data").join(synapsea::store::DATABASE_FILE);
         let url = self.database_url.clone().unwrap_or_else(|| format!("sqlite://{}", file.display()));
         sqlx::AnyConnection::connect(&url).await.unwrap()

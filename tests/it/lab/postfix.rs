@@ -45,7 +45,9 @@ impl Postfix {
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).unwrap();
         let own: Vec<_> =
             QUEUES.split(' ').map(|queue| path(&format!("spool/{queue}"))).chain([path("data")]).collect();
-        own.iter().chain([&path("spool/pid")]).for_each(|folder| fs::create_dir_all(folder).unwrap());
+        for folder in own.iter().chain([&path("spool/pid")]) {
+            fs::create_dir_all(folder).unwrap();
+        }
         assert!(Command::new("chown").arg("postfix").args(own).status().unwrap().success(), "Postfix needs root");
 
         let main = format!(

@@ -1,0 +1,10 @@
+//! Stored numbers, for writing into a statement. A partial index serves only a condition that is spelled out.
+
+use crate::fair::Class;
+
+pub const PENDING: u8 = 0;
+pub const DELIVERED: u8 = 1;
+pub const FAILED: u8 = 2;
+
+pub const URGENT: u8 = Class::Urgent as u8;
+pub const BULK: u8 = Class::Bulk as u8;
