@@ -1,20 +1,32 @@
 //! The schema's history, and the checks that a database belongs with this binary, this key and this mode.
 
 use anyhow::{Context, bail};
+use sqlx::SqlSafeStr;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AssertSqlSafe, SqlSafeStr};
 
 use super::Backend;
 use super::Result;
 use super::database::Database;
 use super::sql::{sql, words};
 
-/// A released migration is never edited, and neither is the way it is respelled for PostgreSQL.
-pub(super) const MIGRATIONS: &[(&str, &str)] = &[
-    ("start", include_str!("../../migrations/0001_start.sql")),
-    ("faults", include_str!("../../migrations/0002_faults.sql")),
-    ("scheduler", include_str!("../../migrations/0003_scheduler.sql")),
-];
+/// One change of the schema, written for each database. A released one is never edited.
+pub(super) struct Step {
+    name: &'static str,
+    sqlite: &'static str,
+    postgres: &'static str,
+}
+
+macro_rules! step {
+    ($number:literal, $name:literal) => {
+        Step {
+            name: $name,
+            sqlite: include_str!(concat!("../../migrations/", $number, "_", $name, ".sql")),
+            postgres: include_str!(concat!("../../migrations/postgres/", $number, "_", $name, ".sql")),
+        }
+    };
+}
+
+pub(super) const MIGRATIONS: &[Step] = &[step!("0001", "start"), step!("0002", "faults"), step!("0003", "scheduler")];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -26,20 +38,14 @@ pub enum Mode {
 
 words!(Mode);
 
-fn spelled_for(backend: Backend, sqlite: &str) -> String {
-    match backend {
-        Backend::Sqlite => sqlite.to_owned(),
-        Backend::Postgres => (sqlite.replace(" INTEGER", " BIGINT").replace(" BLOB", " BYTEA"))
-            .replace(" TEXT", " TEXT COLLATE \"C\"")
-            .replace(" WITHOUT ROWID", ""),
-    }
-}
-
 impl Database {
     pub(super) async fn migrate(&self) -> anyhow::Result<()> {
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, text))| {
-            let text = AssertSqlSafe(spelled_for(self.backend, text)).into_sql_str();
-            Migration::new(version, name.into(), MigrationType::Simple, text, false)
+        let migrations = (1..).zip(MIGRATIONS).map(|(version, step)| {
+            let text = match self.backend {
+                Backend::Sqlite => step.sqlite,
+                Backend::Postgres => step.postgres,
+            };
+            Migration::new(version, step.name.into(), MigrationType::Simple, text.into_sql_str(), false)
         });
         match Migrator::with_migrations(migrations.collect()).run(&self.link.pools().writer).await {
             Err(MigrateError::VersionMissing(version)) => bail!(
@@ -73,6 +79,21 @@ impl Database {
                 bail!("SYNAPSEA_SECRET_KEY (or secret.key) is not the key that this database was made with")
             }
             _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keyring::sha256;
+
+    #[test]
+    fn released_migrations_are_as_they_were() {
+        let released = [["eb1d722e1c614fca", "0bee3bef54ad183d"]];
+        for (step, digests) in MIGRATIONS.iter().zip(released) {
+            let digest = |text: &str| data_encoding::HEXLOWER.encode(&sha256(text.as_bytes())[..8]);
+            assert_eq!([digest(step.sqlite), digest(step.postgres)], digests, "{}", step.name);
         }
     }
 }

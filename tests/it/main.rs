@@ -4,6 +4,7 @@
 
 mod alerts;
 mod api;
+mod architecture;
 mod backup;
 mod chaos;
 mod clock;
@@ -31,6 +32,7 @@ mod repeats;
 mod reports;
 mod retention;
 mod scheduling;
+mod schema;
 mod sending;
 mod serve;
 mod smtp_server;
