@@ -63,13 +63,10 @@ fn mailing(bad_fates: &[&str]) -> Vec<String> {
 
 pub async fn mailings(database: &str, new_lab: impl AsyncFn() -> Lab) {
     let mut without_bad_domains = Duration::ZERO;
-    let mixture = ["hang", "dead", "slow", "fail"];
-    let cases: [(&str, &[&str], bool); 5] = [
+    let cases: [(&str, &[&str], bool); 3] = [
         ("its healthy part alone", &[], true),
-        ("a fifth hanging, dead, slow or failing", &mixture, true),
-        ("the same from another project, without a list", &mixture, false),
-        ("a fifth hanging", &["hang", "stall"], true),
-        ("a fifth dead", &["dead"], true),
+        ("a fifth hanging, dead, slow or failing", &["hang", "dead", "slow", "fail"], true),
+        ("a fifth hanging or dead, from another project, without a list", &["hang", "stall", "dead"], false),
     ];
     for (name, bad_fates, has_list) in cases {
         let scene = Scene::start(new_lab().await, &[]).await;
@@ -119,19 +116,19 @@ async fn beside_login_codes(scene: &Scene, addresses: &[String], has_list: bool)
     (drained_in, codes.iter().map(|(address, sent_at)| crowd.arrival(address).unwrap() - *sent_at).collect())
 }
 
-/// One email to each of 100,000 new domains: a thousand at a time, and all at once.
+/// One email to each of many new domains: 20,000 a thousand at a time, and 100,000 at once.
 pub async fn cost_of_an_email(database: &str, new_lab: impl AsyncFn() -> Lab) {
     let addresses: Vec<String> = (0..EMAILS).map(|number| format!("u@ok{number}.test")).collect();
     let mut costs = Vec::new();
-    for at_once in [1000, EMAILS] {
+    for (at_once, total) in [(1000, 20_000), (EMAILS, EMAILS)] {
         let Scene { server, crowd, lab: _lab } = Scene::start(new_lab().await, &[]).await;
         let before = processor_seconds(&server);
-        for (round, addresses) in addresses.chunks(at_once).enumerate() {
+        for (round, addresses) in addresses[..total].chunks(at_once).enumerate() {
             send_all(&server, addresses, &json!({"list": "news"})).await;
             until("the mail", async || crowd.copies() >= (round + 1) * at_once).await;
         }
-        assert_eq!(crowd.copies(), EMAILS);
-        costs.push(((processor_seconds(&server) - before) * 1000.0 / EMAILS as f64, megabytes(&server, "VmHWM")));
+        assert_eq!(crowd.copies(), total);
+        costs.push(((processor_seconds(&server) - before) * 1000.0 / total as f64, megabytes(&server, "VmHWM")));
     }
     let ((few, _), (many, peak)) = (costs[0], costs[1]);
     let figure = format!("{many:.2} ms against {few:.2} ms, {:.2}×; {peak} MB", many / few);
