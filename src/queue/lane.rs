@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::alarms::Alarm;
+use super::slots::SlotId;
 use super::{Feedback, Limits, Tuning};
 use crate::fair::{Flow, Turns};
 
@@ -29,8 +30,8 @@ pub struct Lane {
     pub running: usize,
     pub concurrency: usize,
     pub not_before: Instant,
-    /// How far the latest start put `not_before` off.
-    turn: Duration,
+    /// The latest start, and how far it put `not_before` off.
+    latest_start: (SlotId, Duration),
     backoff: Duration,
     /// The fading count of jobs that went well, and the time of the last one.
     done: Option<(f64, Instant)>,
@@ -49,7 +50,7 @@ impl Lane {
             running: 0,
             concurrency: tuning.initial_concurrency,
             not_before: now,
-            turn: Duration::ZERO,
+            latest_start: (0, Duration::ZERO),
             backoff: Duration::ZERO,
             done: None,
         }
@@ -73,19 +74,23 @@ impl Lane {
         concurrency.min(self.limits.concurrency).saturating_sub(self.running)
     }
 
+    pub fn waits_for_plenty(&self, are_slots_scarce: bool, now: Instant) -> bool {
+        self.free_places(are_slots_scarce, now) == 0 && self.free_places(false, now) > 0
+    }
+
     pub fn may_start(&self, are_slots_scarce: bool, now: Instant) -> bool {
         self.not_before <= now && self.free_places(are_slots_scarce, now) > 0
     }
 
-    pub fn start(&mut self, now: Instant) {
+    pub fn start(&mut self, slot: SlotId, now: Instant) {
         self.running += 1;
-        self.turn = self.limits.interval.unwrap_or_default();
+        self.latest_start = (slot, self.limits.interval.unwrap_or_default());
         if let Some(interval) = self.limits.interval {
             self.not_before = self.not_before.max(now.checked_sub(RATE_SLACK).unwrap_or(now)) + interval;
         }
     }
 
-    pub fn finish(&mut self, feedback: Feedback, now: Instant, tuning: &Tuning) {
+    pub fn finish(&mut self, slot: SlotId, feedback: Feedback, now: Instant, tuning: &Tuning) {
         match feedback {
             _ if !self.is_destination => {}
             Feedback::Fine => {
@@ -103,8 +108,9 @@ impl Lane {
                     self.not_before = self.not_before.max(now + self.backoff);
                 }
             }
-            Feedback::Skipped if self.backoff.is_zero() => {
-                self.not_before = self.not_before.checked_sub(self.turn).unwrap_or(now);
+            // A turn that another start has followed is past.
+            Feedback::Skipped if self.backoff.is_zero() && self.latest_start.0 == slot => {
+                self.not_before = self.not_before.checked_sub(self.latest_start.1).unwrap_or(now);
             }
             Feedback::None | Feedback::Skipped => {}
         }

@@ -344,3 +344,16 @@ fn the_work_for_a_job_does_not_grow_with_the_number_of_lanes() {
     let (few, many) = (looks_for_a_job(500), looks_for_a_job(10_000));
     assert!(many < few * 1.2, "{few} and {many}");
 }
+
+#[test]
+fn a_lane_gets_its_places_back_when_slots_are_no_longer_scarce() {
+    let brief = Destination { takes: SECOND, ..HANGING };
+    let mut world = World::new((1..40).map(|lane| (lane, brief)).chain([(0, HANGING)]));
+    for lane in (0..40).rev() {
+        world.add(lane, flow(1, Class::Bulk), None);
+    }
+    world.run(SECOND / 2);
+    let code = world.add(0, flow(2, Class::Urgent), None);
+    world.run(2 * SECOND);
+    assert!((SECOND / 4..SECOND).contains(&world.wait_of(code)));
+}

@@ -103,8 +103,10 @@ impl MailAttempt<'_> {
         if service.signers.of(&domain, &service.store.keyring).is_none() {
             return Err(InternalError::Broken(format!("the DKIM key of {} is damaged", domain.name)));
         }
-        // A last try each would take a dead site's whole backlog days to expire.
-        if self.turn.is_struggling && service.clock.now() >= self.expiry(email) {
+        // A dead site would take days to fail its whole backlog one last attempt after another. Under a rate, though,
+        // mail outlives its time without any fault, and failing it would save nothing.
+        let is_hopeless = self.turn.is_struggling && lanes::rate_of(service, &self.job.lane).is_none();
+        if is_hopeless && service.clock.now() >= self.expiry(email) {
             return Ok(Disposition::failure(
                 service,
                 Reason::Expired,

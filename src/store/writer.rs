@@ -185,6 +185,10 @@ impl Writer {
                 self.fail(requests, &error);
                 continue;
             }
+            // A claim must not overtake the jobs that were given back before it.
+            if !self.kept.is_empty() {
+                requests.retain(|request| !self.refuse_if_a_claim(&request.write));
+            }
             let writes: Vec<&Write> = requests.iter().map(|request| &request.write).collect();
             let error = match Batch::write(&self.store, &writes).await {
                 Ok((tx, effects)) => match tx.commit().await {
@@ -249,16 +253,25 @@ impl Writer {
         tracing::error!(%error, writes = requests.len(), "the database did not take a commit");
         self.has_found_the_disk_full |= error.may_be_a_full_disk();
         for mut request in requests {
-            match &request.write {
-                Write::ClaimMail(claim) => self.store.mail.claim_failed(claim),
-                Write::ClaimDeliveries(claim) => self.store.deliveries.claim_failed(claim),
-                _ if request.is_kept && !error.is_about_the_data() => {
-                    self.enter(WriterState::Failing);
-                    self.kept.push(request);
-                }
-                _ => request.answer(Err(error.clone())),
+            if self.refuse_if_a_claim(&request.write) {
+                continue;
+            }
+            if request.is_kept && !error.is_about_the_data() {
+                self.enter(WriterState::Failing);
+                self.kept.push(request);
+            } else {
+                request.answer(Err(error.clone()));
             }
         }
+    }
+
+    fn refuse_if_a_claim(&self, write: &Write) -> bool {
+        match write {
+            Write::ClaimMail(claim) => self.store.mail.claim_failed(claim),
+            Write::ClaimDeliveries(claim) => self.store.deliveries.claim_failed(claim),
+            _ => return false,
+        }
+        true
     }
 
     /// Only results get the reserved room. What they leave of it is taken back before the next batch.

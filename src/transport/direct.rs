@@ -85,16 +85,21 @@ impl Transport {
         walk.failure()
     }
 
-    /// Connects to the site as a delivery would, and leaves the connection for the next one.
+    /// Connects to the site as a delivery would, and leaves the connection for the next one. A refusal counts as
+    /// reached.
     pub async fn reach(&self, site: &Site) -> Result<(), SmtpResult> {
         let mut walk = HostWalk::new(site);
         for host in &site.hosts {
             let to = PoolKey { host: host.clone(), is_verified: site.is_verified };
             for ip in walk.addresses_of(self, host).await {
-                if let Some(connection) = walk.open(self, &to, ip).await {
-                    self.0.pool.put(&to, connection, false);
-                    return Ok(());
+                match walk.open(self, &to, ip).await {
+                    Some(connection) => self.0.pool.put(&to, connection, false),
+                    None if self.0.answering.contains_key(&ip) => {}
+                    None => continue,
                 }
+                // Even if a later address has answered, or each of the site's emails would connect to find that out.
+                self.0.answering.insert(site.address, ());
+                return Ok(());
             }
         }
         Err(walk.failure())
@@ -150,10 +155,9 @@ impl Transport {
         let stream = stream.map_err(|error| SmtpResult::broken(&error, &format!("{host} ({address})")))?;
         let opened = Connection::open(stream, &self.0.settings.hostname).await;
         match &opened {
-            Ok(_) => self.0.answering.insert(ip, ()),
             Err(SmtpError::Broken(error)) => note_breakdown(error),
-            // A provider that turns us away must be able to slow all the mail that goes to it.
-            Err(_) => {}
+            // A refusal is an answer too: a provider that turns us away must slow all its mail, and keep its rate.
+            _ => self.0.answering.insert(ip, ()),
         }
         opened.map_err(|failure| SmtpResult::failed(failure, host))
     }

@@ -100,7 +100,7 @@ struct Shared {
     trust: Trust,
     http: HttpClient,
     pool: Pool,
-    /// Addresses that greeted us when they were last tried.
+    /// Addresses that answered when they were last tried.
     answering: Cache<IpAddr, ()>,
     /// Addresses that lately let a connection time out.
     silent: Cache<IpAddr, ()>,

@@ -66,7 +66,7 @@ impl Transport {
         }))
     }
 
-    /// Whether the site's first address greeted us when it was last tried.
+    /// Whether the site's first address answered when it was last tried.
     pub fn is_answering(&self, site: &Site) -> bool {
         self.0.answering.get(&site.address).is_some()
     }

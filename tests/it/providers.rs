@@ -196,3 +196,15 @@ async fn statistics_headers_come_from_the_first_tag_or_the_list_and_are_signed()
     }
     assert!((5..=15).contains(&senders[0].len()) && senders.iter().all(|sender| *sender == senders[0]));
 }
+
+#[tokio::test]
+async fn a_provider_that_refuses_at_the_greeting_still_has_its_rate() {
+    let lab = two_providers().await;
+    let shop = lab.shop(&[("PROVIDER_LIMITS", "lab.test=1/h")]).await;
+    let hook = shop.hook(json!({})).await;
+    lab.mx.at_greeting(&["554 5.7.1 Your address is on a blocklist"]);
+    send_many(&shop, 20, "a.test", json!({})).await;
+    eventually("the first turn", async || (lab.queued_mail().await.len() < 20).then_some(())).await;
+    pass_elsewhere(&shop, &hook, "delivered@simulator.test").await;
+    assert_eq!(lab.queued_mail().await.len(), 19);
+}

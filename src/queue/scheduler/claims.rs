@@ -69,6 +69,9 @@ impl<J: Job> Scheduler<J> {
         } else if window == 0 {
             backlog.claim = ClaimState::Parked;
             lane.parked.push(key.1);
+            if lane.waits_for_plenty(self.slots.are_scarce(), now) {
+                self.waiting_for_plenty.insert(key.0.clone());
+            }
         } else if backlog.held + backlog.reserved <= window / 2 {
             backlog.claim = ClaimState::WaitingForMemory;
             self.waiting_for_memory.push(key.1, key.0.clone());

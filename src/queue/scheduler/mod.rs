@@ -6,7 +6,7 @@
 mod claims;
 mod starts;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use synapsea_core::id::RecipientId;
@@ -33,6 +33,8 @@ pub struct Scheduler<J: Job> {
     backlog_alarms: Alarms<Key<J>>,
     slots: Slots,
     waiting_for_slots: Turns<J::Lane>,
+    /// Lanes that may run only one job for as long as slots are scarce.
+    waiting_for_plenty: BTreeSet<J::Lane>,
     /// Counts the jobs that are held, reserved or being claimed.
     memory: Shares,
     waiting_for_memory: Turns<J::Lane>,
@@ -75,6 +77,7 @@ impl<J: Job> Scheduler<J> {
             backlog_alarms: Alarms::new(),
             slots: Slots::new(&tuning),
             waiting_for_slots: Turns::default(),
+            waiting_for_plenty: BTreeSet::new(),
             memory: Shares::new(tuning.window),
             waiting_for_memory: Turns::default(),
             claims_sent: 0,
@@ -100,6 +103,11 @@ impl<J: Job> Scheduler<J> {
                 self.plan_backlog(&key, now, &mut plan);
             }
             self.serve_the_line_for_memory(now, &mut plan);
+            if !self.slots.are_scarce()
+                && let Some(name) = self.waiting_for_plenty.pop_first()
+            {
+                self.wake(&name);
+            }
             if self.listed_lanes.is_empty() && self.listed_backlogs.is_empty() {
                 break;
             }
@@ -168,7 +176,7 @@ impl<J: Job> Scheduler<J> {
     pub fn finish(&mut self, ticket: &Ticket<J::Lane>, feedback: Feedback, now: Instant) {
         self.slots.free(ticket.slot, feedback, now);
         if let Some(lane) = self.lanes.get_mut(&ticket.lane) {
-            lane.finish(feedback, now, &self.tuning);
+            lane.finish(ticket.slot, feedback, now, &self.tuning);
         }
         if let Some(order) = ticket.order {
             let key = (ticket.lane.clone(), ticket.flow);

@@ -43,6 +43,9 @@ impl<J: Job> Scheduler<J> {
             self.lane_alarms.set(&mut lane.alarm, name, lane.not_before, now);
         }
         if !lane.may_start(self.slots.are_scarce(), now) {
+            if !lane.turns.is_empty() && lane.waits_for_plenty(self.slots.are_scarce(), now) {
+                self.waiting_for_plenty.insert(name.clone());
+            }
             return false;
         }
         let Some((flow, ())) = lane.turns.next(|_, ()| true) else { return false };
@@ -72,7 +75,7 @@ impl<J: Job> Scheduler<J> {
             let flow = key.1;
             let (slot, hurry) = self.slots.take(flow, now);
             self.memory.give_back(flow, 1);
-            lane.start(now);
+            lane.start(slot, now);
             let turn = Turn { is_struggling: lane.is_backing_off(), is_answering: lane.is_answering(now), hurry };
             let ticket = Ticket { lane: key.0.clone(), flow, order: job.order(), slot };
             plan.starts.push(Start { job, turn, ticket });
@@ -91,6 +94,7 @@ impl<J: Job> Scheduler<J> {
             self.lane_alarms.set(&mut lane.alarm, name, now + LATELY, now);
         } else {
             self.lane_alarms.clear(&mut lane.alarm, name);
+            self.waiting_for_plenty.remove(name);
             self.lanes.remove(name);
         }
     }
