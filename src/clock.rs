@@ -48,20 +48,10 @@ impl Clock {
         self.moved.send_modify(|moved| moved.back += by);
     }
 
-    pub async fn sleep_until(&self, deadline: Timestamp) {
-        // The system's clock can be stepped too, so a long sleep looks at it now and then.
-        self.sleep_while(|| Duration::try_from(deadline.duration_since(self.now())).ok()).await;
-    }
-
     pub async fn sleep(&self, duration: Duration) {
-        let deadline = self.instant() + duration;
-        self.sleep_while(|| deadline.checked_duration_since(self.instant())).await;
-    }
-
-    async fn sleep_while(&self, time_left: impl Fn() -> Option<Duration>) {
-        let mut moved = self.moved.subscribe();
-        while let Some(left) = time_left() {
-            let _ = tokio::time::timeout(left.min(Duration::from_mins(1)), moved.changed()).await;
+        let (deadline, mut moved) = (self.instant() + duration, self.moved.subscribe());
+        while let Some(left) = deadline.checked_duration_since(self.instant()) {
+            let _ = tokio::time::timeout(left, moved.changed()).await;
         }
     }
 

@@ -119,7 +119,7 @@ impl Address {
         format!("{}@{}", self.local_part(), self.domain)
     }
 
-    /// What the stop-list compares. Alert case and the domain's spelling are ignored; dots and `+` parts count.
+    /// What the stop-list compares. Letter case and the domain's spelling are ignored; dots and `+` parts count.
     pub fn key(&self) -> String {
         format!("{}@{}", self.local_part().to_lowercase(), self.domain)
     }

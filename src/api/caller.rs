@@ -17,12 +17,12 @@ use crate::service::Service;
 pub struct Caller {
     pub service: Arc<Service>,
     pub grant: Grant,
-    /// The grant's, for reading.
+    /// The grant's, for reading and for sending, which every grant allows.
     pub project: ProjectId,
 }
 
 /// The holder of any key, be it only for sending.
-pub struct Sender(pub Caller);
+pub struct AnyCaller(pub Caller);
 
 impl FromRequestParts<Arc<Service>> for Caller {
     type Rejection = Problem;
@@ -37,7 +37,7 @@ impl FromRequestParts<Arc<Service>> for Caller {
     }
 }
 
-impl FromRequestParts<Arc<Service>> for Sender {
+impl FromRequestParts<Arc<Service>> for AnyCaller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time};
-use super::output::{List, Window};
+use super::output::{List, PageParams};
 use super::problem::Reply;
 use crate::error::Error;
 use crate::store::deliveries::{self as stored, DeliveryFilter, DeliveryStatus};
@@ -98,16 +98,16 @@ struct Filter {
 }
 
 /// List a webhook's deliveries
-#[utoipa::path(get, path = "/webhooks/{id}/deliveries", tag = "webhooks", params(("id" = String, Path), Window, Filter),
+#[utoipa::path(get, path = "/webhooks/{id}/deliveries", tag = "webhooks", params(("id" = String, Path), PageParams, Filter),
     responses((status = OK, description = "Newest first", body = List<DeliverySummary>)))]
 async fn list_deliveries(
     Caller { service, grant, project }: Caller,
     Named(id): Named<EndpointId>,
-    Params(window): Params<Window>,
+    Params(page_params): Params<PageParams>,
     Params(Filter { status, kind }): Params<Filter>,
 ) -> Reply<List<DeliverySummary>> {
     endpoints::find(&service, grant, id).await?;
-    let paging = window.paging(|id: DeliveryId| id.event.0)?;
+    let paging = page_params.paging(|id: DeliveryId| id.event.0)?;
     let page = service.store.deliveries_to(project, id, DeliveryFilter { status, kind }, paging).await?;
     Ok(Json(page.map(|delivery| DeliverySummary::from(&delivery)).into()))
 }

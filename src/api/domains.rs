@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time};
-use super::output::{List, Reference, Window};
+use super::output::{List, PageParams, Reference};
 use super::problem::{Problem, Reply};
 use crate::domains::{self, DnsFindings};
 use crate::inbound::reports::feedback_address;
@@ -129,12 +129,16 @@ async fn create_domain(caller: Caller, Input(new): Input<NewDomain>) -> Reply<Do
 }
 
 /// List domains
-#[utoipa::path(get, path = "/domains", tag = "domains", params(Window),
+#[utoipa::path(get, path = "/domains", tag = "domains", params(PageParams),
     responses((status = OK, description = "Newest first", body = List<Domain>)))]
-async fn list_domains(Caller { service, project, .. }: Caller, Params(window): Params<Window>) -> Reply<List<Domain>> {
+async fn list_domains(
+    Caller { service, project, .. }: Caller,
+    Params(page_params): Params<PageParams>,
+) -> Reply<List<Domain>> {
     let directory = service.store.refresh_directory().await?;
-    let page =
-        window.paging(|id: DomainId| id.0)?.select(directory.domains_of(project).into_iter(), |domain| domain.id.0);
+    let page = page_params
+        .paging(|id: DomainId| id.0)?
+        .select(directory.domains_of(project).into_iter(), |domain| domain.id.0);
     let mut items = Vec::new();
     for domain in page.items {
         items.push(present(&service, &domain).await?);

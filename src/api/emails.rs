@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time, field};
-use super::output::{List, Reference, Window};
+use super::output::{List, PageParams, Reference};
 use super::problem::{Problem, Reply};
 use crate::error::Error;
 use crate::message::Body;
@@ -106,16 +106,16 @@ struct Search {
 }
 
 /// List emails
-#[utoipa::path(get, path = "/emails", tag = "emails", params(Window, Search),
+#[utoipa::path(get, path = "/emails", tag = "emails", params(PageParams, Search),
     responses((status = OK, description = "Newest first", body = List<EmailSummary>)))]
 async fn list_emails(
     caller: Caller,
-    Params(window): Params<Window>,
+    Params(page_params): Params<PageParams>,
     Params(search): Params<Search>,
 ) -> Reply<List<EmailSummary>> {
     let address_key = search.to.map(|to| field::<Address>("to", &to)).transpose()?.map(|address| address.key());
     let filter = EmailFilter { address_key, tag: search.tag, status: search.status };
-    let page = caller.service.store.emails(caller.project, &filter, window.paging(|id: EmailId| id.0)?).await?;
+    let page = caller.service.store.emails(caller.project, &filter, page_params.paging(|id: EmailId| id.0)?).await?;
     Ok(Json(page.map(EmailSummary::from).into()))
 }
 

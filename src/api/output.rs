@@ -24,7 +24,7 @@ impl<T> From<Page<T>> for List<T> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Window {
+pub struct PageParams {
     #[param(minimum = 1, maximum = 100, default = 20)]
     limit: Option<usize>,
     /// An id: only what is older.
@@ -33,7 +33,7 @@ pub struct Window {
     before: Option<String>,
 }
 
-impl Window {
+impl PageParams {
     /// `number` gives the place of an id in the list.
     pub fn paging<Id: std::str::FromStr<Err: std::fmt::Display>>(
         &self,

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::caller::Caller;
 use super::input::{Named, Params, Time};
-use super::output::{List, Window};
+use super::output::{List, PageParams};
 use super::problem::{Problem, Reply};
 use crate::accounts::projects;
 use crate::error::Error;
@@ -42,13 +42,13 @@ struct UnmatchedReports {
 }
 
 /// List reports that matched no email
-#[utoipa::path(get, path = "/reports/unmatched", tag = "stop-list", params(Window),
+#[utoipa::path(get, path = "/reports/unmatched", tag = "stop-list", params(PageParams),
     responses((status = OK, description = "Newest first", body = UnmatchedReports)))]
 async fn list_unmatched_reports(
     Caller { service, grant, project }: Caller,
-    Params(window): Params<Window>,
+    Params(page_params): Params<PageParams>,
 ) -> Reply<UnmatchedReports> {
-    let page = service.store.unmatched_reports(project, window.paging(|id: ReportId| id.0)?).await?;
+    let page = service.store.unmatched_reports(project, page_params.paging(|id: ReportId| id.0)?).await?;
     let total = projects::find(&service.store.database, grant).await?.unmatched_reports;
     let present = |reports::UnmatchedReport { id, recipient, subject, verdict, .. }| UnmatchedReport {
         object: "unmatched_report",

@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time, field};
-use super::output::{List, Reference, Window};
+use super::output::{List, PageParams, Reference};
 use super::problem::{Problem, Reply};
 use crate::error::Error;
 use crate::stop_list::{self, Imported, MAX_UPLOAD, Search, Upload};
@@ -107,14 +107,14 @@ impl From<Filters> for Search {
 /// Search the stop-list
 ///
 /// Unsubscribes are left out unless `origin` asks for them.
-#[utoipa::path(get, path = "/suppressions", tag = "stop-list", params(Window, Filters),
+#[utoipa::path(get, path = "/suppressions", tag = "stop-list", params(PageParams, Filters),
     responses((status = OK, description = "Newest first", body = List<Suppression>)))]
 async fn list_suppressions(
     Caller { service, grant, .. }: Caller,
-    Params(window): Params<Window>,
+    Params(page_params): Params<PageParams>,
     Params(filters): Params<Filters>,
 ) -> Reply<List<Suppression>> {
-    let paging = window.paging(|id: SuppressionId| id.0)?;
+    let paging = page_params.paging(|id: SuppressionId| id.0)?;
     let page = stop_list::find(&service, grant, &filters.into(), paging).await?;
     Ok(Json(page.map(Suppression::from).into()))
 }

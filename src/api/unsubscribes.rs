@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::caller::Caller;
 use super::input::{Named, Params, Time, field};
-use super::output::{List, Reference, Window};
+use super::output::{List, PageParams, Reference};
 use super::problem::Reply;
 use crate::error::Error;
 use crate::stop_list;
@@ -62,15 +62,15 @@ struct Filters {
 }
 
 /// List unsubscribes
-#[utoipa::path(get, path = "/unsubscribes", tag = "stop-list", params(Window, Filters),
+#[utoipa::path(get, path = "/unsubscribes", tag = "stop-list", params(PageParams, Filters),
     responses((status = OK, description = "Newest first", body = List<Unsubscribe>)))]
 async fn list_unsubscribes(
     Caller { service, project, .. }: Caller,
-    Params(window): Params<Window>,
+    Params(page_params): Params<PageParams>,
     Params(Filters { email, list }): Params<Filters>,
 ) -> Reply<List<Unsubscribe>> {
     let address = email.map(|email| field("email", email.trim())).transpose()?;
-    let paging = window.paging(|id: SuppressionId| id.0)?;
+    let paging = page_params.paging(|id: SuppressionId| id.0)?;
     let page = service.store.suppressions(project, &filter(address, list), paging).await?;
     Ok(Json(page.map(Unsubscribe::from).into()))
 }

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time, nullable};
-use super::output::{List, Reference, Window};
+use super::output::{List, PageParams, Reference};
 use super::problem::{Problem, Reply};
 use crate::service::Service;
 use crate::store::Page;
@@ -157,14 +157,14 @@ async fn create_webhook(
 }
 
 /// List webhooks
-#[utoipa::path(get, path = "/webhooks", tag = "webhooks", params(Window),
+#[utoipa::path(get, path = "/webhooks", tag = "webhooks", params(PageParams),
     responses((status = OK, description = "Newest first", body = List<Webhook>)))]
 async fn list_webhooks(
     Caller { service, project, .. }: Caller,
-    Params(window): Params<Window>,
+    Params(page_params): Params<PageParams>,
 ) -> Reply<List<Webhook>> {
     let all = service.store.refresh_directory().await?.endpoints_of(project);
-    let page = window.paging(|id: EndpointId| id.0)?.select(all.iter(), |endpoint| endpoint.id.0);
+    let page = page_params.paging(|id: EndpointId| id.0)?.select(all.iter(), |endpoint| endpoint.id.0);
     let mut items = Vec::new();
     for endpoint in page.items {
         items.push(present(&service, endpoint).await?);

@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use crate::config::Storage;
 use crate::keyring::{KEY_FILE, SecretKey};
-use crate::store::copy;
+use crate::store::backup;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,7 +21,7 @@ pub async fn run(Arguments { folder, storage }: Arguments) -> anyhow::Result<()>
     // A key that is given as a setting is kept apart from the data on purpose, so it stays out of the copy.
     let is_given = storage.secret_key.is_some() || storage.database_url.is_some();
     let key = if is_given { None } else { SecretKey::read(&storage.folder())? };
-    let backup = copy::back_up(&storage.location(), &folder, &super::move_to_postgres::progress_bar()?).await?;
+    let backup = backup::back_up(&storage.location(), &folder, &super::move_to_postgres::progress_bar()?).await?;
     if let Some(key) = &key {
         key.save(&folder).with_context(|| format!("cannot write {}", folder.join(KEY_FILE).display()))?;
     }

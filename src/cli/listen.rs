@@ -174,7 +174,7 @@ async fn forward(
             Ok(answer) => {
                 let (took, text) = (began.elapsed(), printable(&String::from_utf8_lossy(&answer.body), 200));
                 let late = if took > REAL_TIMEOUT { ", too late for a real webhook" } else { "" };
-                let status = request::complaint(&answer).unwrap_or_else(|| format!("answered {}", answer.status));
+                let status = request::error_of(&answer).unwrap_or_else(|| format!("answered {}", answer.status));
                 break format!("{status} in {} ms{late}  {text}", took.as_millis());
             }
         }

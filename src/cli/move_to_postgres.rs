@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::config::Storage;
 use crate::keyring::KEY_FILE;
-use crate::store::copy;
+use crate::store::backup;
 
 pub async fn run(storage: Storage) -> anyhow::Result<()> {
     anyhow::ensure!(
@@ -15,7 +15,7 @@ pub async fn run(storage: Storage) -> anyhow::Result<()> {
     let folder = storage.folder();
     folder.expect_database()?;
     let _no_server = folder.lock_for_serving().context("stop the server first, or its new mail would stay behind")?;
-    let tables = copy::move_to_postgres(&folder, &storage.location(), &progress_bar()?).await?;
+    let tables = backup::move_to_postgres(&folder, &storage.location(), &progress_bar()?).await?;
     for table in &tables {
         println!("{:>12}  {}", table.rows, table.name);
     }

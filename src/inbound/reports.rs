@@ -101,7 +101,7 @@ impl ReportHandler {
         let Some(finding) = report.about(&address) else { return Ok(destination.token.is_some()) };
         tracing::debug!(email = %email.id, verdict = ?finding.judgement.verdict, rule = finding.judgement.rule, "report");
         let Some(fact) = self.fact_of(finding, &email, &address).await else { return Ok(true) };
-        // A quick report can overtake our own record of the handover, and it proves that there was one.
+        // A quick report can overtake our own record of the attempt, and it proves that there was one.
         let sent = Fact::new(EventType::Sent, fact.at, Details::default());
         Ok(self.service.store.record(Outcome::new(recipient.id, vec![sent, fact])).await?)
     }

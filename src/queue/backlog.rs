@@ -37,7 +37,7 @@ pub struct Backlog<J> {
     pub moved_at: Instant,
     pub line: Option<Line>,
     /// It was given a slot while its lane was busy, so it need not wait for one again.
-    pub has_pass: bool,
+    pub has_waited_for_a_slot: bool,
     /// When the earliest row that nobody has leased is due.
     pub due: Option<Instant>,
     pub claim: ClaimState,
@@ -57,7 +57,7 @@ impl<J: Job> Backlog<J> {
             reserved: 0,
             moved_at: now,
             line: None,
-            has_pass: false,
+            has_waited_for_a_slot: false,
             due: None,
             claim: ClaimState::None,
             claim_after: now,

@@ -1,4 +1,4 @@
-//! The scheduler of both queues, mail and webhooks.
+//! What both queues, mail and webhooks, have in common.
 //!
 //! The queue itself is a table; this is the bounded window of it that a node has leased. A job belongs to a lane, which
 //! is its destination, and to a flow, which is its project and class. A lane's concurrency follows feedback, and flows
@@ -57,17 +57,17 @@ pub trait Worker: Send + Sync + 'static {
     /// Ends the lease on jobs that have not started, before any later claim is served.
     fn give_back(&self, jobs: Vec<Self::Job>) -> impl Future<Output = ()> + Send;
     /// Does the job and records the result.
-    fn perform(&self, job: Self::Job, turn: Turn) -> impl Future<Output = Feedback> + Send;
+    fn perform(&self, job: Self::Job, context: JobContext) -> impl Future<Output = Feedback> + Send;
 }
 
 /// What a job is told as it starts.
-pub struct Turn {
+pub struct JobContext {
     /// The lane's last word was congestion.
     pub is_struggling: bool,
     /// A job of the lane has gone well lately.
     pub is_answering: bool,
     /// Cancelled when the job has run for long and others wait for its slot.
-    pub hurry: CancellationToken,
+    pub preemption: CancellationToken,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -190,10 +190,10 @@ impl<J: Job> Queue<J> {
                 () = worker.ready() => {}
             }
             let plan = self.scheduler.lock().plan(self.clock.instant(), &|lane| worker.limits(lane));
-            for Start { job, turn, ticket } in plan.starts {
+            for Start { job, context, ticket } in plan.starts {
                 let slot = Slot { queue: self.clone(), ticket, feedback: Feedback::None };
                 let worker = worker.clone();
-                tasks.spawn(async move { slot.free(worker.perform(job, turn).await) });
+                tasks.spawn(async move { slot.free(worker.perform(job, context).await) });
             }
             if !plan.given_back.is_empty() {
                 worker.give_back(plan.given_back).await;

@@ -14,8 +14,8 @@ use crate::fair::{Flow, Shares};
 
 const SHORTEST_START: Duration = Duration::from_millis(25);
 const LONGEST_START: Duration = Duration::from_millis(125);
-const HURRIED_AT_ONCE: usize = 16;
-const BETWEEN_HURRIES: Duration = Duration::from_millis(20);
+const PREEMPTED_AT_ONCE: usize = 16;
+const BETWEEN_PREEMPTIONS: Duration = Duration::from_millis(20);
 
 /// They grow with each start.
 pub type SlotId = u64;
@@ -30,13 +30,13 @@ pub struct Slots {
     /// A moving average over the jobs that went well.
     usual_duration: Duration,
     patience: Option<Duration>,
-    next_hurry: Option<Instant>,
+    next_preemption: Option<Instant>,
 }
 
 struct Running {
     flow: Flow,
     since: Instant,
-    hurry: CancellationToken,
+    preemption: CancellationToken,
 }
 
 impl Slots {
@@ -49,7 +49,7 @@ impl Slots {
             first_starting: 0,
             usual_duration: Duration::ZERO,
             patience: tuning.patience,
-            next_hurry: None,
+            next_preemption: None,
         }
     }
 
@@ -71,12 +71,12 @@ impl Slots {
     }
 
     pub fn take(&mut self, flow: Flow, now: Instant) -> (SlotId, CancellationToken) {
-        let (id, hurry) = (self.next_id, CancellationToken::new());
+        let (id, preemption) = (self.next_id, CancellationToken::new());
         self.next_id += 1;
         self.all.take(flow, 1);
         self.starting.take(flow, 1);
-        self.running.insert(id, Running { flow, since: now, hurry: hurry.clone() });
-        (id, hurry)
+        self.running.insert(id, Running { flow, since: now, preemption: preemption.clone() });
+        (id, preemption)
     }
 
     pub fn free(&mut self, id: SlotId, feedback: Feedback, now: Instant) {
@@ -111,23 +111,23 @@ impl Slots {
     }
 
     /// Asks a few of the oldest jobs of the flows that hold their whole share to end. Says when to call again.
-    pub fn hurry(&mut self, now: Instant) -> Option<Instant> {
+    pub fn preempt(&mut self, now: Instant) -> Option<Instant> {
         let patience = self.patience?;
-        if self.next_hurry.is_some_and(|next| now < next) {
-            return self.next_hurry;
+        if self.next_preemption.is_some_and(|next| now < next) {
+            return self.next_preemption;
         }
         let in_the_way =
-            self.running.values().filter(|job| self.all.left_for(job.flow) == 0 && !job.hurry.is_cancelled());
+            self.running.values().filter(|job| self.all.left_for(job.flow) == 0 && !job.preemption.is_cancelled());
         let mut next = None;
-        for job in in_the_way.take(HURRIED_AT_ONCE) {
-            next = Some((now + BETWEEN_HURRIES).max(job.since + patience));
+        for job in in_the_way.take(PREEMPTED_AT_ONCE) {
+            next = Some((now + BETWEEN_PREEMPTIONS).max(job.since + patience));
             if now < job.since + patience {
                 break;
             }
-            job.hurry.cancel();
+            job.preemption.cancel();
         }
         // With nobody left to ask, another flow may yet come to hold its whole share.
-        self.next_hurry = next.or(Some(now + patience));
-        self.next_hurry
+        self.next_preemption = next.or(Some(now + patience));
+        self.next_preemption
     }
 }

@@ -69,7 +69,7 @@ fn flow(project: i64, class: Class) -> Flow {
 struct Running {
     note: Note,
     ticket: Ticket<u32>,
-    hurry: CancellationToken,
+    preemption: CancellationToken,
     ends_at: Instant,
 }
 
@@ -133,7 +133,8 @@ impl World {
         let end = self.now + duration;
         loop {
             let alarm = self.plan();
-            let job_ends = self.running.iter().map(|job| if job.hurry.is_cancelled() { self.now } else { job.ends_at });
+            let job_ends =
+                self.running.iter().map(|job| if job.preemption.is_cancelled() { self.now } else { job.ends_at });
             let next = job_ends.chain(self.claims.front().map(|(_, at)| *at)).chain(alarm).min();
             let Some(next) = next.filter(|next| *next <= end) else { break };
             self.now = next;
@@ -162,7 +163,7 @@ impl World {
         plan.alarm
     }
 
-    fn start(&mut self, Start { job: note, turn, ticket }: Start<Note>) {
+    fn start(&mut self, Start { job: note, context, ticket }: Start<Note>) {
         let Destination { takes, limits, .. } = self.destination(note.lane);
         let in_lane = self.running.iter().filter(|job| job.note.lane == note.lane).count();
         assert!(self.running.len() < TUNING.slots && in_lane < TUNING.max_concurrency.min(limits.concurrency));
@@ -177,13 +178,13 @@ impl World {
         let (came_at, wait) = &mut self.waits[note.number];
         assert_eq!(wait.replace(self.now - *came_at), None);
         self.in_memory -= 1;
-        self.running.push(Running { note, ticket, hurry: turn.hurry, ends_at: self.now + takes });
+        self.running.push(Running { note, ticket, preemption: context.preemption, ends_at: self.now + takes });
     }
 
     fn finish_jobs(&mut self) {
         let now = self.now;
         let ended: Vec<Running> =
-            self.running.extract_if(.., |job| job.ends_at <= now || job.hurry.is_cancelled()).collect();
+            self.running.extract_if(.., |job| job.ends_at <= now || job.preemption.is_cancelled()).collect();
         for job in ended {
             let feedback =
                 if job.ends_at <= now { self.destination(job.note.lane).feedback } else { Feedback::Congested };

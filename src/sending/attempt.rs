@@ -1,4 +1,4 @@
-//! One turn of one recipient: the checks, the lookup of the site, the delivery, and what is to happen next.
+//! One job of one recipient: the checks, the lookup of the site, the conversation, and what is to happen next.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use super::sites::{self, Found, Lookups};
 use super::source::{MessageSource, Transmission};
 use super::{copy, simulator};
 use crate::config::RelayDelivered;
-use crate::queue::{Feedback, Job, Turn};
+use crate::queue::{Feedback, Job, JobContext};
 use crate::service::Service;
 use crate::store::emails::Email;
 use crate::store::mail_queue::{LOOKUP_LANE, MailJob, Outgoing, RETRY_LANE};
@@ -35,10 +35,10 @@ pub struct MailAttempt<'a> {
     pub bodies: &'a Bodies,
     pub lookups: &'a Lookups,
     pub job: &'a mut MailJob,
-    pub turn: Turn,
+    pub context: JobContext,
 }
 
-/// What comes of a turn.
+/// What comes of a job.
 pub struct Disposition {
     pub facts: Vec<Fact>,
     pub next: Next,
@@ -76,7 +76,7 @@ impl MailAttempt<'_> {
     pub async fn run(mut self) -> Result<Disposition, InternalError> {
         let service = &**self.service;
         // Only a lane that answers is sure to need the body soon.
-        let outgoing = service.store.outgoing(self.job, self.turn.is_answering).await?;
+        let outgoing = service.store.outgoing(self.job, self.context.is_answering).await?;
         let Some(outgoing) = outgoing.filter(|outgoing| !outgoing.progress.is_settled()) else {
             return Ok(Disposition::skipped(Next::Nothing));
         };
@@ -105,7 +105,7 @@ impl MailAttempt<'_> {
         }
         // A dead site would take days to fail its whole backlog one last attempt after another. Under a rate, though,
         // mail outlives its time without any fault, and failing it would save nothing.
-        let is_hopeless = self.turn.is_struggling && lanes::rate_of(service, &self.job.lane).is_none();
+        let is_hopeless = self.context.is_struggling && lanes::rate_of(service, &self.job.lane).is_none();
         if is_hopeless && service.clock.now() >= self.expiry(email) {
             return Ok(Disposition::failure(
                 service,
@@ -114,17 +114,17 @@ impl MailAttempt<'_> {
             ));
         }
 
-        let control_name = domain.dkim_name();
+        let canary_name = domain.dkim_name();
         // A relay may have been set or removed since the mail was queued.
         let placement = match service.network.transport.relay() {
             Some(relay) if &*self.job.lane == RELAY_LANE => {
-                return self.deliver(NextHop::Relay(relay), &outgoing, &address, &control_name).await;
+                return self.deliver(NextHop::Relay(relay), &outgoing, &address, &canary_name).await;
             }
             Some(_) => Placement::Elsewhere(RELAY_LANE.into()),
-            None => self.place(&address, &control_name).await?,
+            None => self.place(&address, &canary_name).await?,
         };
         match placement {
-            Placement::Here(site) => self.deliver(NextHop::Site(&site), &outgoing, &address, &control_name).await,
+            Placement::Here(site) => self.deliver(NextHop::Site(&site), &outgoing, &address, &canary_name).await,
             Placement::Elsewhere(lane) => {
                 self.job.carry(outgoing);
                 Ok(Disposition::skipped(Next::Lane(lane)))
@@ -137,9 +137,9 @@ impl MailAttempt<'_> {
         }
     }
 
-    async fn place(&mut self, address: &Address, control_name: &str) -> Result<Placement, InternalError> {
+    async fn place(&mut self, address: &Address, canary_name: &str) -> Result<Placement, InternalError> {
         let (service, lane) = (&**self.service, self.job.lane.clone());
-        let site = match self.look_up(address, control_name).await? {
+        let site = match self.look_up(address, canary_name).await? {
             Some(Ok(site)) => site,
             Some(Err(result)) => return Ok(Placement::Unreachable(result)),
             None => return Ok(Placement::Elsewhere(LOOKUP_LANE.into())),
@@ -151,10 +151,10 @@ impl MailAttempt<'_> {
             // This lane has no rate, so here the address may only show that it answers.
             Some(limited) if lanes::is_for_a_new_address(&lane, &site) => {
                 let transport = &service.network.transport;
-                if transport.is_answering(&site) {
+                if transport.has_answered(&site) {
                     return Ok(Placement::Elsewhere(limited));
                 }
-                match self.turn.hurry.run_until_cancelled(Box::pin(transport.reach(&site))).await {
+                match self.context.preemption.run_until_cancelled(Box::pin(transport.reach(&site))).await {
                     Some(Ok(())) => Placement::Elsewhere(limited),
                     Some(Err(result)) => Placement::Unreachable(result),
                     None => Placement::Unreachable(SmtpResult::cut_short(&site.name)),
@@ -165,9 +165,9 @@ impl MailAttempt<'_> {
     }
 
     /// `None` if DNS is too slow to be waited for in this lane.
-    async fn look_up(&self, address: &Address, control_name: &str) -> store::Result<Option<Found>> {
+    async fn look_up(&self, address: &Address, canary_name: &str) -> store::Result<Option<Found>> {
         let (service, domain) = (&**self.service, address.domain());
-        let mut lookup = pin!(self.lookups.site(service, domain, control_name));
+        let mut lookup = pin!(self.lookups.site(service, domain, canary_name));
         if MailJob::is_destination(&self.job.lane) {
             if let Ok(found) = tokio::time::timeout(LOOKUP_IN_A_LANE, &mut lookup).await {
                 return found.map(Some);
@@ -179,7 +179,7 @@ impl MailAttempt<'_> {
             }
         }
         let given_up = || Ok(Err(SmtpResult::lookup_cut_short(domain.as_str())));
-        self.turn.hurry.run_until_cancelled(lookup).await.unwrap_or_else(given_up).map(Some)
+        self.context.preemption.run_until_cancelled(lookup).await.unwrap_or_else(given_up).map(Some)
     }
 
     async fn deliver(
@@ -187,12 +187,12 @@ impl MailAttempt<'_> {
         next_hop: NextHop<'_>,
         outgoing: &Outgoing,
         address: &Address,
-        control_name: &str,
+        canary_name: &str,
     ) -> Result<Disposition, InternalError> {
         let (service, email, began) = (self.service, &outgoing.email, Instant::now());
         let token = copy::token(service, self.job.recipient);
         let return_path = copy::return_path(email, &token);
-        let envelope = Envelope { return_path: &return_path, recipient: address, id: &token, control_name };
+        let envelope = Envelope { return_path: &return_path, recipient: address, id: &token, canary_name };
         let (body, transmission) = (outgoing.body.as_deref(), Transmission::default());
         let source = MessageSource { service, bodies: self.bodies, job: self.job, email, address, body, transmission };
         let result = self.watch(next_hop, envelope, &source).await;
@@ -210,12 +210,12 @@ impl MailAttempt<'_> {
         Ok(self.conclude(email, address, facts, feedback))
     }
 
-    /// Delivers, unless the job is hurried before a server has begun to take the message.
+    /// Delivers, unless the job is preempted before a server has begun to take the message.
     async fn watch(&self, next_hop: NextHop<'_>, envelope: Envelope<'_>, source: &MessageSource<'_>) -> SmtpResult {
         let service = self.service;
         let mut delivery = pin!(service.network.transport.deliver(next_hop, envelope, source));
-        let is_hurried = async {
-            self.turn.hurry.cancelled().await;
+        let is_preempted = async {
+            self.context.preemption.cancelled().await;
             !source.transmission.is_under_way.load(Ordering::Relaxed)
         };
         let answer_is_slow = async {
@@ -227,7 +227,7 @@ impl MailAttempt<'_> {
         tokio::select! {
             biased;
             result = &mut delivery => result,
-            true = is_hurried => {
+            true = is_preempted => {
                 SmtpResult::cut_short(&format!("the mail host of {}", envelope.recipient.domain()))
             }
             sent = answer_is_slow, if matches!(next_hop, NextHop::Site(_)) => {

@@ -26,7 +26,7 @@ pub fn without_lookup(service: &Service, address: &Address) -> Option<Arc<str>> 
 }
 
 pub fn of_site(service: &Service, site: &Site) -> Arc<str> {
-    if !service.network.transport.is_answering(site) {
+    if !service.network.transport.has_answered(site) {
         return format!("{} {}", site.name, site.address).into();
     }
     under_a_rate(service, site).unwrap_or_else(|| site.name.clone())

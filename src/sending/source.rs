@@ -72,12 +72,12 @@ impl Source for MessageSource<'_> {
         self.make().await.map_err(|error| *self.transmission.error.lock() = Some(error)).ok()
     }
 
-    fn is_in_the_way(&self, message: &Message) -> bool {
+    fn is_memory_wanted(&self, message: &Message) -> bool {
         message.reservation.is_wanted()
     }
 
     /// After a pause of this process, another node may have sent it.
-    fn goes_on(&self) -> bool {
+    fn should_continue(&self) -> bool {
         self.transmission.is_under_way.store(true, Ordering::Relaxed);
         self.service.store.holds(self.job.owner)
     }

@@ -14,7 +14,7 @@ use super::internal_error::InternalError;
 use super::lanes;
 use super::sites::Lookups;
 use crate::config::Config;
-use crate::queue::{Claim, Feedback, Limits, Tuning, Turn, Worker, slots_within_file_limit};
+use crate::queue::{Claim, Feedback, JobContext, Limits, Tuning, Worker, slots_within_file_limit};
 use crate::service::{Service, cores};
 use crate::store::Outcome;
 use crate::store::mail_queue::{AttemptEnd, MailJob};
@@ -46,9 +46,9 @@ impl MailWorker {
         Self { service, bodies: Bodies::new(), lookups: Lookups::new() }
     }
 
-    async fn attempt(&self, job: &mut MailJob, turn: Turn) -> Disposition {
+    async fn attempt(&self, job: &mut MailJob, context: JobContext) -> Disposition {
         let (Self { service, bodies, lookups }, email) = (self, job.recipient.email);
-        let attempt = MailAttempt { service, bodies, lookups, job, turn };
+        let attempt = MailAttempt { service, bodies, lookups, job, context };
         // Without a disposition the row would stay leased for good.
         let disposition = AssertUnwindSafe(attempt.run()).catch_unwind().await;
         match disposition.unwrap_or_else(|_| Err(InternalError::Broken("a fault in Synapsea; see its log".into()))) {
@@ -89,11 +89,11 @@ impl Worker for MailWorker {
         }
     }
 
-    async fn perform(&self, mut job: MailJob, turn: Turn) -> Feedback {
+    async fn perform(&self, mut job: MailJob, context: JobContext) -> Feedback {
         if !self.service.may_start(job.owner).await {
             return Feedback::None;
         }
-        let Disposition { facts, next, feedback } = self.attempt(&mut job, turn).await;
+        let Disposition { facts, next, feedback } = self.attempt(&mut job, context).await;
         let again_at = match next {
             Next::Nothing => None,
             Next::AgainAt(time) => Some(time),

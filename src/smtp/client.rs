@@ -108,7 +108,7 @@ pub struct Transaction<'a> {
     pub report_as: Option<&'a str>,
     pub message: &'a [Bytes],
     /// Asked before each block, the final dot included. Once it says no, the server never gets the whole message.
-    pub goes_on: &'a (dyn Fn() -> bool + Sync),
+    pub should_continue: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl Transaction<'_> {
@@ -293,7 +293,7 @@ impl Connection {
 
     async fn write_message(&mut self, mail: &Transaction<'_>) -> Result<(), SmtpError> {
         for piece in dots::stuff(mail.message).flat_map(|piece| piece.chunks(BLOCK)) {
-            if !(mail.goes_on)() {
+            if !(mail.should_continue)() {
                 return Err(SmtpError::Withdrawn);
             }
             self.wire.write(piece).await?;
@@ -357,8 +357,13 @@ mod tests {
 
     /// Sends one message to a server that says `script`, whatever it hears.
     async fn send_to(script: impl Into<Vec<u8>>) -> (Result<Reply, SmtpError>, bool) {
-        let mail =
-            Transaction { sender: "a@a.test", recipient: "b@b.test", report_as: None, message: &[], goes_on: &|| true };
+        let mail = Transaction {
+            sender: "a@a.test",
+            recipient: "b@b.test",
+            report_as: None,
+            message: &[],
+            should_continue: &|| true,
+        };
         let mut transmitted = false;
         let result = async {
             let stream = tokio::io::join(Cursor::new(script.into()), tokio::io::sink());
@@ -413,7 +418,7 @@ mod tests {
             recipient: "b+1@b.test",
             report_as: Some("e=1"),
             message: &message,
-            goes_on: &|| true,
+            should_continue: &|| true,
         };
         let (from, to) = mail.commands(offers);
         assert_eq!(from, "MAIL FROM:<a@a.test> SIZE=13 BODY=8BITMIME RET=HDRS ENVID=e+3D1");

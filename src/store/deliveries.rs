@@ -107,7 +107,7 @@ impl Attempt {
     }
 }
 
-pub struct AttemptResult {
+pub struct DeliveryResult {
     pub(super) id: DeliveryId,
     pub(super) owner: Owner,
     pub(super) flow: Flow,
@@ -119,7 +119,7 @@ pub struct AttemptResult {
     pub(super) line: String,
 }
 
-impl AttemptResult {
+impl DeliveryResult {
     /// `due` is the next attempt of a pending delivery, and the end of this one otherwise.
     pub fn new(job: &DeliveryJob, attempt: Attempt, status: DeliveryStatus, due: Timestamp) -> Self {
         Self {

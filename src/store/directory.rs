@@ -1,6 +1,6 @@
 //! Keys, domains and endpoints, in memory. They rarely change, and are needed for every email and webhook.
 //!
-//! Each change raises a version in the database, and notes which project's what has changed. The writer checks the
+//! Each change raises a version in the database, and notes its project and section. The writer checks the
 //! version in every transaction and the node every two seconds, so a change made anywhere is soon seen everywhere, at
 //! a cost that does not grow with the number of projects.
 

@@ -1,9 +1,9 @@
 //! All SQL. Hot writes are values sent to one writer, which commits whatever has gathered; see [`writer`].
 
 mod backend;
+pub mod backup;
 mod batch;
 mod codes;
-pub mod copy;
 pub mod counts;
 mod database;
 pub mod deliveries;
@@ -143,7 +143,7 @@ impl Store {
         database.stamp().await?;
         let reserve = database.folder.as_deref().map(Reserve::open).transpose();
         let reserve = reserve.context("cannot write to the data directory")?;
-        let (requests, inbox) = mpsc::channel(writer::BACKLOG);
+        let (requests, inbox) = mpsc::channel(writer::INBOX);
         let store = Arc::new(Self {
             database,
             keyring,

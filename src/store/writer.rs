@@ -12,14 +12,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::batch::{Batch, Effects, Write, WriteResult};
-use super::deliveries::{AttemptResult, DeliveryJob};
+use super::deliveries::{DeliveryJob, DeliveryResult};
 use super::reserve::Reserve;
 use super::sql::sql;
 use super::{Acceptance, Backend, Error, NewEmails, Outcome, Result, Store};
 use crate::queue::Claim;
 
 /// The most writes that wait for the writer, and the most in one transaction.
-pub(super) const BACKLOG: usize = 4096;
+pub(super) const INBOX: usize = 4096;
 /// A commit has a fixed cost. After one with this many writes the writer rests, so that the next has more to share it.
 /// A lone caller never waits for that.
 const BUSY: usize = 6;
@@ -89,8 +89,8 @@ impl Store {
         self.write_in_background(Write::Outcome(Box::new(outcome)), true).await;
     }
 
-    pub async fn record_attempt(&self, result: AttemptResult) {
-        self.write_in_background(Write::Attempt(result), true).await;
+    pub async fn record_delivery_result(&self, result: DeliveryResult) {
+        self.write_in_background(Write::DeliveryResult(result), true).await;
     }
 
     /// Sends a made-up event to one endpoint.
@@ -150,7 +150,7 @@ impl Writer {
                     return;
                 }
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-                requests.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()).take(BACKLOG));
+                requests.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()).take(INBOX));
                 if !is_behind && requests.is_empty() {
                     continue;
                 }
@@ -158,7 +158,7 @@ impl Writer {
                 self.enter(WriterState::Idle);
                 tokio::select! {
                     biased;
-                    _ = self.inbox.recv_many(&mut requests, BACKLOG) => {}
+                    _ = self.inbox.recv_many(&mut requests, INBOX) => {}
                     () = stop.cancelled() => return,
                     // An empty batch finds out whether the server that is back still has our commits.
                     () = self.store.database.link.regained.notified() => {}
@@ -168,7 +168,7 @@ impl Writer {
             let is_busy = requests.len() >= BUSY;
             self.commit(requests).await;
             self.use_the_reserve().await;
-            if is_busy && self.kept.is_empty() && self.inbox.len() < BACKLOG / 4 {
+            if is_busy && self.kept.is_empty() && self.inbox.len() < INBOX / 4 {
                 tokio::time::sleep(REST).await;
             }
         }

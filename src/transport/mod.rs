@@ -1,6 +1,6 @@
 //! Takes a finished message to the recipient's MX, or to the relay.
 //!
-//! Whatever happens out there comes back as a [`SmtpResult`], never as an error, and only a remote server's words or
+//! Whatever happens out there comes back as an [`SmtpResult`], never as an error, and only a remote server's words or
 //! confirmed DNS answers make it a bounce.
 
 mod direct;
@@ -65,7 +65,7 @@ pub struct Envelope<'a> {
     /// What a relay quotes in its reports.
     pub id: &'a str,
     /// A TXT name that is known to exist. A resolver that denies it too is not believed about the recipient's domain.
-    pub control_name: &'a str,
+    pub canary_name: &'a str,
 }
 
 /// Makes the message, and follows its way. It is asked only once a server is ready, so a host that hangs holds no
@@ -77,9 +77,9 @@ pub trait Source: Sync {
     /// `None` withdraws it.
     fn message(&self) -> impl Future<Output = Option<Self::Message>> + Send;
     /// Whether other mail waits for the memory that the message takes.
-    fn is_in_the_way(&self, message: &Self::Message) -> bool;
+    fn is_memory_wanted(&self, message: &Self::Message) -> bool;
     /// Whether it is still to be sent; asked before each block, up to the last moment.
-    fn goes_on(&self) -> bool;
+    fn should_continue(&self) -> bool;
     /// Called at most once, when a server has been given the whole message.
     fn transmitted(&self);
 }
@@ -138,7 +138,7 @@ impl Transport {
             if names_only_others(smtp, envelope.recipient) {
                 *judgement = Judgement::ANOTHER_ADDRESS;
             }
-            *detail = self.confirm_in_dns(judgement, envelope.recipient.domain(), Some(envelope.control_name)).await;
+            *detail = self.confirm_in_dns(judgement, envelope.recipient.domain(), Some(envelope.canary_name)).await;
         }
         result
     }

@@ -67,7 +67,7 @@ impl Transport {
     }
 
     /// Whether the site's first address answered when it was last tried.
-    pub fn is_answering(&self, site: &Site) -> bool {
+    pub fn has_answered(&self, site: &Site) -> bool {
         self.0.answering.get(&site.address).is_some()
     }
 }

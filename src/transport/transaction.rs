@@ -76,21 +76,21 @@ impl Transport {
     ) -> Result<(), SmtpError> {
         let message = source.message().await.ok_or(SmtpError::Withdrawn)?;
         let has_moved = AtomicBool::new(false);
-        let goes_on = || {
+        let should_continue = || {
             has_moved.store(true, Ordering::Relaxed);
-            source.goes_on()
+            source.should_continue()
         };
         let transaction = Transaction {
             sender: envelope.return_path,
             recipient,
             report_as: self.0.settings.relay.as_ref().map(|_| envelope.id),
             message: message.as_ref(),
-            goes_on: &goes_on,
+            should_continue: &should_continue,
         };
         let stall = async {
             loop {
                 tokio::time::sleep(STALL).await;
-                if !has_moved.swap(false, Ordering::Relaxed) && source.is_in_the_way(&message) {
+                if !has_moved.swap(false, Ordering::Relaxed) && source.is_memory_wanted(&message) {
                     return io::Error::new(ErrorKind::TimedOut, "the server stalled while other mail was waiting");
                 }
             }

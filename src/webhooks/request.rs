@@ -80,7 +80,7 @@ pub fn is_reserved(name: &str) -> bool {
 }
 
 /// What is wrong with an answer, in plain words.
-pub fn complaint(HttpResponse { status, headers, .. }: &HttpResponse) -> Option<String> {
+pub fn error_of(HttpResponse { status, headers, .. }: &HttpResponse) -> Option<String> {
     let location = headers.get(LOCATION).filter(|_| status.is_redirection());
     match (location, StatusCode::canonical_reason(status)) {
         _ if status.is_success() => None,

@@ -11,9 +11,9 @@ use synapsea_core::signature::Secret;
 
 use super::{endpoints, request};
 use crate::net::http_client::HttpError;
-use crate::queue::{Claim, Feedback, Limits, Tuning, Turn, Worker, slots_within_file_limit};
+use crate::queue::{Claim, Feedback, JobContext, Limits, Tuning, Worker, slots_within_file_limit};
 use crate::service::Service;
-use crate::store::deliveries::{Attempt, AttemptResult, DeliveryJob, DeliveryStatus};
+use crate::store::deliveries::{Attempt, DeliveryJob, DeliveryResult, DeliveryStatus};
 use crate::store::endpoints::Endpoint;
 
 /// The retry schedule is a promise, so a struggling endpoint gets fewer requests at once but never a rest.
@@ -61,7 +61,7 @@ impl Worker for WebhookWorker {
         self.service.store.claim_deliveries(claim).await;
     }
 
-    async fn perform(&self, job: DeliveryJob, _: Turn) -> Feedback {
+    async fn perform(&self, job: DeliveryJob, _: JobContext) -> Feedback {
         let Service { store, config, clock, metrics, .. } = &*self.service;
         if !self.service.may_start(job.owner).await {
             return Feedback::None;
@@ -94,7 +94,7 @@ impl Worker for WebhookWorker {
             metrics.webhook_delays.observe(now.duration_since(job.created_at).as_secs_f64().max(0.0));
         }
         tracing::debug!(delivery = %job.id, %status, error = attempt.error, "attempt");
-        store.record_attempt(AttemptResult::new(&job, attempt, status, due)).await;
+        store.record_delivery_result(DeliveryResult::new(&job, attempt, status, due)).await;
         feedback
     }
 }
@@ -147,7 +147,7 @@ impl WebhookWorker {
                 let is_overloaded = matches!(answer.status.as_u16(), 429 | 502..=504);
                 let (status_code, response) =
                     (Some(answer.status.as_u16()), String::from_utf8_lossy(&answer.body).into());
-                let attempt = Attempt { status_code, response, error: request::complaint(&answer), ..signed };
+                let attempt = Attempt { status_code, response, error: request::error_of(&answer), ..signed };
                 (attempt, if is_overloaded { Feedback::Congested } else { Feedback::Fine })
             }
             Err(error) => {

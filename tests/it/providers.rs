@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::lab::api::{Api, Hook, email};
 use crate::lab::certificates::{Authority, Certificate};
 use crate::lab::endpoint::{Answer, Receiver};
-use crate::lab::mx::Mx;
+use crate::lab::mx::{Mx, Options};
 use crate::lab::node::{Node, config};
 use crate::lab::{Lab, eventually};
 
@@ -199,10 +199,11 @@ async fn statistics_headers_come_from_the_first_tag_or_the_list_and_are_signed()
 
 #[tokio::test]
 async fn a_provider_that_refuses_at_the_greeting_still_has_its_rate() {
-    let lab = two_providers().await;
-    let shop = lab.shop(&[("PROVIDER_LIMITS", "lab.test=1/h")]).await;
+    let lab = Lab::start().await;
+    let mx =
+        Mx::start_with(Options { greeting: "554 5.7.1 Your address is on a blocklist", ..Options::default() }).await;
+    let shop = lab.shop(&[("PROVIDER_LIMITS", "lab.test=1/h"), ("MX_PORT", &mx.port().to_string())]).await;
     let hook = shop.hook(json!({})).await;
-    lab.mx.at_greeting(&["554 5.7.1 Your address is on a blocklist"]);
     send_many(&shop, 20, "a.test", json!({})).await;
     eventually("the first turn", async || (lab.queued_mail().await.len() < 20).then_some(())).await;
     pass_elsewhere(&shop, &hook, "delivered@simulator.test").await;

@@ -79,11 +79,11 @@ impl<'a> Source for Text<'a> {
         Some(self.chunks)
     }
 
-    fn is_in_the_way(&self, _: &Self::Message) -> bool {
+    fn is_memory_wanted(&self, _: &Self::Message) -> bool {
         false
     }
 
-    fn goes_on(&self) -> bool {
+    fn should_continue(&self) -> bool {
         true
     }
 
@@ -98,7 +98,7 @@ async fn site_of(transport: &Transport, domain: &DomainName, policy: Option<&Pol
 
 async fn send_with(transport: &Transport, to: &str, chunks: &[Bytes], policy: Option<&Policy>) -> SmtpResult {
     let recipient = &Address::parse(to).unwrap();
-    let envelope = Envelope { return_path: SENDER, recipient, id: "em_1", control_name: CONTROL };
+    let envelope = Envelope { return_path: SENDER, recipient, id: "em_1", canary_name: CONTROL };
     let text = Text { chunks, was_transmitted: false.into() };
     let result = match transport.relay() {
         Some(relay) => transport.deliver(NextHop::Relay(relay), envelope, &text).await,

@@ -1,6 +1,6 @@
 //! Reduces a text to its words and finds phrases in them, in time linear in the text.
 //!
-//! Addresses, host names, paths and URLs never become words, so `no-such-user@spam.example` says nothing. Alert
+//! Addresses, host names, paths and URLs never become words, so `no-such-user@spam.example` says nothing. Letter
 //! case, punctuation, reply codes and [`FILLERS`] are ignored on both sides: `user does not exist` also finds
 //! "User doesn't exist" and "user <anna@example.com> not exist".
 //!

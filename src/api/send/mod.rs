@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use self::request::SendRequest;
 use self::shapes::AtMost;
 use super::Routes;
-use super::caller::{Caller, Sender};
+use super::caller::{AnyCaller, Caller};
 use super::input::{SMALL, parse, parse_object, read_body};
 use super::problem::{Problem, Reply};
 use crate::fair::{Budget, Flow};
@@ -75,7 +75,7 @@ struct LeftOut {
 #[utoipa::path(post, path = "/emails", tag = "emails", request_body = SendRequest,
     params(("Idempotency-Key" = Option<String>, Header, description = "For 24 hours, a repeat gets the first answer")),
     responses((status = OK, description = "Stored", body = Accepted)))]
-async fn send_email(Sender(caller): Sender, headers: HeaderMap, body: Body) -> Reply<Accepted> {
+async fn send_email(AnyCaller(caller): AnyCaller, headers: HeaderMap, body: Body) -> Reply<Accepted> {
     let (receipts, ()) = submit(caller, &headers, body, |caller, json| Ok((vec![prepare(caller, json)?], ()))).await?;
     receipts.into_iter().next().map(Json).ok_or_else(|| crate::error::Error::KeyReused.into())
 }
@@ -87,7 +87,7 @@ async fn send_email(Sender(caller): Sender, headers: HeaderMap, body: Body) -> R
         ("x-batch-validation" = Option<String>, Header, description = "`strict` (one bad email fails all) or `permissive`"),
     ),
     responses((status = OK, description = "Stored", body = AcceptedBatch)))]
-async fn send_batch(Sender(caller): Sender, headers: HeaderMap, body: Body) -> Reply<AcceptedBatch> {
+async fn send_batch(AnyCaller(caller): AnyCaller, headers: HeaderMap, body: Body) -> Reply<AcceptedBatch> {
     let is_permissive = match headers.get("x-batch-validation").map(|mode| mode.as_bytes()) {
         None | Some(b"strict") => false,
         Some(b"permissive") => true,

@@ -15,7 +15,7 @@ use super::alarms::Alarms;
 use super::backlog::{Backlog, ClaimState, Line};
 use super::lane::Lane;
 use super::slots::{SlotId, Slots};
-use super::{Claim, Claimed, Feedback, Job, Limits, Tuning, Turn};
+use super::{Claim, Claimed, Feedback, Job, JobContext, Limits, Tuning};
 use crate::fair::{Flow, Shares, Turns};
 
 /// Names a backlog.
@@ -53,7 +53,7 @@ pub struct Plan<J: Job> {
 
 pub struct Start<J: Job> {
     pub job: J,
-    pub turn: Turn,
+    pub context: JobContext,
     pub ticket: Ticket<J::Lane>,
 }
 
@@ -112,9 +112,9 @@ impl<J: Job> Scheduler<J> {
                 break;
             }
         }
-        let next_hurry = if is_short_of_slots { self.slots.hurry(now) } else { None };
+        let next_preemption = if is_short_of_slots { self.slots.preempt(now) } else { None };
         let next_to_age = self.slots.next_to_age().filter(|_| !self.waiting_for_slots.is_empty());
-        let alarms = [self.lane_alarms.next(), self.backlog_alarms.next(), next_hurry, next_to_age];
+        let alarms = [self.lane_alarms.next(), self.backlog_alarms.next(), next_preemption, next_to_age];
         Plan { alarm: alarms.into_iter().flatten().min(), ..plan }
     }
 

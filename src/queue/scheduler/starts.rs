@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::{Key, Plan, Scheduler, Start, Ticket};
 use crate::queue::backlog::Line;
 use crate::queue::lane::LATELY;
-use crate::queue::{Job, Limits, Turn};
+use crate::queue::{Job, JobContext, Limits};
 
 impl<J: Job> Scheduler<J> {
     /// Gives free slots to those that have waited for one. `true` if some flow's share is used up.
@@ -22,7 +22,7 @@ impl<J: Job> Scheduler<J> {
             if lane.may_start(self.slots.are_scarce(), now) {
                 self.start(&key, now, plan);
             } else {
-                (backlog.line, backlog.has_pass) = (Some(Line::Lane), true);
+                (backlog.line, backlog.has_waited_for_a_slot) = (Some(Line::Lane), true);
                 lane.turns.push_first(flow, ());
                 self.list_lane(&key.0);
             }
@@ -53,13 +53,13 @@ impl<J: Job> Scheduler<J> {
 
         let key = (name.clone(), flow);
         let Some(backlog) = self.backlogs.get_mut(&key) else { return false };
-        let has_pass = std::mem::take(&mut backlog.has_pass);
-        if self.slots.have_room_for(flow) || (has_pass && self.slots.have_room_for_overdue(flow)) {
+        let has_waited_for_a_slot = std::mem::take(&mut backlog.has_waited_for_a_slot);
+        if self.slots.have_room_for(flow) || (has_waited_for_a_slot && self.slots.have_room_for_overdue(flow)) {
             self.start(&key, now, plan);
             return false;
         }
         backlog.line = Some(Line::Slots);
-        if has_pass {
+        if has_waited_for_a_slot {
             self.waiting_for_slots.push_first(flow, key.0);
         } else {
             self.waiting_for_slots.push(flow, key.0);
@@ -73,12 +73,13 @@ impl<J: Job> Scheduler<J> {
         backlog.line = None;
         if let Some(job) = backlog.start(now) {
             let flow = key.1;
-            let (slot, hurry) = self.slots.take(flow, now);
+            let (slot, preemption) = self.slots.take(flow, now);
             self.memory.give_back(flow, 1);
             lane.start(slot, now);
-            let turn = Turn { is_struggling: lane.is_backing_off(), is_answering: lane.is_answering(now), hurry };
+            let context =
+                JobContext { is_struggling: lane.is_backing_off(), is_answering: lane.is_answering(now), preemption };
             let ticket = Ticket { lane: key.0.clone(), flow, order: job.order(), slot };
-            plan.starts.push(Start { job, turn, ticket });
+            plan.starts.push(Start { job, context, ticket });
         }
         self.list_backlog(key);
         self.line_up(key);

@@ -84,7 +84,7 @@ impl Batch<'_> {
     pub(super) async fn accept(
         &mut self,
         requests: &[(usize, &NewEmails)],
-        answers: &mut [WriteResult],
+        results: &mut [WriteResult],
     ) -> Result<Vec<Outcome>> {
         let mut used_keys = self.used_keys(requests).await?;
         let stop_list = self.stop_list_of(requests).await?;
@@ -95,7 +95,7 @@ impl Batch<'_> {
             if let Some((key, given)) = &idempotency
                 && let Some((fingerprint, receipts)) = used_keys.get(key)
             {
-                answers[index] = WriteResult::Accepted(if *fingerprint == given.fingerprint {
+                results[index] = WriteResult::Accepted(if *fingerprint == given.fingerprint {
                     Acceptance::Receipts(receipts.clone())
                 } else {
                     Acceptance::KeyWasUsedForAnotherRequest
@@ -109,7 +109,7 @@ impl Batch<'_> {
                 new_keys.push((request.project, given, serde_json::to_string(&receipts)?));
                 used_keys.insert(key, (given.fingerprint.clone(), receipts.clone()));
             }
-            answers[index] = WriteResult::Accepted(Acceptance::Receipts(receipts));
+            results[index] = WriteResult::Accepted(Acceptance::Receipts(receipts));
         }
 
         self.insert_emails(&emails).await?;

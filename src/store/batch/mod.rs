@@ -1,8 +1,8 @@
 //! One transaction of the writer: a fact is committed together with all its consequences, or not at all.
 
 pub mod accept;
-mod attempts;
 pub mod clicks;
+mod deliveries;
 mod emit;
 mod mail;
 pub mod outcome;
@@ -15,12 +15,12 @@ use synapsea_core::event::{EventData, EventType};
 use synapsea_core::id::{EndpointId, EventId, RecipientId};
 
 use self::accept::{Acceptance, NewEmails};
-use self::attempts::HealthChange;
+use self::deliveries::HealthChange;
 use self::emit::NewEvent;
 use self::outcome::{Fact, Outcome};
 use super::Backend;
 use super::database::Tx;
-use super::deliveries::{AttemptResult, DeliveryJob};
+use super::deliveries::{DeliveryJob, DeliveryResult};
 use super::mail_queue::MailJob;
 use super::sql::sql;
 use super::{Directory, Error, Owner, Result, Store};
@@ -31,7 +31,7 @@ pub(super) enum Write {
     Outcome(Box<Outcome>),
     HoldClick(RecipientId, Box<Fact>),
     ReleaseClicks,
-    Attempt(AttemptResult),
+    DeliveryResult(DeliveryResult),
     TestEvent(EndpointId, EventType, Box<EventData>),
     GiveBackDeliveries(Vec<DeliveryJob>),
     ClaimMail(Claim<Arc<str>>),
@@ -63,21 +63,21 @@ pub(super) struct Batch<'a> {
 
 /// What the rest of the node is to learn once a batch is committed.
 pub(super) struct Effects {
-    /// Of this process on PostgreSQL, with this one.
+    /// On PostgreSQL, how many batches this process has committed, this one included.
     pub commits: i64,
-    answers: Vec<WriteResult>,
+    results: Vec<WriteResult>,
     last_event: EventId,
     mail: Uncommitted<MailJob>,
     deliveries: Uncommitted<DeliveryJob>,
 }
 
 impl Effects {
-    /// Gives what is left to tell: the answer to each request.
+    /// Tells the queues, and gives the result of each write.
     pub fn publish(self, store: &Store) -> Vec<WriteResult> {
         self.mail.publish();
         self.deliveries.publish();
         store.newest_event.send_if_modified(|newest| std::mem::replace(newest, self.last_event) != self.last_event);
-        self.answers
+        self.results
     }
 }
 
@@ -85,7 +85,7 @@ impl<'a> Batch<'a> {
     /// Does all but the commit.
     pub async fn write(store: &'a Store, writes: &[&Write]) -> Result<(Tx, Effects)> {
         let mut batch = Self::begin(store).await?;
-        let mut answers: Vec<WriteResult> = writes.iter().map(|_| WriteResult::Nothing).collect();
+        let mut results: Vec<WriteResult> = writes.iter().map(|_| WriteResult::Nothing).collect();
         let (mut new_emails, mut outcomes, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
         let (mut clicks, mut releases_clicks) = (Vec::new(), false);
         let (mut mail_claims, mut delivery_claims) = (Vec::new(), Vec::new());
@@ -95,22 +95,22 @@ impl<'a> Batch<'a> {
                 Write::Outcome(outcome) => outcomes.push((Some(index), &**outcome)),
                 Write::HoldClick(recipient, fact) => clicks.push((*recipient, &**fact)),
                 Write::ReleaseClicks => releases_clicks = true,
-                Write::Attempt(result) => attempts.push(result),
+                Write::DeliveryResult(result) => attempts.push(result),
                 Write::GiveBackDeliveries(jobs) => batch.give_back_deliveries(jobs).await?,
                 Write::TestEvent(endpoint, kind, data) => {
-                    answers[index] = WriteResult::Event(batch.emit_test(*endpoint, *kind, data)?);
+                    results[index] = WriteResult::Event(batch.emit_test(*endpoint, *kind, data)?);
                 }
                 Write::ClaimMail(claim) => mail_claims.push(claim),
                 Write::ClaimDeliveries(claim) => delivery_claims.push(claim),
             }
         }
 
-        let refusals = batch.accept(&new_emails, &mut answers).await?;
+        let refusals = batch.accept(&new_emails, &mut results).await?;
         batch.hold_clicks(&clicks).await?;
         let released = if releases_clicks { batch.release_clicks().await? } else { Vec::new() };
         outcomes.extend(refusals.iter().chain(&released).map(|outcome| (None, outcome)));
-        batch.apply_outcomes(&outcomes, &mut answers).await?;
-        batch.record_attempts(&attempts).await?;
+        batch.apply_outcomes(&outcomes, &mut results).await?;
+        batch.record_delivery_results(&attempts).await?;
         batch.write_events().await?;
         batch.write_health().await?;
         // Claims come last, so that what they learn of a lane's backlog includes this batch.
@@ -119,7 +119,7 @@ impl<'a> Batch<'a> {
             batch.claim_deliveries(claim).await?;
         }
         let Batch { tx, commits, last_event, mail, deliveries, .. } = batch;
-        Ok((tx, Effects { commits, answers, last_event, mail, deliveries }))
+        Ok((tx, Effects { commits, results, last_event, mail, deliveries }))
     }
 
     async fn begin(store: &'a Store) -> Result<Self> {

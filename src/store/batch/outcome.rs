@@ -99,23 +99,23 @@ impl Batch<'_> {
     pub(super) async fn apply_outcomes(
         &mut self,
         outcomes: &[(Option<usize>, &Outcome)],
-        answers: &mut [WriteResult],
+        results: &mut [WriteResult],
     ) -> Result<()> {
         let mut recipients =
             self.load_recipients(outcomes.iter().map(|(_, outcome)| outcome.recipient).collect()).await?;
         let (mut entries, mut tally, mut ends) = (Vec::new(), Tally::default(), Vec::new());
 
         for &(index, outcome) in outcomes {
-            let has_left = outcome.stop.is_some()
+            let is_new_unsubscribe = outcome.stop.is_some()
                 && suppressions::insert(&self.store.database, &mut self.tx, outcome.stop.as_slice()).await? > 0;
             let Some(recipient) = recipients.get_mut(&outcome.recipient) else {
-                if let Some(entry) = outcome.stop.as_ref().filter(|_| has_left) {
+                if let Some(entry) = outcome.stop.as_ref().filter(|_| is_new_unsubscribe) {
                     self.emit_without_email(outcome, entry)?;
                 }
                 continue;
             };
             if let Some(index) = index {
-                answers[index] = WriteResult::Found;
+                results[index] = WriteResult::Found;
             }
             if let Some(end) = &outcome.attempt {
                 if recipient.owner != Some(end.job.owner) && !outcome.is_a_servers_last_word() {
@@ -125,7 +125,7 @@ impl Batch<'_> {
                 ends.push(end);
             }
             // An unsubscribe that had been undone is news again.
-            if has_left {
+            if is_new_unsubscribe {
                 recipient.progress.seen.remove(EventType::Unsubscribed);
             }
             if let Some(provider) = outcome.provider.as_ref().filter(|provider| **provider != recipient.provider) {

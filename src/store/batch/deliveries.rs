@@ -11,7 +11,7 @@ use crate::queue::{Claim, Claimed};
 use crate::store::Result;
 use crate::store::codes::PENDING;
 use crate::store::counts::hour_of;
-use crate::store::deliveries::{AttemptResult, DeliveryJob, DeliveryStatus};
+use crate::store::deliveries::{DeliveryJob, DeliveryResult, DeliveryStatus};
 use crate::store::sql::{row, sql};
 
 /// What one batch does to an endpoint's health.
@@ -29,8 +29,8 @@ pub(super) struct HealthChange {
 }
 
 impl Batch<'_> {
-    pub(super) async fn record_attempts(&mut self, results: &[&AttemptResult]) -> Result<()> {
-        let (own, mut late): (Vec<&AttemptResult>, Vec<&AttemptResult>) =
+    pub(super) async fn record_delivery_results(&mut self, results: &[&DeliveryResult]) -> Result<()> {
+        let (own, mut late): (Vec<&DeliveryResult>, Vec<&DeliveryResult>) =
             results.iter().partition(|result| Some(result.owner) == self.owner);
         // An endpoint's 2xx holds whoever has the row by now. After a failure, the next attempt is the new owner's.
         late.retain(|result| result.status == DeliveryStatus::Delivered);
@@ -39,7 +39,7 @@ impl Batch<'_> {
         self.update_deliveries(&own).await
     }
 
-    async fn update_deliveries(&mut self, results: &[&AttemptResult]) -> Result<()> {
+    async fn update_deliveries(&mut self, results: &[&DeliveryResult]) -> Result<()> {
         for result in results {
             let health = self.health.entry(result.id.endpoint).or_default();
             health.attempts += 1;
