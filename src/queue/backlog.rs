@@ -36,6 +36,8 @@ pub struct Backlog<J> {
     /// When a job last started, or the first of those that wait came.
     pub moved_at: Instant,
     pub line: Option<Line>,
+    /// It joins no line before this.
+    pub rests_until: Instant,
     /// It was given a slot while its lane was busy, so it need not wait for one again.
     pub has_waited_for_a_slot: bool,
     /// When the earliest row that nobody has leased is due.
@@ -57,6 +59,7 @@ impl<J: Job> Backlog<J> {
             reserved: 0,
             moved_at: now,
             line: None,
+            rests_until: now,
             has_waited_for_a_slot: false,
             due: None,
             claim: ClaimState::None,

@@ -43,6 +43,11 @@ pub trait Job: Send + 'static {
     fn is_destination(_: &Self::Lane) -> bool {
         true
     }
+
+    /// `true` for a lane of jobs that have failed before, and are likely to hang again.
+    fn is_for_retries(_: &Self::Lane) -> bool {
+        false
+    }
 }
 
 /// What a queue is for.

@@ -57,6 +57,10 @@ impl Slots {
         self.all.used() > self.all.total() / 2
     }
 
+    pub fn are_mostly_held_by(&self, flow: Flow) -> bool {
+        self.all.used_by(flow) > self.all.total() / 2
+    }
+
     pub fn have_room_for(&self, flow: Flow) -> bool {
         self.starting.left_for(flow) > 0 && self.all.left_for(flow) > 0
     }

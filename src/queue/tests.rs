@@ -20,6 +20,7 @@ const TUNING: Tuning = Tuning {
     max_backoff: Duration::from_secs(8),
     patience: Some(Duration::from_secs(2)),
 };
+const RETRIES: u32 = u32::MAX;
 const COMMIT: Duration = Duration::from_millis(2);
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -44,6 +45,14 @@ impl Job for Note {
 
     fn order(&self) -> Option<RecipientId> {
         self.email.map(|email| RecipientId { email: EmailId(email), position: 0 })
+    }
+
+    fn is_destination(lane: &u32) -> bool {
+        *lane != RETRIES
+    }
+
+    fn is_for_retries(lane: &u32) -> bool {
+        *lane == RETRIES
     }
 }
 
@@ -166,7 +175,8 @@ impl World {
     fn start(&mut self, Start { job: note, context, ticket }: Start<Note>) {
         let Destination { takes, limits, .. } = self.destination(note.lane);
         let in_lane = self.running.iter().filter(|job| job.note.lane == note.lane).count();
-        assert!(self.running.len() < TUNING.slots && in_lane < TUNING.max_concurrency.min(limits.concurrency));
+        assert!(self.running.len() < TUNING.slots);
+        assert!(note.lane == RETRIES || in_lane < TUNING.max_concurrency.min(limits.concurrency));
         if let (Some(last), Some(interval)) = (self.last_starts.insert(note.lane, self.now), limits.interval) {
             assert!(self.now - last >= interval - Duration::from_millis(10));
         }
@@ -357,4 +367,16 @@ fn a_lane_gets_its_places_back_when_slots_are_no_longer_scarce() {
     let code = world.add(0, flow(2, Class::Urgent), None);
     world.run(2 * SECOND);
     assert!((SECOND / 4..SECOND).contains(&world.wait_of(code)));
+}
+
+#[test]
+fn only_the_flow_that_holds_most_slots_has_its_retries_spaced() {
+    let (mut world, flows) = (World::new((0..40).map(|lane| (lane, HANGING))), [1, 2].map(|id| flow(id, Class::Bulk)));
+    for lane in 0..40 {
+        world.add(lane, flows[0], None);
+    }
+    world.run(SECOND);
+    let [own, other] = flows.map(|flow| (0..100).map(|_| world.add(RETRIES, flow, None)).max().unwrap());
+    world.run(10 * SECOND);
+    assert!((3 * SECOND..5 * SECOND).contains(&world.wait_of(own)) && world.wait_of(other) < SECOND);
 }

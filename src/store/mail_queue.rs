@@ -65,6 +65,10 @@ impl Job for MailJob {
     fn is_destination(lane: &Arc<str>) -> bool {
         !matches!(&**lane, LOOKUP_LANE | RETRY_LANE)
     }
+
+    fn is_for_retries(lane: &Arc<str>) -> bool {
+        &**lane == RETRY_LANE
+    }
 }
 
 /// Gives up the lease: the row goes, or waits with the job's lane and count of attempts.

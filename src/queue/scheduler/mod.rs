@@ -92,6 +92,7 @@ impl<J: Job> Scheduler<J> {
         }
         while let Some(key) = self.backlog_alarms.take_rung(now) {
             self.list_backlog(&key);
+            self.line_up(&key, now);
         }
         self.slots.age(now);
         let mut is_short_of_slots = self.serve_the_line_for_slots(now, &mut plan);
@@ -142,7 +143,7 @@ impl<J: Job> Scheduler<J> {
         let backlog = self.touch(&key, now);
         backlog.reserved -= 1;
         backlog.hold(job, now);
-        self.line_up(&key);
+        self.line_up(&key, now);
     }
 
     pub fn note_due(&mut self, lane: &J::Lane, flow: Flow, due: Instant, now: Instant) {
@@ -170,7 +171,7 @@ impl<J: Job> Scheduler<J> {
         }
         self.claims_sent -= 1;
         self.memory.give_back(claim.flow, unused);
-        self.line_up(&key);
+        self.line_up(&key, now);
     }
 
     pub fn finish(&mut self, ticket: &Ticket<J::Lane>, feedback: Feedback, now: Instant) {
@@ -181,7 +182,7 @@ impl<J: Job> Scheduler<J> {
         if let Some(order) = ticket.order {
             let key = (ticket.lane.clone(), ticket.flow);
             self.touch(&key, now).finish(order);
-            self.line_up(&key);
+            self.line_up(&key, now);
         }
         self.wake(&ticket.lane);
     }
@@ -247,13 +248,18 @@ impl<J: Job> Scheduler<J> {
     }
 
     /// Puts a backlog that has a job ready in its lane's line.
-    fn line_up(&mut self, key: &Key<J>) {
+    fn line_up(&mut self, key: &Key<J>, now: Instant) {
         let (Some(lane), Some(backlog)) = (self.lanes.get_mut(&key.0), self.backlogs.get_mut(key)) else { return };
-        if backlog.line.is_none() && backlog.has_ready() {
-            backlog.line = Some(Line::Lane);
-            lane.turns.push(key.1, ());
-            self.list_lane(&key.0);
+        if backlog.line.is_some() || !backlog.has_ready() {
+            return;
         }
+        if now < backlog.rests_until {
+            self.backlog_alarms.set(&mut backlog.alarm, key, backlog.rests_until, now);
+            return;
+        }
+        backlog.line = Some(Line::Lane);
+        lane.turns.push(key.1, ());
+        self.list_lane(&key.0);
     }
 
     #[cfg(test)]

@@ -1,11 +1,14 @@
 //! Starting jobs. A backlog needs its turn in its lane, and then a slot for its flow.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Key, Plan, Scheduler, Start, Ticket};
 use crate::queue::backlog::Line;
 use crate::queue::lane::LATELY;
 use crate::queue::{Job, JobContext, Limits};
+
+/// While a flow holds most of the slots, its retries are spaced, so that they leave some for its first attempts.
+const BETWEEN_RETRIES: Duration = Duration::from_millis(40);
 
 impl<J: Job> Scheduler<J> {
     /// Gives free slots to those that have waited for one. `true` if some flow's share is used up.
@@ -76,13 +79,16 @@ impl<J: Job> Scheduler<J> {
             let (slot, preemption) = self.slots.take(flow, now);
             self.memory.give_back(flow, 1);
             lane.start(slot, now);
+            if J::is_for_retries(&key.0) && self.slots.are_mostly_held_by(flow) {
+                backlog.rests_until = now + BETWEEN_RETRIES;
+            }
             let context =
                 JobContext { is_struggling: lane.is_backing_off(), is_answering: lane.is_answering(now), preemption };
             let ticket = Ticket { lane: key.0.clone(), flow, order: job.order(), slot };
             plan.starts.push(Start { job, context, ticket });
         }
         self.list_backlog(key);
-        self.line_up(key);
+        self.line_up(key, now);
     }
 
     /// Forgets a lane without work, once it has nothing to remember.
