@@ -146,7 +146,7 @@ pub async fn idle_backlog(database: &str, lab: Lab) {
     .await;
     if lab.database_url.is_some() {
         // Otherwise autovacuum does this at some moment of the measurement.
-        lab.execute("VACUUM ANALYZE").await;
+        lab.sql("VACUUM ANALYZE").await;
     }
     let spent = || processor_seconds(&server) + if lab.database_url.is_some() { postgres_seconds() } else { 0.0 };
     tokio::time::sleep(Duration::from_secs(5)).await;

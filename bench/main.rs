@@ -63,6 +63,8 @@ async fn main() {
     if wanted("domains") {
         isolation::cost_of_an_email("SQLite", Lab::on_sqlite).await;
         isolation::cost_of_an_email("PostgreSQL", Lab::on_postgres).await;
+    }
+    if wanted("idle") {
         isolation::idle_backlog("SQLite", Lab::on_sqlite().await).await;
         isolation::idle_backlog("PostgreSQL", Lab::on_postgres().await).await;
     }

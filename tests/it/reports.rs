@@ -245,9 +245,9 @@ async fn a_report_that_cannot_be_stored_is_left_with_its_sender() {
     let shop = lab.shop(&[]).await;
     let mail = deliver(&lab, &shop, &["anna@a.test"], json!({})).await;
     let bounce = dsn("anna@a.test", "failed", GONE, "");
-    lab.execute("ALTER TABLE events RENAME TO away").await;
+    lab.sql("ALTER TABLE events RENAME TO away").await;
     assert!(report(shop.app.addresses.inbound, &mail.return_path, &bounce).await.starts_with("451 4.3.0"));
-    lab.execute("ALTER TABLE away RENAME TO events").await;
+    lab.sql("ALTER TABLE away RENAME TO events").await;
     assert!(!shop.is_suppressed("anna@a.test").await);
 
     take(&shop, &mail.return_path, &bounce).await;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use sqlx::{AssertSqlSafe, Row};
+use sqlx::Row;
 
 use crate::lab::api::{Api, email};
 use crate::lab::endpoint::Answer;
@@ -24,8 +24,7 @@ const LARGE: [&str; 10] = [
 ];
 
 async fn texts(lab: &Lab, query: &str) -> BTreeSet<String> {
-    let rows = sqlx::query(AssertSqlSafe(query)).fetch_all(&mut lab.connect().await).await;
-    rows.unwrap_or_else(|error| panic!("{query}: {error}")).iter().map(|row| row.get(row.len() - 1)).collect()
+    lab.sql(query).await.iter().map(|row| row.get(row.len() - 1)).collect()
 }
 
 #[tokio::test]
@@ -126,9 +125,9 @@ async fn on_postgres_an_emails_way_reads_neither_the_history_nor_the_backlog() {
     let until_counted =
         || eventually("the statistics", async || (lab.number(others_are_gone).await == 1).then_some(()));
     // The first pass over the index clears away the entries of the rows that have left the queue.
-    lab.execute("VACUUM").await;
+    lab.sql("VACUUM").await;
     until_counted().await;
-    lab.execute("SELECT pg_stat_reset()").await;
+    lab.sql("SELECT pg_stat_reset()").await;
 
     let node = lab.node(&QUICK_RETRIES).await;
     send_every_kind(&lab, &node.with_key(&key)).await;

@@ -131,11 +131,11 @@ async fn visits_are_answered_during_an_outage_and_recorded_after_it() {
     let shop = lab.shop(&[]).await;
     let links = send_html(&lab, &shop, "anna@a.test", ONE_LINK).await;
     let unsubscribe = unsubscribe_link(&lab, &shop, "bob@a.test", "news").await;
-    lab.execute("ALTER TABLE recipients RENAME TO away").await;
+    lab.sql("ALTER TABLE recipients RENAME TO away").await;
     assert_eq!(shop.visit("GET", &links[0], &[BROWSER]).await.status, 302);
     assert_eq!(shop.visit("GET", &links[1], &[BROWSER]).await.status, 200);
     assert_eq!(shop.visit("POST", &unsubscribe, &[]).await.status, 503);
-    lab.execute("ALTER TABLE away RENAME TO recipients").await;
+    lab.sql("ALTER TABLE away RENAME TO recipients").await;
 
     for kind in ["email.clicked", "email.opened"] {
         shop.wait_for_events(kind, 1).await;
@@ -197,7 +197,7 @@ async fn links_outlive_their_email() {
     let links = send_html(&lab, &shop, "anna@a.test", ONE_LINK).await;
     let unsubscribe = unsubscribe_link(&lab, &shop, "bob@a.test", "news").await;
     shop.stop().await;
-    lab.execute("DELETE FROM recipients; DELETE FROM emails").await;
+    lab.sql("DELETE FROM recipients; DELETE FROM emails").await;
 
     let shop = lab.node(&[]).await;
     assert_eq!(shop.visit("GET", &links[0], &[BROWSER]).await.status, 302);

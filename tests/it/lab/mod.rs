@@ -83,24 +83,6 @@ impl Lab {
         node
     }
 
-    /// Changes the database behind the nodes' backs.
-    pub async fn execute(&self, statements: &'static str) {
-        sqlx::raw_sql(statements).execute(&mut self.connect().await).await.unwrap();
-    }
-
-    /// The lane and due time of each row in the mail queue.
-    pub async fn queued_mail(&self) -> Vec<(String, jiff::Timestamp)> {
-        let query = sqlx::query_as("SELECT lane, due_at FROM mail_queue");
-        let rows: Vec<(String, i64)> = query.fetch_all(&mut self.connect().await).await.unwrap();
-        rows.into_iter().map(|(lane, due)| (lane, jiff::Timestamp::from_millisecond(due).unwrap())).collect()
-    }
-
-    pub async fn connect(&self) -> sqlx::AnyConnection {
-        let file = self.folder.path().join("data").join(synapsea::store::DATABASE_FILE);
-        let url = self.database_url.clone().unwrap_or_else(|| format!("sqlite://{}", file.display()));
-        sqlx::AnyConnection::connect(&url).await.unwrap()
-    }
-
     /// What keeps a node inside this lab, with `changes` on top.
     pub fn settings(&self, changes: Settings<'_>) -> BTreeMap<String, String> {
         let secret_key = if self.database_url.is_some() { "5a".repeat(32) } else { String::new() };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
@@ -24,6 +25,12 @@ impl Lab {
 
     pub async fn number(&self, query: &str) -> i64 {
         self.sql(query).await[0].get(0)
+    }
+
+    /// The lane and due time of each row in the mail queue.
+    pub async fn queued_mail(&self) -> Vec<(String, Timestamp)> {
+        let rows = self.sql("SELECT lane, due_at FROM mail_queue").await;
+        rows.iter().map(|row| (row.get(0), Timestamp::from_millisecond(row.get(1)).unwrap())).collect()
     }
 
     pub async fn tables(&self) -> Vec<String> {
