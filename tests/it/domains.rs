@@ -107,6 +107,7 @@ async fn the_daily_check_warns_first_and_unverifies_after_days() {
     lab.dns.remove(key_name);
     for hours in [24, 3 * 24] {
         assert_eq!(checked_after(hours).await["status"], "verified");
+        eventually("the second warning", async || (lab.mx.inbox().len() == 2).then_some(())).await;
     }
     lab.clock.advance(Duration::from_hours(24));
     eventually("the end of its grace", async || {

@@ -115,9 +115,11 @@ async fn a_provider_that_throttles_gets_a_rest_delays_no_other_and_recovers() {
             lab.mx.at_rcpt(&format!("{number}@a.test"), &[reply]);
         }
     };
+    // Until the address has answered, its mail has a second lane.
+    pass_elsewhere(&shop, &hook, "first@c.test").await;
     script("421 4.7.28 Our system has detected an unusual rate of mail from your IP address");
     send_many(&shop, 40, "a.test", json!({})).await;
-    let deferred = eventually("a deferral", async || hook.posts().first().map(|post| post.event())).await;
+    let deferred = eventually("a deferral", async || hook.posts().get(1).map(|post| post.event())).await;
     assert_eq!(deferred["data"]["reason"], "rate_limited");
     pass_elsewhere(&shop, &hook, "boss@c.test").await;
     assert!(lab.mx.commands().iter().filter(|command| command.contains("@a.test")).count() <= 4);
