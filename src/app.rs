@@ -13,12 +13,14 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::fair::Budget;
+use crate::inbound::relay_events;
 use crate::inbound::reports::ReportHandler;
 use crate::inbound::submission::SubmissionHandler;
 use crate::keyring::Keyring;
 use crate::metrics::Metrics;
 use crate::net::{http_server, tls};
 use crate::queue::Queue;
+use crate::routing::LiveRouting;
 use crate::service::{Network, Service, cores, machine_name};
 use crate::signers::Signers;
 use crate::smtp::server::Server;
@@ -26,7 +28,7 @@ use crate::store::retention::Retention;
 use crate::store::{Backend, Database, Folder, Store};
 use crate::tasks::Tasks;
 use crate::throttle::Throttle;
-use crate::{api, dashboard, domains, secret_key, sending, tracking, webhooks};
+use crate::{api, dashboard, domains, routes, secret_key, sending, tracking, webhooks};
 
 /// From the start of a shutdown, which may take 20 s. The first outlasts a webhook's timeout.
 const FINISH_WORK: Duration = Duration::from_millis(15_500);
@@ -59,7 +61,7 @@ impl App {
     pub async fn start(mut config: Config, clock: Clock) -> anyhow::Result<Self> {
         let certificate = config.tls_cert.as_ref().zip(config.tls_key.as_ref());
         let tls = certificate.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
-        let network = Network::new(&config)?;
+        let (network, live_routing) = (Network::new(&config)?, LiveRouting::new(&config)?);
         let database = Database::open(&config.storage.location(), clock.clone()).await?;
         let only_server = database.folder.as_ref().map(Folder::lock_for_serving).transpose()?;
         let secret_key = secret_key::load(&config.storage, &database).await?;
@@ -98,6 +100,7 @@ impl App {
             clock,
             store: store.clone(),
             network,
+            live_routing,
             signers: Signers::default(),
             metrics,
             key_rates,
@@ -115,6 +118,7 @@ impl App {
             "webhooks",
             store.deliveries.clone().run(webhooks::WebhookWorker::new(service.clone()), stop.clone()),
         );
+        tasks.start_chore("routes", &stop, routes::upkeep::keep_up(service.clone()));
         tasks.start_chore("alerts", &stop, webhooks::alerts::keep_watching(service.clone()));
         tasks.start_chore("domain checks", &stop, domains::keep_checking(service.clone()));
         let shared = service.clone();
@@ -140,10 +144,11 @@ impl App {
         }
 
         let (links, visits) = tracking::start(service.clone());
+        let for_everyone = links.merge(relay_events::router(service.clone()));
         if let Some(public) = public {
-            tasks.start("tracking requests", http_server::serve(public, links.clone(), None, stop.clone()));
+            tasks.start("tracking requests", http_server::serve(public, for_everyone.clone(), None, stop.clone()));
         }
-        let site = api::router(service.clone()).merge(links).merge(dashboard::router(service.clone()));
+        let site = api::router(service.clone()).merge(for_everyone).merge(dashboard::router(service.clone()));
         if let Some(https) = https {
             let site = site.clone().layer(axum::Extension(dashboard::OverTls));
             tasks.start("HTTPS requests", http_server::serve(https, site, tls.clone(), stop.clone()));

@@ -6,7 +6,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use strum::IntoEnumIterator;
 use synapsea_core::address::DomainName;
+use synapsea_core::hosted::HostedRelay;
 use synapsea_core::schedule::{Rate, Schedule, parse_duration};
 
 use crate::keyring::SecretKey;
@@ -76,7 +78,7 @@ pub struct Config {
         help_heading = "Listeners"
     )]
     pub https_listen: Option<SocketAddr>,
-    /// Only the tracking and unsubscribe routes, so that the rest can stay private
+    /// Only tracking, unsubscribing and relays' events, so that the rest can stay private
     #[arg(long, env = "SYNAPSEA_TRACKING_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
     pub tracking_listen: Option<SocketAddr>,
     /// SMTP for bounces and complaints
@@ -130,9 +132,25 @@ pub struct Config {
     /// RFC 8461 leaves no choice of port, so there is no flag for it.
     #[arg(skip = 443_u16)]
     pub mta_sts_port: u16,
-    /// Send everything through smtp://user:password@host:587 or smtps://…
+    /// Send through smtp://user:password@host:587 or smtps://…
     #[arg(long, env = "SYNAPSEA_RELAY_URL", value_name = "URL", hide_env_values = true, help_heading = "Mail")]
     pub relay_url: Option<Relay>,
+    /// The hosted relay, if the URL's host does not tell: ses, mailgun, sendgrid, postmark, brevo, mailjet, resend,
+    /// postbox or unisender
+    #[arg(long, env = "SYNAPSEA_RELAY_PROVIDER", value_name = "NAME", value_parser = hosted_relay, help_heading = "Mail")]
+    pub relay_provider: Option<HostedRelay>,
+    /// Its signing key, public key or topic ARN, which its events must then be signed with
+    #[arg(
+        long,
+        env = "SYNAPSEA_RELAY_EVENTS_SECRET",
+        value_name = "TEXT",
+        hide_env_values = true,
+        help_heading = "Mail"
+    )]
+    pub relay_events_secret: Option<String>,
+    /// What the relay gets in MAIL FROM: return_path, from, or one address [default: what it is known to take]
+    #[arg(long, env = "SYNAPSEA_RELAY_ENVELOPE_SENDER", value_name = "SENDER", help_heading = "Mail")]
+    pub relay_envelope_sender: Option<String>,
     /// When mail through the relay counts as delivered
     #[arg(
         long,
@@ -230,6 +248,11 @@ pub(crate) fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
     trimmed(text)
         .or_else(|_| trimmed::<IpAddr>(text).map(|ip| (ip, 53).into()))
         .or(Err("write addresses such as 127.0.0.1:53"))
+}
+
+pub(crate) fn hosted_relay(text: &str) -> Result<HostedRelay, String> {
+    let names = || HostedRelay::iter().map(|relay| relay.to_string()).collect::<Vec<_>>().join(", ");
+    trimmed(text).map_err(|_| format!("write one of {}", names()))
 }
 
 fn host_name(text: &str) -> Result<String, String> {

@@ -15,6 +15,7 @@ use crate::grant::{Action, Grant};
 use crate::keyring::random_text;
 use crate::message::dkim;
 use crate::net::records::{CheckedRecord, Expected, Purpose, Status};
+use crate::routing::Routing;
 use crate::sending::alerts::{self, Alert};
 use crate::service::Service;
 use crate::store::domains::{CheckTimes, Domain, LastCheck};
@@ -81,14 +82,14 @@ pub async fn add(service: &Service, grant: Grant, name: &str) -> Result<Arc<Doma
 }
 
 /// What the domain must publish. `hostname` is ours.
-pub fn expected(config: &Config, hostname: &str, domain: &Domain) -> Expected {
+pub fn expected(config: &Config, hostname: &str, routing: &Routing, domain: &Domain) -> Expected {
     Expected {
         domain: domain.name.clone(),
         selector: domain.selector.clone(),
         dkim_public_key: domain.public_key.clone(),
         hostname: hostname.to_owned(),
         public_ips: config.public_ips.clone(),
-        through_relay: config.relay_url.is_some(),
+        senders: routing.senders_of(domain.project, &domain.name),
     }
 }
 
@@ -98,7 +99,7 @@ pub async fn findings(service: &Service, domain: &Domain) -> Result<DnsFindings>
         let checked = last.iter().flat_map(|last| &last.records).find(|checked| checked.record == record);
         checked.cloned().unwrap_or(CheckedRecord { record, status: Status::Unknown, found: Vec::new(), problem: None })
     };
-    let records = expected(&service.config, &service.network.hostname, domain).records();
+    let records = expected(&service.config, &service.network.hostname, &service.routing(), domain).records();
     let key_missing_since = last.as_ref().and_then(|last| last.key_missing_since);
     Ok(DnsFindings {
         records: records.into_iter().map(with_finding).collect(),
@@ -124,7 +125,9 @@ pub async fn check(service: &Service, grant: Grant, id: DomainId) -> Result<Arc<
 /// Every required record makes a domain verified. Only the loss of its DKIM key, which is the proof of ownership,
 /// undoes that: a mistake in SPF is shown, but does not stop all its mail.
 async fn check_with_grace(service: &Service, domain: &Domain, grace: Duration) -> Result<()> {
-    let records = expected(&service.config, &service.network.hostname, domain).check(&service.network.dns).await;
+    let records = expected(&service.config, &service.network.hostname, &service.routing(), domain)
+        .check(&service.network.dns)
+        .await;
     let (last, now) = (service.store.last_domain_check(domain.id).await?, service.clock.now());
     let known_missing_since = last.as_ref().and_then(|last| last.key_missing_since);
     let key = records.iter().find(|one| one.record.purpose == Purpose::Dkim).map_or(Status::Unknown, |key| key.status);

@@ -10,6 +10,8 @@ pub enum Error {
     /// The kind of thing that the project does not have.
     #[error("there is no such {0} in this project")]
     NotFound(&'static str),
+    #[error("there is no route of this name")]
+    NoSuchRoute,
     #[error("this key or member may not do that")]
     Forbidden,
     /// The request is sound, but not in the present state.

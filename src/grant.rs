@@ -24,7 +24,7 @@ pub enum Action {
     Send,
     /// Read and change what is in the project.
     Manage,
-    /// Change who has access, and make or rename projects.
+    /// Change who has access, make or rename projects, and set the routes.
     Administer,
 }
 
@@ -40,8 +40,14 @@ impl Grant {
         let most = match key.permission {
             Permission::Full => Action::Manage,
             Permission::SendOnly => Action::Send,
+            Permission::Admin => Action::Administer,
         };
         Self { actor: Actor::Key(key.id), project: key.project, most }
+    }
+
+    /// An admin key, as a full key of the project that it names.
+    pub fn of_admin_key_in(key: &ApiKey, project: ProjectId) -> Self {
+        Self { actor: Actor::Key(key.id), project, most: Action::Manage }
     }
 
     /// `project` is one that the member may open.

@@ -24,6 +24,8 @@ pub mod message;
 pub mod metrics;
 pub mod net;
 pub mod queue;
+pub mod routes;
+pub mod routing;
 pub mod secret_key;
 pub mod sending;
 pub mod service;

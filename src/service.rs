@@ -17,6 +17,7 @@ use crate::net::dns::Dns;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
 use crate::net::tls::Trust;
+use crate::routing::{LiveRouting, Routing};
 use crate::signers::Signers;
 use crate::store::{Owner, Store};
 use crate::throttle::Throttle;
@@ -24,12 +25,14 @@ use crate::transport::{self, Rates, Site, Transport};
 
 /// For this long a lookup still chooses a lane, and stands in while DNS is slow.
 pub const SITE_MEMORY: Duration = Duration::from_mins(1);
+const PROVIDER_MEMORY: Duration = Duration::from_mins(10);
 
 pub struct Service {
     pub config: Config,
     pub clock: Clock,
     pub store: Arc<Store>,
     pub network: Network,
+    pub live_routing: LiveRouting,
     pub signers: Signers,
     pub metrics: Metrics,
     /// `API_RATE_LIMIT`, if it is set.
@@ -41,6 +44,11 @@ pub struct Service {
 }
 
 impl Service {
+    /// At most two seconds old, like the directory.
+    pub fn routing(&self) -> Arc<Routing> {
+        self.live_routing.current(|| self.store.directory().routing(), &self.config)
+    }
+
     /// Does long work on a thread of its own, when it is the flow's turn.
     pub async fn compute<T: Send + 'static>(
         &self,
@@ -71,7 +79,7 @@ impl Service {
     }
 }
 
-/// The ways out, as the settings shape them.
+/// The network, as the settings shape it.
 pub struct Network {
     /// Our own name in SMTP.
     pub hostname: String,
@@ -82,6 +90,8 @@ pub struct Network {
     pub rates: Rates,
     /// The latest lookup of each recipient domain, and its time.
     pub sites: Cache<DomainName, (Arc<Site>, Instant)>,
+    /// Who runs the mail of each domain that a routing rule has asked about.
+    pub providers: Cache<DomainName, Arc<str>>,
 }
 
 impl Network {
@@ -99,11 +109,11 @@ impl Network {
             mta_sts_port: config.mta_sts_port,
             source_ip: config.source_ip,
             use_ipv6: config.public_ips.iter().any(|ip| ip.is_ipv6()),
-            relay: config.relay_url.clone(),
         };
         let (http, transport) = (HttpClient::new(&dns, &guard, &trust), Transport::new(settings, &dns, &guard, &trust));
         let rates = Rates::new(config.provider_limits.iter().map(|limit| (limit.provider.as_ref(), limit.rate)));
-        Ok(Self { hostname, dns, guard, http, transport, rates, sites: cache::of_recent(10_000, SITE_MEMORY) })
+        let (sites, providers) = (cache::of_recent(10_000, SITE_MEMORY), cache::of_recent(50_000, PROVIDER_MEMORY));
+        Ok(Self { hostname, dns, guard, http, transport, rates, sites, providers })
     }
 }
 

@@ -6,10 +6,10 @@ use moka::sync::Cache;
 use synapsea_core::id::DomainId;
 
 use crate::keyring::Keyring;
-use crate::message::Signer;
+use crate::message::dkim::{Coverage, Signer};
 use crate::store::domains::Domain;
 
-pub struct Signers(Cache<DomainId, Arc<Signer>>);
+pub struct Signers(Cache<(DomainId, Coverage), Arc<Signer>>);
 
 impl Default for Signers {
     fn default() -> Self {
@@ -19,10 +19,10 @@ impl Default for Signers {
 
 impl Signers {
     /// `None` if the stored key is damaged.
-    pub fn of(&self, domain: &Domain, keyring: &Keyring) -> Option<Arc<Signer>> {
-        self.0.optionally_get_with(domain.id, || {
+    pub fn of(&self, domain: &Domain, coverage: Coverage, keyring: &Keyring) -> Option<Arc<Signer>> {
+        self.0.optionally_get_with((domain.id, coverage), || {
             let private_key = keyring.open(domain.id.0, &domain.sealed_private_key).ok()?;
-            Signer::new(domain.name.as_str(), &domain.selector, &private_key).ok().map(Arc::new)
+            Signer::new(domain.name.as_str(), &domain.selector, &private_key, coverage).ok().map(Arc::new)
         })
     }
 }

@@ -182,6 +182,9 @@ pub struct Details {
     /// Our own words, where no server answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// The name of the way out that has the copy, or last tried it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// On opens and clicks: `Some(None)` for a person, else why it looks automatic.

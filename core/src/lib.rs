@@ -10,7 +10,10 @@ pub mod signature;
 #[doc(hidden)]
 pub mod address;
 #[doc(hidden)]
+pub mod hosted;
+#[doc(hidden)]
 pub mod import;
+mod json;
 #[doc(hidden)]
 pub mod machine;
 #[doc(hidden)]

@@ -6,15 +6,24 @@ use super::Name;
 use crate::error::{Error, Result};
 use crate::grant::{Action, Grant};
 use crate::keyring::random_text;
-use crate::store::projects::{ApiKey, Permission};
+use crate::store::projects::{ApiKey, NO_PROJECT, Permission};
 use crate::store::{Database, Store};
 
+/// The project's and, for those who may administer, the admin keys.
 pub async fn list(database: &Database, grant: Grant) -> Result<Vec<ApiKey>> {
-    Ok(database.keys(grant.may(Action::Manage)?).await?)
+    let mut keys = database.keys(grant.may(Action::Manage)?).await?;
+    if grant.may(Action::Administer).is_ok() {
+        keys.extend(database.keys(NO_PROJECT).await?);
+    }
+    Ok(keys)
 }
 
 pub async fn create(database: &Database, grant: Grant, name: &Name, permission: Permission) -> Result<String> {
-    let (project, key) = (grant.may(Action::Manage)?, format!("syn_{}", random_text()));
+    let project = match permission {
+        Permission::Admin => grant.may(Action::Administer).map(|_| NO_PROJECT)?,
+        Permission::Full | Permission::SendOnly => grant.may(Action::Manage)?,
+    };
+    let key = format!("syn_{}", random_text());
     database.add_key(project, name.as_str(), permission, &key).await?;
     tracing::info!(%project, actor = %grant.actor, %permission, "a key was made");
     Ok(key)
@@ -31,9 +40,8 @@ pub async fn for_development(store: &Store) -> Result<String> {
 }
 
 pub async fn revoke(store: &Store, grant: Grant, key: KeyId) -> Result<()> {
-    if !store.revoke_key(grant.may(Action::Manage)?, key).await? {
-        return Err(Error::NotFound("key"));
-    }
+    let found = list(&store.database, grant).await?.into_iter().find(|known| known.id == key);
+    store.revoke_key(found.ok_or(Error::NotFound("key"))?.project, key).await?;
     tracing::info!(%key, actor = %grant.actor, "a key was revoked");
     Ok(())
 }

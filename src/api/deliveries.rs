@@ -9,7 +9,7 @@ use synapsea_core::id::{DeliveryId, EndpointId};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time};
 use super::output::{List, PageParams};
@@ -18,8 +18,8 @@ use crate::error::Error;
 use crate::store::deliveries::{self as stored, DeliveryFilter, DeliveryStatus};
 use crate::webhooks::{deliveries, endpoints, request};
 
-pub fn routes() -> Routes {
-    Routes::new()
+pub fn paths() -> Paths {
+    Paths::new()
         .routes(routes!(list_deliveries))
         .routes(routes!(get_delivery))
         .routes(routes!(retry_delivery))

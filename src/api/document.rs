@@ -32,7 +32,7 @@ static QUERY_PARAMETERS: LazyLock<HashMap<(Method, String), Vec<String>>> = Lazy
 });
 
 pub fn openapi() -> OpenApi {
-    let mut document = super::routes().into_openapi();
+    let mut document = super::paths().into_openapi();
     let key = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("key", key);
     for (_, operation) in document.paths.paths.values_mut().flat_map(operations) {
@@ -46,20 +46,26 @@ pub fn openapi() -> OpenApi {
 }
 
 fn operations(
-    PathItem { get, post, patch, delete, .. }: &mut PathItem,
+    PathItem { get, post, put, patch, delete, .. }: &mut PathItem,
 ) -> impl Iterator<Item = (Method, &mut Operation)> {
-    let all = [(Method::GET, get), (Method::POST, post), (Method::PATCH, patch), (Method::DELETE, delete)];
+    let all = [
+        (Method::GET, get),
+        (Method::POST, post),
+        (Method::PUT, put),
+        (Method::PATCH, patch),
+        (Method::DELETE, delete),
+    ];
     all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }
 
 /// Ignored, a misspelled filter would widen a list or a removal, and a misspelled cursor repeat one page for ever.
 pub(super) fn refuse_unknown_parameters(request: &Parts) -> Result<(), Problem> {
-    let Some((query, route)) = request.uri.query().zip(request.extensions.get::<MatchedPath>()) else { return Ok(()) };
-    let Some(known) = QUERY_PARAMETERS.get(&(request.method.clone(), route.as_str().to_owned())) else { return Ok(()) };
+    let Some((query, path)) = request.uri.query().zip(request.extensions.get::<MatchedPath>()) else { return Ok(()) };
+    let Some(known) = QUERY_PARAMETERS.get(&(request.method.clone(), path.as_str().to_owned())) else { return Ok(()) };
     match url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| !known.iter().any(|known| known == name)) {
         Some((name, _)) => {
             let takes = if known.is_empty() { "none".to_owned() } else { format!("`{}`", known.join("`, `")) };
-            Err(Problem::invalid(format!("there is no parameter {}; this route takes {takes}", quoted(&name))))
+            Err(Problem::invalid(format!("there is no parameter {}; this path takes {takes}", quoted(&name))))
         }
         None => Ok(()),
     }

@@ -7,7 +7,7 @@ use synapsea_core::id::DomainId;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time};
 use super::output::{List, PageParams, Reference};
@@ -18,8 +18,8 @@ use crate::net::records::{CheckedRecord, Status};
 use crate::service::Service;
 use crate::store::{self, Page};
 
-pub fn routes() -> Routes {
-    Routes::new()
+pub fn paths() -> Paths {
+    Paths::new()
         .routes(routes!(create_domain, list_domains))
         .routes(routes!(get_domain, update_domain, delete_domain))
         .routes(routes!(verify_domain))

@@ -10,7 +10,7 @@ use synapsea_core::progress::Status;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time, field};
 use super::output::{List, PageParams, Reference};
@@ -18,13 +18,11 @@ use super::problem::{Problem, Reply};
 use crate::error::Error;
 use crate::message::Body;
 use crate::sending::emails;
+use crate::store;
 use crate::store::emails::{EmailFilter, EmailWithRecipients};
 
-pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_emails))
-        .routes(routes!(get_email, reschedule_email))
-        .routes(routes!(cancel_email))
+pub fn paths() -> Paths {
+    Paths::new().routes(routes!(list_emails)).routes(routes!(get_email, reschedule_email)).routes(routes!(cancel_email))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -54,6 +52,28 @@ struct Recipient {
     /// `scheduled`, `queued`, `sent`, `delivery_delayed`, `delivered`, `opened`, `clicked`, `bounced`, `rejected`,
     /// `failed`, `suppressed`, `canceled` or `complained`.
     status: String,
+    /// The way out that has the copy, or last tried it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    route: Option<String>,
+    /// The routes that it has passed over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    detours: Vec<Detour>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Detour {
+    route: String,
+    /// `failed`, `blocked`, `resting`, `daily_limit` or `paused`.
+    cause: String,
+    detail: Option<String>,
+}
+
+impl From<store::emails::Recipient> for Recipient {
+    fn from(store::emails::Recipient { address, progress, route, itinerary, .. }: store::emails::Recipient) -> Self {
+        let detours = itinerary.detours.into_iter();
+        let detours = detours.map(|one| Detour { route: one.route, cause: one.cause.to_string(), detail: one.detail });
+        Self { address, status: progress.status.to_string(), route, detours: detours.collect() }
+    }
 }
 
 impl From<EmailWithRecipients> for EmailSummary {
@@ -61,7 +81,6 @@ impl From<EmailWithRecipients> for EmailSummary {
         let last_event = found.last_event().to_string();
         let EmailWithRecipients { email, recipients } = found;
         let if_any = |addresses: Vec<String>| Some(addresses).filter(|addresses| !addresses.is_empty());
-        let recipients = recipients.into_iter();
         Self {
             id: email.id.to_string(),
             message_id: email.message_id,
@@ -74,9 +93,7 @@ impl From<EmailWithRecipients> for EmailSummary {
             created_at: Time(email.id.created_at()),
             scheduled_at: email.scheduled_at.map(Time),
             last_event,
-            recipients: recipients
-                .map(|one| Recipient { address: one.address, status: one.progress.status.to_string() })
-                .collect(),
+            recipients: recipients.into_iter().map(Recipient::from).collect(),
             tags: email.tags,
             metadata: email.metadata,
             list: email.list,

@@ -5,14 +5,14 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Named, field};
 use super::problem::Reply;
 use crate::sending::emails;
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(erase_recipient))
+pub fn paths() -> Paths {
+    Paths::new().routes(routes!(erase_recipient))
 }
 
 #[derive(Serialize, ToSchema)]

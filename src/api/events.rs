@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Params, field};
 use super::output::limit;
@@ -23,8 +23,8 @@ const LONGEST_WAIT: u64 = 60;
 /// Other projects' events wake a reader too. This bounds how often it then looks.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(read_events))
+pub fn paths() -> Paths {
+    Paths::new().routes(routes!(read_events))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -9,7 +9,7 @@ use axum::routing::get;
 use super::problem::Problem;
 use crate::service::Service;
 
-pub fn routes() -> Router<Arc<Service>> {
+pub fn paths() -> Router<Arc<Service>> {
     Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness))
 }
 

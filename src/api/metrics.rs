@@ -1,5 +1,5 @@
-//! `/metrics` for Prometheus. A key sees its own project's queues and endpoints, and the node's figures, which name
-//! no project. The node's are there even when the database is not.
+//! `/metrics` for Prometheus. A key sees its own project's queues and endpoints, and the figures of the node and the
+//! routes, which name no project. The node's are there even when the database is not.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,13 +15,15 @@ use synapsea_core::event::EventTypes;
 use synapsea_core::id::ProjectId;
 use tokio::sync::Mutex;
 
-use super::caller::Caller;
+use super::caller::Observer;
 use super::health;
 use super::problem::Problem;
 use crate::error::Error;
+use crate::routing::Route;
 use crate::service::Service;
 use crate::store;
 use crate::store::gauges::{EndpointGauges, QueueTotals};
+use crate::store::route_health::RouteHealth;
 
 /// A count is reused for this many times as long as it took, so scraping costs at most 1% of a core for a project.
 const REUSE: u32 = 100;
@@ -29,8 +31,13 @@ const REUSE: u32 = 100;
 /// Each project's latest count, and until when it is reused.
 type Recent = Arc<Mutex<HashMap<ProjectId, (Arc<QueueTotals>, Instant)>>>;
 
-pub fn routes() -> Router<Arc<Service>> {
+pub fn paths() -> Router<Arc<Service>> {
     Router::new().route("/metrics", get(metrics).layer(Extension(Recent::default())))
+}
+
+struct Figures {
+    routes: HashMap<String, RouteHealth>,
+    project: Option<ProjectFigures>,
 }
 
 struct ProjectFigures {
@@ -39,14 +46,18 @@ struct ProjectFigures {
     endpoints: Vec<EndpointGauges>,
 }
 
-async fn metrics(caller: Caller, Extension(recent): Extension<Recent>) -> Result<impl IntoResponse, Problem> {
-    let Caller { service, project, .. } = &caller;
+async fn metrics(observer: Observer, Extension(recent): Extension<Recent>) -> Result<impl IntoResponse, Problem> {
+    let Observer { service, project } = &observer;
     let figures = async {
-        store::Result::Ok(ProjectFigures {
-            totals: totals(service, *project, &recent).await?,
-            urgent_wait: service.store.longest_urgent_wait(*project).await?,
-            endpoints: service.store.endpoint_gauges(*project).await?,
-        })
+        let project = match *project {
+            Some(project) => Some(ProjectFigures {
+                totals: totals(service, project, &recent).await?,
+                urgent_wait: service.store.longest_urgent_wait(project).await?,
+                endpoints: service.store.endpoint_gauges(project).await?,
+            }),
+            None => None,
+        };
+        store::Result::Ok(Figures { routes: service.store.route_health().await?, project })
     };
     let figures = figures.await.inspect_err(|error| tracing::warn!(%error, "the queues cannot be measured"));
     let text = render(service, figures.ok()).map_err(Error::ours)?;
@@ -65,11 +76,14 @@ async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store
     Ok(totals)
 }
 
-fn render(service: &Service, figures: Option<ProjectFigures>) -> prometheus::Result<String> {
+fn render(service: &Service, figures: Option<Figures>) -> prometheus::Result<String> {
     let registry = Registry::new_custom(Some("synapsea".into()), None)?;
     add_node(&registry, service, figures.is_some())?;
-    if let Some(figures) = figures {
-        add_project(&registry, &figures, service.clock.now())?;
+    if let Some(Figures { routes, project }) = figures {
+        add_routes(&registry, service, &routes)?;
+        if let Some(figures) = project {
+            add_project(&registry, &figures, service.clock.now())?;
+        }
     }
     TextEncoder::new().encode_to_string(&registry.gather())
 }
@@ -90,16 +104,46 @@ fn add_node(registry: &Registry, service: &Service, is_readable: bool) -> promet
     {
         registry.register(Box::new(histogram.clone()))?;
     }
-    let is_relay_failing = service.network.transport.relay_trouble().is_some();
+    let is_relay_failing =
+        service.routing().routes.iter().any(|route| route.relay.is_some() && route.trouble().is_some());
     for (name, help, is_so) in [
         ("ready", "Whether /readyz answers 200", health::obstacle(service).is_none()),
         ("database_up", "Whether it can be read and written", is_readable && database.is_writable()),
-        ("relay_failing", "Whether the relay cannot be reached or refuses our login", is_relay_failing),
+        ("relay_failing", "Whether a relay cannot be reached or refuses our login", is_relay_failing),
     ] {
         add_gauge(registry, Opts::new(name, help), is_so)?;
     }
     let build = Opts::new("build_info", "The running version").const_label("version", env!("CARGO_PKG_VERSION"));
     add_gauge(registry, build, 1)
+}
+
+fn add_routes(registry: &Registry, service: &Service, health: &HashMap<String, RouteHealth>) -> prometheus::Result<()> {
+    let (metrics, routing, now) = (&service.metrics, service.routing(), service.clock.now());
+    for counters in [&metrics.route_copies, &metrics.route_failures, &metrics.failovers] {
+        // A series that first appears at 1 has no rate.
+        for route in &routing.routes {
+            counters.with_label_values(&[&*route.name]).inc_by(0);
+        }
+        registry.register(Box::new(counters.clone()))?;
+    }
+    let by_route = |name, help, value: &dyn Fn(&Route, &RouteHealth) -> i64| {
+        let gauges = IntGaugeVec::new(Opts::new(name, help), &["route"])?;
+        for route in &routing.routes {
+            let health = health.get(&*route.name).cloned().unwrap_or_default();
+            gauges.with_label_values(&[&*route.name]).set(value(route, &health));
+        }
+        registry.register(Box::new(gauges))
+    };
+    by_route("route_failing", "Whether it has failed since it last carried a copy", &|_, health| {
+        health.failing_since.is_some().into()
+    })?;
+    by_route("route_paused", "Whether it is paused", &|route, _| route.settings.is_paused.into())?;
+    by_route("route_silent", "Whether it has taken mail and reported nothing", &|route, health| {
+        route.is_silent(health, now).into()
+    })?;
+    by_route("route_sent_today", "Its copies since midnight UTC, on all nodes together", &|_, health| {
+        health.carried_today
+    })
 }
 
 fn add_project(registry: &Registry, figures: &ProjectFigures, now: Timestamp) -> prometheus::Result<()> {

@@ -14,6 +14,8 @@ mod output;
 mod problem;
 mod project;
 mod reports;
+mod routes;
+mod routing;
 mod send;
 mod suppressions;
 mod unsubscribes;
@@ -32,35 +34,37 @@ use self::problem::Problem;
 use crate::error::quoted;
 use crate::service::Service;
 
-type Routes = OpenApiRouter<Arc<Service>>;
+type Paths = OpenApiRouter<Arc<Service>>;
 
-fn routes() -> Routes {
-    let v1 = Routes::new()
-        .merge(send::routes())
-        .merge(emails::routes())
-        .merge(domains::routes())
-        .merge(webhooks::routes())
-        .merge(deliveries::routes())
-        .merge(events::routes())
-        .merge(project::routes())
-        .merge(erasure::routes())
-        .merge(suppressions::routes())
-        .merge(unsubscribes::routes())
-        .merge(reports::routes());
-    Routes::with_openapi(<Document as utoipa::OpenApi>::openapi()).nest("/v1", v1)
+fn paths() -> Paths {
+    let v1 = Paths::new()
+        .merge(send::paths())
+        .merge(emails::paths())
+        .merge(domains::paths())
+        .merge(webhooks::paths())
+        .merge(deliveries::paths())
+        .merge(events::paths())
+        .merge(project::paths())
+        .merge(erasure::paths())
+        .merge(suppressions::paths())
+        .merge(unsubscribes::paths())
+        .merge(reports::paths())
+        .merge(routes::paths())
+        .merge(routing::paths());
+    Paths::with_openapi(<Document as utoipa::OpenApi>::openapi()).nest("/v1", v1)
 }
 
 pub fn router(service: Arc<Service>) -> Router {
-    Router::from(routes())
-        .merge(health::routes())
-        .merge(metrics::routes())
+    Router::from(paths())
+        .merge(health::paths())
+        .merge(metrics::paths())
         .route("/openapi.json", get(async || axum::Json(openapi())))
         .fallback(async |uri: Uri| {
-            let message = format!("there is no route {}; the API is under /v1, see /openapi.json", quoted(uri.path()));
+            let message = format!("there is no path {}; the API is under /v1, see /openapi.json", quoted(uri.path()));
             Problem::new(StatusCode::NOT_FOUND, "not_found", message)
         })
         .method_not_allowed_fallback(async || {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route does not take that method")
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this path does not take that method")
         })
         .with_state(service)
 }

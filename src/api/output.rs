@@ -1,4 +1,4 @@
-//! The shapes that many routes share: lists with their paging, and bare references.
+//! The shapes that many handlers share: lists with their paging, and bare references.
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

@@ -6,7 +6,7 @@ use synapsea_core::address::Address;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Input, Time, nullable};
 use super::problem::Reply;
@@ -14,8 +14,8 @@ use crate::accounts::projects;
 use crate::error::{Error, quoted};
 use crate::sending::alerts;
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(get_project, update_project))
+pub fn paths() -> Paths {
+    Paths::new().routes(routes!(get_project, update_project))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -8,7 +8,7 @@ use synapsea_core::id::ReportId;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Named, Params, Time};
 use super::output::{List, PageParams};
@@ -17,8 +17,8 @@ use crate::accounts::projects;
 use crate::error::Error;
 use crate::store::{Paging, reports};
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_unmatched_reports)).routes(routes!(download_unmatched_report))
+pub fn paths() -> Paths {
+    Paths::new().routes(routes!(list_unmatched_reports)).routes(routes!(download_unmatched_report))
 }
 
 #[derive(Serialize, ToSchema)]

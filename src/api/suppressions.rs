@@ -11,7 +11,7 @@ use synapsea_core::id::SuppressionId;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time, field};
 use super::output::{List, PageParams, Reference};
@@ -21,8 +21,8 @@ use crate::stop_list::{self, Imported, MAX_UPLOAD, Search, Upload};
 use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
-pub fn routes() -> Routes {
-    Routes::new()
+pub fn paths() -> Paths {
+    Paths::new()
         .routes(routes!(add_suppression, list_suppressions, remove_suppressions))
         .routes(routes!(import_suppressions))
         .routes(routes!(export_suppressions))

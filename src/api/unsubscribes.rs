@@ -7,7 +7,7 @@ use synapsea_core::id::SuppressionId;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Named, Params, Time, field};
 use super::output::{List, PageParams, Reference};
@@ -17,8 +17,8 @@ use crate::stop_list;
 use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_unsubscribes)).routes(routes!(undo_unsubscribe))
+pub fn paths() -> Paths {
+    Paths::new().routes(routes!(list_unsubscribes)).routes(routes!(undo_unsubscribe))
 }
 
 #[derive(Serialize, ToSchema)]

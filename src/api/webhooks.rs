@@ -9,7 +9,7 @@ use synapsea_core::id::EndpointId;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::Paths;
 use super::caller::Caller;
 use super::input::{Input, Named, Params, Time, nullable};
 use super::output::{List, PageParams, Reference};
@@ -20,8 +20,8 @@ use crate::store::endpoints::Endpoint;
 use crate::webhooks::endpoints::{self, Changes};
 use crate::webhooks::request::HIDDEN;
 
-pub fn routes() -> Routes {
-    Routes::new()
+pub fn paths() -> Paths {
+    Paths::new()
         .routes(routes!(create_webhook, list_webhooks))
         .routes(routes!(get_webhook, update_webhook, delete_webhook))
         .routes(routes!(rotate_secret))
@@ -201,10 +201,10 @@ async fn delete_webhook(Caller { service, grant, .. }: Caller, Named(id): Named<
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Rotation {
+pub(super) struct Rotation {
     /// For a leaked secret: the old one stops working now, not in 24 hours.
     #[serde(default)]
-    immediate: bool,
+    pub immediate: bool,
 }
 
 /// Make a new secret

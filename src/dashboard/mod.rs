@@ -9,13 +9,13 @@ mod guard;
 mod language;
 mod listing;
 mod pages;
+mod paths;
 mod problem;
-mod routes;
 mod ui;
 mod visitor;
 
 pub use self::access::{Entrance, entrance};
-pub use self::routes::router;
+pub use self::paths::router;
 pub use self::visitor::OverTls;
 
 /// Every page is under this path, and so is every cookie.

@@ -59,7 +59,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(invalid) => invalid.into(),
-            Error::NotFound(_) => Self::NOT_FOUND,
+            Error::NotFound(_) | Error::NoSuchRoute => Self::NOT_FOUND,
             Error::Forbidden => Self::new(StatusCode::FORBIDDEN, "problem-owners-only"),
             Error::Unavailable => Self::new(StatusCode::SERVICE_UNAVAILABLE, "problem-unavailable"),
             conflict => Self::new(StatusCode::CONFLICT, "problem-conflict").because(conflict),

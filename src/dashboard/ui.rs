@@ -91,9 +91,20 @@ impl Ui {
         self.grant.may(Action::Administer).is_ok()
     }
 
+    /// Someone who only sends directly need not know of routes.
+    pub fn uses_routes(&self) -> bool {
+        let routing = self.service.routing();
+        routing
+            .routes
+            .iter()
+            .any(|route| !route.is_default() || route.relay.is_some() || route.settings != Default::default())
+    }
+
     /// The navigation: each section with its path.
     pub fn sections(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let others = ["emails", "webhooks", "domains", "stop-list", "keys", "settings"];
+        let has_routes = self.is_owner() && (self.uses_routes() || self.section() == "routes");
+        let others = ["emails", "webhooks", "domains", "stop-list", "routes", "keys", "settings"].into_iter();
+        let others = others.filter(move |&name| has_routes || name != "routes");
         [("overview", self.base.clone())].into_iter().chain(others.map(|name| (name, format!("{}/{name}", self.base))))
     }
 

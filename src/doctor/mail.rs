@@ -1,22 +1,20 @@
-//! What receiving servers see of us: the host's name and addresses, the way out, and each domain's records.
+//! What receiving servers see of us: the host's name and addresses, and each domain's records.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use synapsea_core::address::DomainName;
 
 use super::storage::Installation;
 use super::{Diagnosis, Grade, Topic};
 use crate::config::Config;
 use crate::domains::expected;
 use crate::net::dns::{Dns, DnsError};
+use crate::net::guard::is_public;
 use crate::net::records::{CheckedRecord, Record, Status};
+use crate::routing::Routing;
 use crate::service::Network;
 use crate::store::domains::Domain;
 
-/// A delivery would wait minutes for a greeting; someone at a terminal would not.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(35);
 const DOMAINS_AT_ONCE: usize = 16;
 const MEND_DNS: &str = "check this host's resolver, or name a working one in SYNAPSEA_DNS_SERVERS, and run this again";
 
@@ -24,8 +22,11 @@ fn listed<T: ToString>(items: &[T]) -> String {
     items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
 }
 
-/// Forward DNS and, unless a relay sends for us, reverse DNS.
-pub async fn host(config: &Config, network: &Network) -> Vec<Diagnosis> {
+/// Forward DNS, and reverse DNS for each address that sends directly. With hosted relays alone, nobody asks for either.
+pub async fn host(config: &Config, network: &Network, routing: &Routing) -> Vec<Diagnosis> {
+    if !routing.needs_inbound_port() {
+        return Vec::new();
+    }
     let (topic, name, dns) = (Topic("host name"), &network.hostname, network.dns.uncached());
     if !name.contains('.') {
         let fix = "set SYNAPSEA_HOSTNAME to a name that points at this host, such as mail.example.com";
@@ -42,11 +43,19 @@ pub async fn host(config: &Config, network: &Network) -> Vec<Diagnosis> {
         Ok(_) => topic.fine(seen),
         Err(_) => topic.failure(format!("{seen}, which other mail servers cannot reach"), publish),
     }];
-    if config.relay_url.is_none() {
+    let direct = routing.routes.iter().filter(|route| route.relay.is_none() && routing.is_in_use(route));
+    let direct: Vec<_> = direct.map(|route| &route.egress.sources).collect();
+    if direct.iter().any(|sources| sources.is_empty()) {
         let own = addresses.into_iter().filter(IpAddr::is_ipv4).collect();
         for &ip in if config.public_ips.is_empty() { &own } else { &config.public_ips } {
             findings.push(reverse(&dns, name, ip).await);
         }
+    }
+    for source in direct.into_iter().flatten() {
+        // Behind NAT, receivers see the address that the name has.
+        let named =
+            if is_public(source.ip) { Vec::new() } else { dns.addresses(&source.hostname).await.unwrap_or_default() };
+        findings.push(reverse(&dns, &source.hostname, named.first().copied().unwrap_or(source.ip)).await);
     }
     findings
 }
@@ -75,37 +84,29 @@ async fn reverse(dns: &Dns, hostname: &str, ip: IpAddr) -> Diagnosis {
     }
 }
 
-pub async fn outbound(config: &Config, network: &Network, probe: &DomainName) -> Diagnosis {
-    let reached = tokio::time::timeout(PROBE_TIMEOUT, network.transport.probe(probe)).await;
-    let reached = reached.unwrap_or_else(|_| Err(format!("no greeting came in {} s", PROBE_TIMEOUT.as_secs())));
-    let port = format!("outbound port {}", config.mx_port);
-    match (&config.relay_url, reached) {
-        (Some(_), Ok(relay)) => Topic("relay").fine(format!("{relay} lets us in")),
-        (Some(relay), Err(problem)) => Topic("relay").failure(
-            format!("{relay}: {problem}"),
-            "check the host, port, user and password in SYNAPSEA_RELAY_URL; port 465 takes smtps://, others smtp://",
-        ),
-        (None, Ok(host)) => Topic(&port).fine(format!("{host} greets us")),
-        (None, Err(problem)) => Topic(&port).failure(
-            format!("no mail server of {probe} talks to us: {problem}"),
-            "ask your hosting provider to open the port, or send through a relay with SYNAPSEA_RELAY_URL; \
-             --probe-domain tries another receiver",
-        ),
-    }
-}
-
-pub async fn domains(config: &Config, network: &Network, installation: &Installation) -> Vec<Diagnosis> {
+pub async fn domains(
+    config: &Config,
+    network: &Network,
+    routing: &Routing,
+    installation: &Installation,
+) -> Vec<Diagnosis> {
     // Having no database to read is a finding of its own.
     let Some(domains) = &installation.domains else { return Vec::new() };
     if domains.is_empty() {
         let fix = "add the domain that you send from, in the dashboard or with POST /v1/domains";
         return vec![Topic("domains").warning("there are none, so only simulator.test takes mail", fix)];
     }
-    let checks = stream::iter(domains).map(|one| domain(config, network, installation, one));
+    let checks = stream::iter(domains).map(|one| domain(config, network, routing, installation, one));
     checks.buffered(DOMAINS_AT_ONCE).concat().await
 }
 
-async fn domain(config: &Config, network: &Network, installation: &Installation, domain: &Domain) -> Vec<Diagnosis> {
+async fn domain(
+    config: &Config,
+    network: &Network,
+    routing: &Routing,
+    installation: &Installation,
+    domain: &Domain,
+) -> Vec<Diagnosis> {
     let project_of = |domain: &Domain| {
         let project = installation.projects.iter().find(|project| project.id == domain.project);
         format!("the project {:?}", project.map_or("", |project| &project.name))
@@ -122,7 +123,7 @@ async fn domain(config: &Config, network: &Network, installation: &Installation,
             "unless this project is meant to send in that domain's name, remove the domain from it",
         )];
     }
-    let checked = expected(config, &network.hostname, domain).check(&network.dns).await;
+    let checked = expected(config, &network.hostname, routing, domain).check(&network.dns).await;
     let mut findings: Vec<_> = checked.into_iter().filter_map(|checked| fault(topic, checked)).collect();
     if findings.iter().all(|finding| finding.grade != Grade::Failure) {
         let verify = format!("verify it in the dashboard, or with POST /v1/domains/{}/verify", domain.id);

@@ -3,13 +3,16 @@
 
 mod mail;
 mod reach;
+mod routes;
 mod storage;
 
 use std::fmt;
 
 use synapsea_core::address::DomainName;
 
+use self::routes::RouteCheck;
 use crate::config::Config;
+use crate::routing::LiveRouting;
 use crate::service::Network;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -59,20 +62,23 @@ impl Topic<'_> {
     }
 }
 
-/// `probe` is the domain whose mail server is greeted when there is no relay.
+/// `probe` is the domain whose mail server a direct route greets.
 pub async fn examine(config: &Config, probe: &DomainName) -> anyhow::Result<Vec<Diagnosis>> {
     let network = Network::new(config)?;
     let (database, installation) = storage::database(&config.storage).await;
+    let routing = LiveRouting::new(config)?.current(|| installation.routing.clone(), config);
     let mail = async {
         if config.storage.dev {
             return vec![Topic("mail").fine("with --dev it all goes to the simulator, and needs no DNS")];
         }
-        let (host, outbound, domains) = tokio::join!(
-            mail::host(config, &network),
-            mail::outbound(config, &network, probe),
-            mail::domains(config, &network, &installation),
+        let routes = RouteCheck { config, network: &network, installation: &installation, routing: &routing, probe };
+        let (host, routes, domains) = tokio::join!(
+            mail::host(config, &network, &routing),
+            routes.all(),
+            mail::domains(config, &network, &routing, &installation),
         );
-        host.into_iter().chain([outbound, reach::inbound(config)]).chain(domains).collect()
+        let inbound = routing.needs_inbound_port().then(|| reach::inbound(config));
+        host.into_iter().chain(routes).chain(inbound).chain(domains).collect()
     };
     let (mail, public_url) = tokio::join!(mail, reach::public_url(config, &network, installation.keyring.as_ref()));
     let rest = [public_url, reach::certificate(config, &network.hostname), database];

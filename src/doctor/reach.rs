@@ -125,7 +125,9 @@ pub fn certificate(config: &Config, hostname: &str) -> Diagnosis {
             topic.warning(format!("{file} is valid only{until}"), renew)
         }
         None => topic.fine(format!("{file} is valid for {hostname}{until}")),
-        Some(rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) => topic.warning(
+        Some(rustls::Error::InvalidCertificate(
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+        )) => topic.warning(
             format!("{file} is not for {hostname}, so applications that connect by that name refuse it"),
             renew,
         ),

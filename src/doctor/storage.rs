@@ -1,5 +1,7 @@
 //! The database and its disk. Neither is made, upgraded or written to.
 
+use std::sync::Arc;
+
 use super::{Diagnosis, Topic};
 use crate::clock::Clock;
 use crate::config::Storage;
@@ -8,6 +10,7 @@ use crate::secret_key;
 use crate::store::Database;
 use crate::store::domains::Domain;
 use crate::store::projects::Project;
+use crate::store::routes::StoredRouting;
 
 /// A few of the largest emails, and SQLite's log.
 const LEAST_FREE_MB: u64 = 256;
@@ -18,6 +21,7 @@ const AMPLE_FREE_MB: u64 = 2048;
 pub struct Installation {
     pub domains: Option<Vec<Domain>>,
     pub projects: Vec<Project>,
+    pub routing: Arc<StoredRouting>,
     /// `None` before the first start.
     pub keyring: Option<Keyring>,
 }
@@ -49,9 +53,13 @@ async fn read(storage: &Storage) -> anyhow::Result<Option<Installation>> {
             database.bind_to(storage.mode(), &key.fingerprint()).await?;
             keyring = Some(Keyring::new(key)?);
         }
+        let routing = match &keyring {
+            Some(keyring) if database.is_up_to_date().await? => Arc::new(database.routing(keyring).await?),
+            _ => Arc::default(),
+        };
         let mut domains = database.domains(None).await?;
         domains.sort_by_key(|domain| domain.id);
-        Ok(Some(Installation { domains: Some(domains), projects: database.projects().await?, keyring }))
+        Ok(Some(Installation { domains: Some(domains), projects: database.projects().await?, routing, keyring }))
     };
     let installation = look.await;
     database.close().await;

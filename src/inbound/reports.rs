@@ -4,18 +4,17 @@
 use std::sync::Arc;
 
 use synapsea_core::address::{Address, DomainName};
-use synapsea_core::event::{Details, EventType};
-use synapsea_core::report::{self, Finding, Report};
-use synapsea_core::verdict::{Reason, Verdict};
+use synapsea_core::report::{self, Report};
+use synapsea_core::verdict::Verdict;
 use tokio::sync::{Mutex, Semaphore};
 
+use super::findings::{self, Reported};
 use super::unmatched::{self, ReportAddress};
-use crate::error::{Result, quoted};
+use crate::error::Result;
 use crate::sending::copy::BOUNCES;
 use crate::service::Service;
 use crate::smtp::server::{Envelope, Handler, Refusal};
 use crate::store::emails::{Email, EmailWithRecipients, Recipient};
-use crate::store::{Fact, Outcome};
 
 const FEEDBACK: &str = "fbl";
 /// The names without a token at each bounce domain. Providers write to the last two (RFC 2142) to confirm an enrolment.
@@ -100,10 +99,21 @@ impl ReportHandler {
         // At a return path this is an auto-reply. At a role address it may be a letter that quotes our mail.
         let Some(finding) = report.about(&address) else { return Ok(destination.token.is_some()) };
         tracing::debug!(email = %email.id, verdict = ?finding.judgement.verdict, rule = finding.judgement.rule, "report");
-        let Some(fact) = self.fact_of(finding, &email, &address).await else { return Ok(true) };
-        // A quick report can overtake our own record of the attempt, and it proves that there was one.
-        let sent = Fact::new(EventType::Sent, fact.at, Details::default());
-        Ok(self.service.store.record(Outcome::new(recipient.id, vec![sent, fact])).await?)
+        // A mail server warns of a delay at its own whim, and may do so many times.
+        if finding.judgement.verdict == Verdict::Deferred {
+            return Ok(true);
+        }
+        let copy = Reported {
+            id: recipient.id,
+            address: &address,
+            project: email.project,
+            sender_domain: &email.sender_domain,
+        };
+        let source = format!("a report that was judged by the rule {}", finding.judgement.rule);
+        match findings::outcome(&self.service, copy, finding, &source, self.service.clock.now()).await {
+            Some(outcome) => Ok(self.service.store.record(outcome).await?),
+            None => Ok(true),
+        }
     }
 
     /// The copy that a report is about, if a token names one and its email is still kept.
@@ -124,25 +134,5 @@ impl ReportHandler {
             }),
         }
         Ok(<[_; 1]>::try_from(recipients).ok().map(|[recipient]| (email, recipient)))
-    }
-
-    async fn fact_of(&self, finding: Finding, email: &Email, address: &Address) -> Option<Fact> {
-        let Finding { mut judgement, smtp, recipient: named, .. } = finding;
-        let directory = self.service.store.directory();
-        let control = directory.domain_named(email.project, &email.sender_domain).map(|sender| sender.dkim_name());
-        let doubt = self.service.network.transport.confirm_in_dns(&mut judgement, address.domain(), control.as_deref());
-        let detail = doubt.await.or_else(|| match (judgement.reason, named) {
-            (Some(Reason::ForwardFailed), Some(named)) => Some(format!("the report is about {}", quoted(&named))),
-            _ => smtp.is_none().then(|| format!("a report that was judged by the rule {}", judgement.rule)),
-        });
-        let kind = match judgement.verdict {
-            Verdict::Bounced => EventType::Bounced,
-            Verdict::Rejected => EventType::Rejected,
-            Verdict::Expired => EventType::Failed,
-            Verdict::Complained => EventType::Complained,
-            Verdict::Delivered => EventType::Delivered,
-            Verdict::Deferred | Verdict::None => return None,
-        };
-        Some(Fact::new(kind, self.service.clock.now(), Details::answer(judgement.reason, smtp, detail)))
     }
 }

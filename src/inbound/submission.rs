@@ -16,6 +16,7 @@ use crate::sending::{self, Order, Tracking};
 use crate::service::Service;
 use crate::smtp::server::{Envelope, Handler, Refusal};
 use crate::store::emails::Addressing;
+use crate::store::projects::Permission;
 use crate::store::{Idempotency, NewEmail, Receipt};
 
 /// A larger message is read off the async threads.
@@ -33,6 +34,9 @@ impl Handler for SubmissionHandler {
     async fn login(&self, password: &str) -> Result<Self::Login, Refusal> {
         let key = password.trim();
         match self.0.store.authenticate(key).await {
+            Ok(Some(known)) if known.permission == Permission::Admin => {
+                Err(Refusal::new(535, "5.7.8", "An admin key belongs to no project; send with a project's key"))
+            }
             Ok(Some(known)) => Ok((key.into(), known.project)),
             Ok(None) => Err(unknown_key()),
             // RFC 4954 §6 has its own code for this.
@@ -100,7 +104,9 @@ impl From<Error> for Refusal {
         let (code, enhanced) = match error {
             Error::Invalid(Invalid { too_large: true, .. }) => (552, "5.3.4"),
             Error::Invalid(_) => (554, "5.6.0"),
-            Error::NotFound(_) | Error::Forbidden | Error::Conflict(_) | Error::KeyReused => (554, "5.5.0"),
+            Error::NotFound(_) | Error::NoSuchRoute | Error::Forbidden | Error::Conflict(_) | Error::KeyReused => {
+                (554, "5.5.0")
+            }
             Error::Unavailable => (451, "4.3.0"),
         };
         Self::new(code, enhanced, error.to_string())

@@ -10,6 +10,7 @@ use mail_builder::headers::date::Date;
 use super::body::{Body, Segment};
 use super::dkim::Signer;
 use super::links::TrackLink;
+use super::relayed::RelayStamp;
 use super::transfer::write_text;
 
 /// Smaller segments are copied, which is cheaper than a write of their own.
@@ -33,6 +34,7 @@ pub struct Stamp<'a> {
     pub sender_id: &'a str,
     pub pixel_url: Option<&'a str>,
     pub link: Option<&'a TrackLink<'a>>,
+    pub relay: Option<RelayStamp<'a>>,
 }
 
 impl Body {
@@ -77,7 +79,8 @@ impl Body {
 
     fn write_headers(&self, out: &mut Vec<u8>, stamp: &Stamp<'_>) {
         let lacks = |name| !self.fields.iter().any(|field| field.is(name));
-        for field in &self.fields {
+        let relayed = stamp.relay.map(|relay| relay.replace(&self.fields));
+        for field in relayed.as_ref().unwrap_or(&self.fields) {
             if stamp.unsubscribe_url.is_none() || !(field.is("List-Unsubscribe") || field.is("List-Unsubscribe-Post")) {
                 field.write(out);
             }

@@ -27,6 +27,17 @@ const SIGNED: &[&str] = &[
     "List-Unsubscribe-Post",
 ];
 
+/// Those of both lists that some relays replace, or add where they are missing.
+const REWRITTEN: &[&str] = &["Date", "Message-ID", "Feedback-ID", "List-Unsubscribe", "List-Unsubscribe-Post"];
+
+/// Which headers a signature covers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Coverage {
+    Full,
+    /// Those that outlast a relay which rewrites headers.
+    Lasting,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
     #[error("an RSA key could not be generated")]
@@ -56,12 +67,14 @@ pub fn generate() -> Result<KeyPair, KeyError> {
 pub struct Signer(DkimSigner<RsaKey<Sha256>, Done>);
 
 impl Signer {
-    pub fn new(domain: &str, selector: &str, private_der: &[u8]) -> Result<Self, KeyError> {
+    pub fn new(domain: &str, selector: &str, private_der: &[u8], coverage: Coverage) -> Result<Self, KeyError> {
+        let mut headers = [OVERSIGNED, OVERSIGNED, SIGNED].concat();
+        headers.retain(|name| coverage == Coverage::Full || !REWRITTEN.contains(name));
         let key = RsaKey::from_key_der(PrivateKeyDer::Pkcs8(private_der.into())).map_err(|_| KeyError::Malformed)?;
         let signer = DkimSigner::from_key(key)
             .domain(domain)
             .selector(selector)
-            .headers([OVERSIGNED, OVERSIGNED, SIGNED].concat())
+            .headers(headers)
             .header_canonicalization(Canonicalization::Relaxed)
             // mail-auth's relaxed body hash is wrong for a body that ends in a line of spaces.
             .body_canonicalization(Canonicalization::Simple);
@@ -110,6 +123,6 @@ mod tests {
 
     #[test]
     fn a_damaged_key_is_refused() {
-        assert!(matches!(Signer::new("shop.test", "s", b"key"), Err(KeyError::Malformed)));
+        assert!(matches!(Signer::new("shop.test", "s", b"key", Coverage::Full), Err(KeyError::Malformed)));
     }
 }

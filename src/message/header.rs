@@ -158,6 +158,15 @@ impl Field {
         has_prefix(&self.0, name) && self.0.as_bytes().get(name.len()) == Some(&b':')
     }
 
+    pub fn name(&self) -> &str {
+        self.0.split_once(':').map_or(&self.0, |(name, _)| name)
+    }
+
+    /// Unfolded.
+    pub fn value(&self) -> String {
+        self.0.split_once(':').map_or("", |(_, value)| value).replace("\r\n", "").trim().to_owned()
+    }
+
     pub fn size(&self) -> usize {
         self.0.len() + 2
     }

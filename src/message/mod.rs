@@ -11,6 +11,7 @@ pub mod dkim;
 mod header;
 mod links;
 mod plain_text;
+mod relayed;
 pub mod submitted;
 #[cfg(test)]
 mod testing;
@@ -22,7 +23,9 @@ pub use body::{Body, MAX_SIZE, Unreadable};
 pub use compose::Draft;
 pub use copy::Stamp;
 pub use dkim::Signer;
+pub use header::is_name as is_header_name;
 pub use links::location;
+pub use relayed::RelayStamp;
 
 /// Why an email cannot be accepted. `problem` continues a sentence that starts with the field, and gives the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -47,6 +47,7 @@ pub fn stamp() -> Stamp<'static> {
         sender_id: "synapsea",
         pixel_url: None,
         link: None,
+        relay: None,
     }
 }
 
@@ -56,7 +57,10 @@ pub fn wire(body: &Body, stamp: &Stamp<'_>) -> String {
 }
 
 pub fn signed(body: &Body, stamp: &Stamp<'_>) -> String {
-    checked(body.copy(stamp, Some(&Signer::new("shop.test", "s", &KEY.private_der).unwrap())).concat())
+    checked(
+        body.copy(stamp, Some(&Signer::new("shop.test", "s", &KEY.private_der, super::dkim::Coverage::Full).unwrap()))
+            .concat(),
+    )
 }
 
 fn checked(raw: Vec<u8>) -> String {

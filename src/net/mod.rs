@@ -1,5 +1,6 @@
 //! DNS, TLS, HTTP and the address guard.
 
+pub mod certificate;
 pub mod dns;
 pub mod guard;
 pub mod http_client;
@@ -9,3 +10,4 @@ pub mod pace;
 pub mod proxy;
 pub mod records;
 pub mod tls;
+mod tls_errors;

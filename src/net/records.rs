@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use synapsea_core::address::DomainName;
 
 use super::dns::{Dns, DnsError};
+use super::guard;
 
 /// What precedes the bare RSA key (PKCS #1) in a SubjectPublicKeyInfo of 2048 bits or more.
 const SPKI_PREFIX: usize = 24;
@@ -66,8 +67,42 @@ pub struct Expected {
     pub hostname: String,
     /// If empty, mail is taken to come from the IPv4 addresses of `hostname`.
     pub public_ips: Vec<IpAddr>,
-    /// A relay sends from addresses that we do not know, so SPF is not required.
-    pub through_relay: bool,
+    pub senders: Senders,
+}
+
+/// The ways by which a domain's mail can leave.
+#[derive(Debug, Clone, Default)]
+pub struct Senders {
+    /// Only then is SPF required: a relay sends from addresses that we do not know.
+    pub is_direct: bool,
+    /// Whether some reports go to the return path. A hosted relay keeps them, and a mailbox's server has its own.
+    pub gets_bounces: bool,
+    pub has_own_host: bool,
+    /// Each local address with its name.
+    pub sources: Vec<(IpAddr, String)>,
+    /// Of relays that are given the return path.
+    pub includes: Vec<&'static str>,
+    /// Of relays that are given an address of the domain itself.
+    pub includes_of_the_domain: Vec<&'static str>,
+}
+
+fn mechanism(ip: &IpAddr) -> String {
+    format!("{}:{ip}", if ip.is_ipv4() { "ip4" } else { "ip6" })
+}
+
+/// Such an address is behind NAT, and receivers see the one that its name has.
+fn is_private(ip: &IpAddr) -> bool {
+    !guard::is_public(*ip) && !ip.is_loopback()
+}
+
+fn spf_text(mechanisms: impl IntoIterator<Item = String>, includes: &[&str]) -> String {
+    let mut terms: Vec<String> = Vec::new();
+    for term in mechanisms.into_iter().chain(includes.iter().map(|name| format!("include:{name}"))) {
+        if !terms.contains(&term) {
+            terms.push(term);
+        }
+    }
+    format!("v=spf1 {} ~all", terms.join(" "))
 }
 
 /// Why a record is not verified.
@@ -85,23 +120,60 @@ fn wrong<T>(problem: impl Into<String>) -> Result<T, Fault> {
 
 impl Expected {
     pub fn records(&self) -> Vec<Record> {
-        let Self { domain, selector, hostname, .. } = self;
-        let mechanism = |ip: &IpAddr| format!("{}:{ip}", if ip.is_ipv4() { "ip4" } else { "ip6" });
-        let senders = match &self.public_ips[..] {
-            [] => format!("a:{hostname}"),
-            ips => ips.iter().map(mechanism).collect::<Vec<_>>().join(" "),
-        };
+        let Self { domain, selector, hostname, senders, .. } = self;
         let record = |purpose, name, value, required| {
             let (kind, priority) = if purpose == Purpose::ReturnPath { ("MX", Some(10)) } else { ("TXT", None) };
             Record { purpose, kind: kind.to_owned(), name, value, priority, required }
         };
         let dkim = format!("v=DKIM1; k=rsa; p={}", self.dkim_public_key);
-        vec![
-            record(Purpose::Dkim, format!("{selector}._domainkey.{domain}"), dkim, true),
-            record(Purpose::Spf, format!("bounces.{domain}"), format!("v=spf1 {senders} ~all"), !self.through_relay),
-            record(Purpose::ReturnPath, format!("bounces.{domain}"), hostname.clone(), true),
-            record(Purpose::Dmarc, format!("_dmarc.{domain}"), "v=DMARC1; p=none".to_owned(), false),
-        ]
+        let mut records = vec![record(Purpose::Dkim, format!("{selector}._domainkey.{domain}"), dkim, true)];
+        if senders.gets_bounces || !senders.includes.is_empty() {
+            let text = spf_text(self.own_mechanisms(), &senders.includes);
+            records.push(record(Purpose::Spf, format!("bounces.{domain}"), text, senders.is_direct));
+        }
+        if !senders.includes_of_the_domain.is_empty() {
+            records.push(record(
+                Purpose::Spf,
+                domain.to_string(),
+                spf_text([], &senders.includes_of_the_domain),
+                false,
+            ));
+        }
+        records.push(record(Purpose::ReturnPath, format!("bounces.{domain}"), hostname.clone(), senders.gets_bounces));
+        records.push(record(Purpose::Dmarc, format!("_dmarc.{domain}"), "v=DMARC1; p=none".to_owned(), false));
+        records
+    }
+
+    fn own_mechanisms(&self) -> Vec<String> {
+        let mut mechanisms = match &self.public_ips[..] {
+            _ if !self.senders.has_own_host => Vec::new(),
+            [] => vec![format!("a:{}", self.hostname)],
+            ips => ips.iter().map(mechanism).collect(),
+        };
+        let of_source =
+            |(ip, name): &(IpAddr, String)| if is_private(ip) { format!("a:{name}") } else { mechanism(ip) };
+        mechanisms.extend(self.senders.sources.iter().map(of_source));
+        mechanisms
+    }
+
+    /// Those that receivers see our own connections come from.
+    async fn own_addresses(&self, dns: &Dns) -> Result<Vec<IpAddr>, Fault> {
+        let (mut ips, mut names) = (Vec::new(), Vec::new());
+        if self.senders.has_own_host {
+            ips.extend(&self.public_ips);
+            names.extend(ips.is_empty().then_some((&self.hostname, ", or set SYNAPSEA_PUBLIC_IPS")));
+        }
+        for (ip, name) in &self.senders.sources {
+            if is_private(ip) { names.push((name, "")) } else { ips.push(*ip) }
+        }
+        for (name, alternative) in names {
+            let known = ips.len();
+            ips.extend(or_empty(dns.addresses(name).await)?.into_iter().filter(IpAddr::is_ipv4));
+            if ips.len() == known {
+                return wrong(format!("{name} has no A record; publish one{alternative}"));
+            }
+        }
+        Ok(ips)
     }
 
     /// Looks each record up now, past every cache of ours.
@@ -146,15 +218,16 @@ impl Expected {
     async fn check_spf(&self, dns: &Dns, name: &str, found: &mut Vec<String>) -> Result<(), Fault> {
         *found = or_empty(dns.txt(name).await)?;
         found.retain(|text| text.split(' ').next().is_some_and(|version| version.eq_ignore_ascii_case("v=spf1")));
-        self.the_only(dns, name, "SPF", found).await?;
+        let record = self.the_only(dns, name, "SPF", found).await?.to_ascii_lowercase();
 
-        let hostname = &self.hostname;
-        let mut ips = self.public_ips.clone();
-        if ips.is_empty() {
-            ips.extend(or_empty(dns.addresses(hostname).await)?.into_iter().filter(IpAddr::is_ipv4));
-        }
-        if ips.is_empty() {
-            return wrong(format!("{hostname} has no A record; publish one, or set SYNAPSEA_PUBLIC_IPS"));
+        let is_the_domains = name == self.domain.as_str();
+        let (hostname, ips) =
+            (&self.hostname, if is_the_domains { Vec::new() } else { self.own_addresses(dns).await? });
+        // A relay's addresses are not known, so its name is looked for. Where we send ourselves, only that decides.
+        let includes = if is_the_domains { &self.senders.includes_of_the_domain } else { &self.senders.includes };
+        let names = |include: &&str| record.split([' ', ':', '=']).any(|word| word == *include);
+        if let Some(missing) = includes.iter().find(|include| !names(include)).filter(|_| ips.is_empty()) {
+            return wrong(format!("the record does not allow the relay; add include:{missing} to it"));
         }
         let (authenticator, sender) = (dns.authenticator(), format!("postmaster@{name}"));
         for ip in ips {

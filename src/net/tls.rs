@@ -1,7 +1,5 @@
 //! Whom we trust as a TLS client, and a server certificate that follows its files.
 
-use std::error::Error;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
@@ -20,6 +18,9 @@ use rustls::{
     WantsVerifier,
 };
 pub use tokio_rustls::TlsAcceptor;
+
+use super::certificate::Certificate;
+pub use super::tls_errors::explain;
 
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
@@ -53,19 +54,27 @@ enum Verifier {
     /// The system's roots are read on first use: many installations never verify a certificate.
     Roots {
         extra: RootCertStore,
+        /// The same, for a server that shows one of them itself.
+        pinned: Vec<Certificate>,
         loaded: OnceLock<Option<Arc<WebPkiServerVerifier>>>,
     },
 }
 
 impl Verifier {
     fn with_roots(extra_ca: Option<&Path>) -> anyhow::Result<Self> {
-        let mut extra = RootCertStore::empty();
+        let (mut extra, mut pinned) = (RootCertStore::empty(), Vec::new());
         if let Some(path) = extra_ca {
             for root in read_certificates(path)? {
+                pinned.extend(Certificate::parse(root.clone()));
                 extra.add(root).with_context(|| format!("{} holds an unusable certificate", path.display()))?;
             }
         }
-        Ok(Self::Roots { extra, loaded: OnceLock::new() })
+        Ok(Self::Roots { extra, pinned, loaded: OnceLock::new() })
+    }
+
+    fn pinned(&self, shown: &CertificateDer<'_>) -> Option<&Certificate> {
+        let Self::Roots { pinned, .. } = self else { return None };
+        pinned.iter().find(|pinned| pinned.der == *shown)
     }
 
     /// Puts one question to the library's verifier, or gives `unasked` if anyone will do.
@@ -74,7 +83,7 @@ impl Verifier {
         unasked: T,
         question: impl FnOnce(&WebPkiServerVerifier) -> Result<T, rustls::Error>,
     ) -> Result<T, rustls::Error> {
-        let Self::Roots { extra, loaded } = self else { return Ok(unasked) };
+        let Self::Roots { extra, loaded, .. } = self else { return Ok(unasked) };
         let verifier = loaded.get_or_init(|| {
             let mut roots = extra.clone();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -93,6 +102,10 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(pinned) = self.pinned(certificate) {
+            pinned.check(name, now)?;
+            return Ok(ServerCertVerified::assertion());
+        }
         self.ask(ServerCertVerified::assertion(), |roots| roots.verify_server_cert(certificate, chain, name, ocsp, now))
     }
 
@@ -102,6 +115,15 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if let Some(pinned) = self.pinned(certificate) {
+            let key =
+                webpki::RawPublicKeyEntity::try_from(&pinned.public_key).or(Err(CertificateError::BadEncoding))?;
+            let schemes = provider().signature_verification_algorithms.mapping.iter();
+            let mut algorithms = schemes.filter(|(scheme, _)| *scheme == signed.scheme).flat_map(|(_, list)| *list);
+            let is_valid =
+                algorithms.any(|&algorithm| key.verify_signature(algorithm, message, signed.signature()).is_ok());
+            return is_valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into());
+        }
         self.ask(HandshakeSignatureValid::assertion(), |roots| {
             roots.verify_tls12_signature(message, certificate, signed)
         })
@@ -113,6 +135,15 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if let Some(pinned) = self.pinned(certificate) {
+            let algorithms = provider().signature_verification_algorithms;
+            return rustls::crypto::verify_tls13_signature_with_raw_key(
+                message,
+                &pinned.public_key,
+                signed,
+                &algorithms,
+            );
+        }
         self.ask(HandshakeSignatureValid::assertion(), |roots| {
             roots.verify_tls13_signature(message, certificate, signed)
         })
@@ -121,30 +152,6 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         provider().signature_verification_algorithms.supported_schemes()
     }
-}
-
-/// Plain words for a failed handshake, or `None` if the error is not about TLS.
-pub fn explain(error: &(dyn Error + 'static)) -> Option<String> {
-    use CertificateError as Bad;
-
-    if let Some(wrapper) = error.downcast_ref::<io::Error>() {
-        return explain(wrapper.get_ref()?);
-    }
-    Some(match error.downcast_ref()? {
-        rustls::Error::InvalidCertificate(fault) => match fault {
-            Bad::Expired | Bad::ExpiredContext { .. } => "the certificate has expired".to_owned(),
-            Bad::NotValidYet | Bad::NotValidYetContext { .. } => "the certificate is not valid yet".to_owned(),
-            Bad::NotValidForName | Bad::NotValidForNameContext { .. } => {
-                "the certificate is for another name".to_owned()
-            }
-            Bad::UnknownIssuer => "the certificate is self-signed, lacks its chain or comes from an unknown \
-                                   authority; a private authority belongs in SYNAPSEA_EXTRA_CA"
-                .to_owned(),
-            other => format!("the certificate is invalid: {other}"),
-        },
-        rustls::Error::InvalidMessage(_) => "the server does not speak TLS on this port".to_owned(),
-        other => format!("TLS failed: {other}"),
-    })
 }
 
 /// Serves the certificate in these PEM files, and its successor from the first handshake after a renewal.

@@ -14,6 +14,7 @@ use super::alarms::Alarm;
 pub enum Line {
     Lane,
     Slots,
+    Gate,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,19 +3,18 @@
 use std::time::{Duration, Instant};
 
 use super::alarms::Alarm;
+use super::pace::Pace;
 use super::slots::SlotId;
 use super::{Feedback, Limits, Tuning};
 use crate::fair::{Flow, Turns};
 
-/// Timers fire late. A rate may make up for this much of it.
-const RATE_SLACK: Duration = Duration::from_millis(10);
 /// A finished job counts for less and less over about this time.
 pub const LATELY: Duration = Duration::from_millis(500);
 /// A lane counts as answering for this long after a job that went well.
 const STAYS_ANSWERING: Duration = Duration::from_secs(30);
 
 pub struct Lane {
-    pub is_destination: bool,
+    is_destination: bool,
     /// As they were when the lane was last planned.
     pub limits: Limits,
     /// The flows that have a job ready.
@@ -29,9 +28,7 @@ pub struct Lane {
     pub alarm: Alarm,
     pub running: usize,
     pub concurrency: usize,
-    pub not_before: Instant,
-    /// The latest start, and how far it put `not_before` off.
-    latest_start: (SlotId, Duration),
+    pace: Pace,
     backoff: Duration,
     /// The fading count of jobs that went well, and the time of the last one.
     done: Option<(f64, Instant)>,
@@ -49,8 +46,7 @@ impl Lane {
             alarm: Alarm::default(),
             running: 0,
             concurrency: tuning.initial_concurrency,
-            not_before: now,
-            latest_start: (0, Duration::ZERO),
+            pace: Pace::new(now),
             backoff: Duration::ZERO,
             done: None,
         }
@@ -62,16 +58,31 @@ impl Lane {
         self.turns.bulk_gets_turns = limits.interval.is_none();
     }
 
+    /// Whether its jobs go to one place, so that how one has fared says something about the next.
+    pub fn is_destination(&self) -> bool {
+        self.is_destination && !self.limits.is_passage
+    }
+
+    /// No job starts before this.
+    pub fn not_before(&self, now: Instant) -> Instant {
+        if self.limits.is_passage { now } else { self.pace.not_before }
+    }
+
+    /// When its rest, or its rate's last interval, is over.
+    pub fn rested_at(&self) -> Instant {
+        self.pace.not_before
+    }
+
     /// How many more jobs may run. When slots are scarce, a lane gets a second one only once it has answered.
     pub fn free_places(&self, are_slots_scarce: bool, now: Instant) -> usize {
-        let concurrency = if !self.is_destination {
+        let concurrency = if !self.is_destination() {
             usize::MAX
         } else if are_slots_scarce && !self.is_answering(now) {
             1
         } else {
             self.concurrency
         };
-        concurrency.min(self.limits.concurrency).saturating_sub(self.running)
+        concurrency.min(self.limits.concurrency.unwrap_or(usize::MAX)).saturating_sub(self.running)
     }
 
     pub fn waits_for_plenty(&self, are_slots_scarce: bool, now: Instant) -> bool {
@@ -79,15 +90,12 @@ impl Lane {
     }
 
     pub fn may_start(&self, are_slots_scarce: bool, now: Instant) -> bool {
-        self.not_before <= now && self.free_places(are_slots_scarce, now) > 0
+        self.not_before(now) <= now && self.free_places(are_slots_scarce, now) > 0
     }
 
     pub fn start(&mut self, slot: SlotId, now: Instant) {
         self.running += 1;
-        self.latest_start = (slot, self.limits.interval.unwrap_or_default());
-        if let Some(interval) = self.limits.interval {
-            self.not_before = self.not_before.max(now.checked_sub(RATE_SLACK).unwrap_or(now)) + interval;
-        }
+        self.pace.start(slot, self.limits.interval, now);
     }
 
     pub fn finish(&mut self, slot: SlotId, feedback: Feedback, now: Instant, tuning: &Tuning) {
@@ -97,21 +105,19 @@ impl Lane {
                 self.backoff = Duration::ZERO;
                 self.done = Some((self.done_lately(now) + 1.0, now));
                 if self.running >= self.concurrency {
-                    self.concurrency = (self.concurrency + 1).min(tuning.max_concurrency);
+                    let most = self.limits.concurrency.unwrap_or(tuning.max_concurrency);
+                    self.concurrency = (self.concurrency + 1).min(most).max(tuning.min_concurrency);
                 }
             }
-            Feedback::Congested => {
+            Feedback::Congested | Feedback::Crowded => {
                 self.concurrency = (self.concurrency / 2).max(tuning.min_concurrency);
                 // Jobs that were already running when the lane began to rest tell nothing new.
-                if now >= self.not_before || self.backoff.is_zero() {
+                if feedback == Feedback::Congested && (now >= self.pace.not_before || self.backoff.is_zero()) {
                     self.backoff = (self.backoff * 2).clamp(tuning.max_backoff / 64, tuning.max_backoff);
-                    self.not_before = self.not_before.max(now + self.backoff);
+                    self.pace.not_before = self.pace.not_before.max(now + self.backoff);
                 }
             }
-            // A turn that another start has followed is past.
-            Feedback::Skipped if self.backoff.is_zero() && self.latest_start.0 == slot => {
-                self.not_before = self.not_before.checked_sub(self.latest_start.1).unwrap_or(now);
-            }
+            Feedback::Skipped if self.backoff.is_zero() => self.pace.refund(slot, now),
             Feedback::None | Feedback::Skipped => {}
         }
         self.running -= 1;
@@ -126,6 +132,6 @@ impl Lane {
     }
 
     pub fn is_backing_off(&self) -> bool {
-        !self.backoff.is_zero()
+        !self.backoff.is_zero() && !self.limits.is_passage
     }
 }

@@ -7,6 +7,7 @@
 mod alarms;
 mod backlog;
 mod lane;
+mod pace;
 mod scheduler;
 mod slots;
 #[cfg(test)]
@@ -71,6 +72,8 @@ pub struct JobContext {
     pub is_struggling: bool,
     /// A job of the lane has gone well lately.
     pub is_answering: bool,
+    /// Its lane was a passage, so it has had no turn under any limit and must not set out.
+    pub is_passing: bool,
     /// Cancelled when the job has run for long and others wait for its slot.
     pub preemption: CancellationToken,
 }
@@ -79,6 +82,8 @@ pub struct JobContext {
 pub enum Feedback {
     Fine,
     Congested,
+    /// Fewer jobs should run at once, but the lane need not rest: its jobs have somewhere else to go.
+    Crowded,
     /// Nothing was learnt of the destination.
     #[default]
     None,
@@ -89,14 +94,33 @@ pub enum Feedback {
 /// What the user has set for a lane.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// Zero pauses the lane.
-    pub concurrency: usize,
+    /// How far the lane's concurrency may grow, in place of the tuning's bound. Zero pauses the lane.
+    pub concurrency: Option<usize>,
     /// The least time between two starts.
     pub interval: Option<Duration>,
+    pub shared: Option<SharedLimits>,
+    /// The jobs are only to find another lane, so nothing holds them back.
+    pub is_passage: bool,
 }
 
 impl Limits {
-    pub const NONE: Self = Self { concurrency: usize::MAX, interval: None };
+    pub const NONE: Self = Self { concurrency: None, interval: None, shared: None, is_passage: false };
+    pub const PAUSED: Self = Self { concurrency: Some(0), ..Self::NONE };
+    pub const PASSAGE: Self = Self { is_passage: true, ..Self::NONE };
+
+    fn is_paused(&self) -> bool {
+        self.concurrency == Some(0)
+    }
+}
+
+pub type GateId = i64;
+
+/// Limits on all the lanes with one gate together.
+#[derive(Debug, Clone, Copy)]
+pub struct SharedLimits {
+    pub gate: GateId,
+    pub concurrency: usize,
+    pub interval: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -183,6 +207,10 @@ impl<J: Job> Queue<J> {
                 scheduler.wake(lane);
             }
         });
+    }
+
+    pub fn all_limits_changed(&self) {
+        self.change(|scheduler, _| scheduler.wake_all());
     }
 
     /// Starts jobs until `stop`, then waits for those that are running.

@@ -7,7 +7,7 @@ use synapsea_core::id::{EmailId, ProjectId, RecipientId};
 use tokio_util::sync::CancellationToken;
 
 use super::scheduler::{Scheduler, Start, Ticket};
-use super::{Claim, Claimed, Feedback, Job, Limits, Tuning};
+use super::{Claim, Claimed, Feedback, Job, Limits, SharedLimits, Tuning};
 use crate::fair::{Class, Flow};
 
 const TUNING: Tuning = Tuning {
@@ -93,6 +93,7 @@ struct World {
     in_memory: usize,
     running: Vec<Running>,
     last_starts: HashMap<u32, Instant>,
+    last_through_gates: HashMap<i64, Instant>,
     /// When each job came, and how long it waited.
     waits: Vec<(Instant, Option<Duration>)>,
     latest_in_order: HashMap<(u32, Flow, i64), usize>,
@@ -110,6 +111,7 @@ impl World {
             in_memory: 0,
             running: Vec::new(),
             last_starts: HashMap::new(),
+            last_through_gates: HashMap::new(),
             waits: Vec::new(),
             latest_in_order: HashMap::new(),
             lanes_planned: 0.into(),
@@ -176,7 +178,17 @@ impl World {
         let Destination { takes, limits, .. } = self.destination(note.lane);
         let in_lane = self.running.iter().filter(|job| job.note.lane == note.lane).count();
         assert!(self.running.len() < TUNING.slots);
-        assert!(note.lane == RETRIES || in_lane < TUNING.max_concurrency.min(limits.concurrency));
+        assert!(
+            note.lane == RETRIES || limits.is_passage || in_lane < limits.concurrency.unwrap_or(TUNING.max_concurrency)
+        );
+        if let Some(SharedLimits { gate, concurrency, interval }) = limits.shared {
+            let shares_it =
+                |job: &&Running| self.destination(job.note.lane).limits.shared.is_some_and(|it| it.gate == gate);
+            assert!(self.running.iter().filter(shares_it).count() < concurrency);
+            if let (Some(last), Some(interval)) = (self.last_through_gates.insert(gate, self.now), interval) {
+                assert!(self.now - last >= interval - Duration::from_millis(10));
+            }
+        }
         if let (Some(last), Some(interval)) = (self.last_starts.insert(note.lane, self.now), limits.interval) {
             assert!(self.now - last >= interval - Duration::from_millis(10));
         }
@@ -222,7 +234,7 @@ fn random_world(random: &mut fastrand::Rng) -> (World, u32) {
             1 => Destination { feedback: Feedback::Congested, ..HEALTHY },
             2 => Destination { takes: Duration::from_millis(random.u64(100..1500)), ..HEALTHY },
             3 => limited_to_one_in(Duration::from_millis(random.u64(20..5000))),
-            4 => Destination { limits: Limits { concurrency: 1, ..Limits::NONE }, ..HEALTHY },
+            4 => Destination { limits: Limits { concurrency: Some(1), ..Limits::NONE }, ..HEALTHY },
             _ => HEALTHY,
         };
         destinations.push((lane, destination));
@@ -330,7 +342,7 @@ fn congestion_narrows_and_rests_a_lane_until_it_recovers() {
 
 #[test]
 fn a_paused_lane_goes_on_when_it_is_woken() {
-    let mut world = World::new([(0, Destination { limits: Limits { concurrency: 0, ..Limits::NONE }, ..HEALTHY })]);
+    let mut world = World::new([(0, Destination { limits: Limits::PAUSED, ..HEALTHY })]);
     for _ in 0..100 {
         world.add(0, flow(1, Class::Urgent), None);
     }
@@ -379,4 +391,38 @@ fn only_the_flow_that_holds_most_slots_has_its_retries_spaced() {
     let [own, other] = flows.map(|flow| (0..100).map(|_| world.add(RETRIES, flow, None)).max().unwrap());
     world.run(10 * SECOND);
     assert!((3 * SECOND..5 * SECOND).contains(&world.wait_of(own)) && world.wait_of(other) < SECOND);
+}
+
+#[test]
+fn lanes_with_one_gate_share_its_limits_and_urgent_work_goes_through_first() {
+    for (concurrency, interval) in [(1, None), (usize::MAX, Some(Duration::from_millis(20)))] {
+        let limits = Limits { shared: Some(SharedLimits { gate: 7, concurrency, interval }), ..Limits::NONE };
+        let mut world = World::new((0..40).map(|lane| (lane, Destination { limits, ..HEALTHY })));
+        for number in 0..400 {
+            world.add(number % 40, flow(1, Class::Bulk), None);
+        }
+        world.run(SECOND);
+        let (urgent, elsewhere) =
+            (world.add(3, flow(1, Class::Urgent), None), world.add(99, flow(1, Class::Bulk), None));
+        world.run(8 * SECOND);
+        assert!(world.wait_of(urgent) <= Duration::from_millis(40) && world.wait_of(elsewhere) <= COMMIT);
+        assert!((0..400).all(|number| world.wait_of(number) < 9 * SECOND));
+        assert!(world.scheduler.is_empty());
+    }
+}
+
+#[test]
+fn a_lane_that_becomes_a_passage_empties_at_once_whatever_held_it_back() {
+    let gate = Some(SharedLimits { gate: 7, concurrency: 1, interval: Some(3600 * SECOND) });
+    for limits in [Limits::PAUSED, limited_to_one_in(3600 * SECOND).limits, Limits { shared: gate, ..Limits::NONE }] {
+        let mut world = World::new([(0, Destination { limits, ..HEALTHY })]);
+        for _ in 0..200 {
+            world.add(0, flow(1, Class::Urgent), None);
+        }
+        world.run(10 * SECOND);
+        world.destinations.insert(0, Destination { limits: Limits::PASSAGE, ..HEALTHY });
+        world.scheduler.wake_all();
+        world.run(SECOND);
+        assert!(world.wait_of(199) < 11 * SECOND, "{limits:?}");
+    }
 }

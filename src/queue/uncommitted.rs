@@ -36,8 +36,11 @@ impl<J: Job> Uncommitted<J> {
     /// Takes the job of a new row that is due, if there is room. Then the row is to be inserted already leased.
     pub fn lease(&mut self, lane: &J::Lane, flow: Flow, due: Timestamp, job: impl FnOnce() -> J) -> bool {
         let (key, clock) = ((lane.clone(), flow), &self.queue.clock);
+        if self.closed.contains(&key) {
+            return false;
+        }
         let due = clock.instant_of(due) + TOLERANCE;
-        if self.closed.contains(&key) || !self.queue.scheduler.lock().reserve(lane, flow, due, clock.instant()) {
+        if !self.queue.scheduler.lock().reserve(lane, flow, due, clock.instant()) {
             self.closed.insert(key);
             return false;
         }

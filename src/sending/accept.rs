@@ -8,14 +8,15 @@ use serde::Deserialize;
 use synapsea_core::address::Address;
 use synapsea_core::id::{EmailId, ProjectId};
 
-use super::{labels, lanes, simulator, sites};
+use super::{labels, lanes, placement, simulator, sites};
 use crate::error::{Error, Result};
 use crate::keyring::sha256;
 use crate::message::{Body, Invalid};
+use crate::routing::Choice;
 use crate::service::Service;
 use crate::store::emails::{Addressing, Email};
-use crate::store::mail_queue::LOOKUP_LANE;
-use crate::store::{Acceptance, Idempotency, NewEmail, NewEmails, NewRecipient, Receipt};
+use crate::store::{Acceptance, Idempotency, MailLane, NewEmail, NewEmails, NewRecipient, Receipt};
+use crate::transport::Site;
 
 pub const MAX_RECIPIENTS: usize = 50;
 /// An event may list every address, with each non-ASCII letter escaped.
@@ -92,12 +93,11 @@ pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<Ne
         scheduled_at: order.scheduled_at.map(|time| schedule(service, time)).transpose()?.flatten(),
         size: order.body.size(),
     };
-    let is_scheduled = email.scheduled_at.is_some();
     Ok(NewEmail {
-        email,
         body: order.body.to_stored(),
         needs_verified_domain: !recipients.iter().all(|address| simulator::takes(service, address)),
-        recipients: recipients.into_iter().map(|address| new_recipient(service, address, is_scheduled)).collect(),
+        recipients: recipients.into_iter().map(|address| new_recipient(service, &email, address)).collect(),
+        email,
     })
 }
 
@@ -154,13 +154,21 @@ fn distinct(mut recipients: Vec<Address>) -> std::result::Result<Vec<Address>, I
     }
 }
 
-/// Accepting never waits for DNS. A site that is not known, or may have changed by the email's time, is looked up then.
-fn new_recipient(service: &Service, address: Address, is_scheduled: bool) -> NewRecipient {
+fn new_recipient(service: &Service, email: &Email, address: Address) -> NewRecipient {
     let site = sites::recent(service, address.domain());
     let provider = site.as_ref().map_or_else(|| address.domain().as_str().into(), |site| site.provider.clone());
-    let lane = lanes::without_lookup(service, &address).unwrap_or_else(|| match site {
-        Some(site) if !is_scheduled => lanes::of_site(service, &site),
-        _ => LOOKUP_LANE.into(),
-    });
-    NewRecipient { address, lane, provider }
+    let lane = simulator::lane(service, &address).or_else(|| known_lane(service, email, &address, site.as_deref()));
+    NewRecipient { address, lane: lane.unwrap_or(MailLane::Lookup), provider }
+}
+
+/// Accepting never waits for DNS. A way that is not known, or may have changed by the email's time, is found then.
+fn known_lane(service: &Service, email: &Email, address: &Address, site: Option<&Site>) -> Option<MailLane> {
+    let routing = service.routing();
+    let rule = placement::known_rule(service, &routing, email, address.domain()).ok()?;
+    match routing.choose(rule.routes.iter().map(|name| &**name), service.clock.now()) {
+        _ if email.scheduled_at.is_some() => None,
+        Choice::Ready(route) if route.relay.is_some() => Some(MailLane::Relay { route: route.name.clone() }),
+        Choice::Ready(route) => Some(lanes::of_site(service, route, site?)),
+        Choice::Resting(_) | Choice::None => Some(lanes::stalled(&routing, &rule.routes)),
+    }
 }

@@ -1,34 +1,29 @@
-//! One job of one recipient: the checks, the lookup of the site, the conversation, and what is to happen next.
+//! One job of one recipient: the checks, the choice of a route, the handover, and what is to happen next.
 
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use synapsea_core::address::Address;
 use synapsea_core::event::{Details, EventType};
 use synapsea_core::schedule::spread;
-use synapsea_core::verdict::{Reason, Verdict};
+use synapsea_core::verdict::Reason;
 
 use super::bodies::Bodies;
+use super::content::{CopyContent, Transmission};
+use super::failover::Failover;
+use super::handover::{self, Handover};
 use super::internal_error::InternalError;
-use super::lanes::{self, RELAY_LANE};
-use super::sites::{self, Found, Lookups};
-use super::source::{MessageSource, Transmission};
-use super::{copy, simulator};
-use crate::config::RelayDelivered;
-use crate::queue::{Feedback, Job, JobContext};
+use super::placement::{Placement, Placer};
+use super::sites::Lookups;
+use super::{copy, lanes, simulator};
+use crate::queue::{Feedback, JobContext};
+use crate::routing::{Choice, Route};
 use crate::service::Service;
 use crate::store::emails::Email;
-use crate::store::mail_queue::{LOOKUP_LANE, MailJob, Outgoing, RETRY_LANE};
-use crate::store::{self, Fact, Outcome};
-use crate::transport::{Envelope, NextHop, Site, SmtpResult};
-
-/// `email.sent` shares the commit of the server's answer, unless that takes longer than this.
-const SENT_WAITS: Duration = Duration::from_secs(1);
-/// The longest that a lookup may hold a place in a site's lane.
-const LOOKUP_IN_A_LANE: Duration = Duration::from_millis(500);
+use crate::store::mail_queue::{MailJob, Outgoing};
+use crate::store::route_health::RouteNews;
+use crate::store::{Fact, MailLane, RouteUse};
+use crate::transport::{Blame, NextHop, SmtpResult};
 
 pub struct MailAttempt<'a> {
     pub service: &'a Arc<Service>,
@@ -41,6 +36,7 @@ pub struct MailAttempt<'a> {
 /// What comes of a job.
 pub struct Disposition {
     pub facts: Vec<Fact>,
+    pub route: Option<RouteUse>,
     pub next: Next,
     pub feedback: Feedback,
 }
@@ -49,13 +45,13 @@ pub enum Next {
     Nothing,
     AgainAt(Timestamp),
     /// It goes on at once in another lane.
-    Lane(Arc<str>),
+    Lane(MailLane),
 }
 
 impl Disposition {
     /// No server was asked, and there is nothing to tell.
     pub fn skipped(next: Next) -> Self {
-        Self { facts: Vec::new(), next, feedback: Feedback::Skipped }
+        Self { facts: Vec::new(), route: None, next, feedback: Feedback::Skipped }
     }
 
     pub fn failure(service: &Service, reason: Reason, detail: Option<String>) -> Self {
@@ -64,19 +60,18 @@ impl Disposition {
     }
 }
 
-/// Where a recipient stands after the lookup.
-enum Placement {
-    Here(Arc<Site>),
-    Elsewhere(Arc<str>),
-    /// There is no host to hand the message to.
-    Unreachable(SmtpResult),
+/// A copy that has passed the checks.
+struct Ready {
+    outgoing: Outgoing,
+    address: Address,
+    canary_name: String,
 }
 
 impl MailAttempt<'_> {
     pub async fn run(mut self) -> Result<Disposition, InternalError> {
         let service = &**self.service;
         // Only a lane that answers is sure to need the body soon.
-        let outgoing = service.store.outgoing(self.job, self.context.is_answering).await?;
+        let outgoing = service.store.outgoing(self.job, self.context.is_answering && !self.context.is_passing).await?;
         let Some(outgoing) = outgoing.filter(|outgoing| !outgoing.progress.is_settled()) else {
             return Ok(Disposition::skipped(Next::Nothing));
         };
@@ -100,160 +95,138 @@ impl MailAttempt<'_> {
             let deferral = Fact::new(EventType::Deferred, service.clock.now(), details);
             return Ok(self.conclude(email, &address, vec![deferral], Feedback::Skipped));
         }
-        if service.signers.of(&domain, &service.store.keyring).is_none() {
+        if !copy::can_sign(service, &domain) {
             return Err(InternalError::Broken(format!("the DKIM key of {} is damaged", domain.name)));
         }
         // A dead site would take days to fail its whole backlog one last attempt after another. Under a rate, though,
         // mail outlives its time without any fault, and failing it would save nothing.
-        let is_hopeless = self.context.is_struggling && lanes::rate_of(service, &self.job.lane).is_none();
+        let is_hopeless = self.context.is_struggling && lanes::limits(service, &self.job.lane).interval.is_none();
         if is_hopeless && service.clock.now() >= self.expiry(email) {
-            return Ok(Disposition::failure(
-                service,
-                Reason::Expired,
-                Some(format!("{} took no mail in time", self.job.lane)),
-            ));
+            let detail = format!("{} took no mail in time", lanes::destination(&self.job.lane));
+            return Ok(Disposition::failure(service, Reason::Expired, Some(detail)));
         }
+        self.route(Ready { outgoing, address, canary_name: domain.dkim_name() }).await
+    }
 
-        let canary_name = domain.dkim_name();
-        // A relay may have been set or removed since the mail was queued.
-        let placement = match service.network.transport.relay() {
-            Some(relay) if &*self.job.lane == RELAY_LANE => {
-                return self.deliver(NextHop::Relay(relay), &outgoing, &address, &canary_name).await;
-            }
-            Some(_) => Placement::Elsewhere(RELAY_LANE.into()),
-            None => self.place(&address, &canary_name).await?,
+    /// The routes and rules may have changed since the mail was queued, so every job chooses anew.
+    async fn route(&mut self, ready: Ready) -> Result<Disposition, InternalError> {
+        let (service, routing) = (self.service, self.service.routing());
+        let placer = Placer {
+            service,
+            lookups: self.lookups,
+            lane: &self.job.lane,
+            context: &self.context,
+            domain: ready.address.domain(),
+            canary_name: &ready.canary_name,
         };
-        match placement {
-            Placement::Here(site) => self.deliver(NextHop::Site(&site), &outgoing, &address, &canary_name).await,
-            Placement::Elsewhere(lane) => {
-                self.job.carry(outgoing);
-                Ok(Disposition::skipped(Next::Lane(lane)))
-            }
+        let rule = match placer.rule(&routing, &ready.outgoing.email).await {
+            Placement::Here(rule) => rule,
+            Placement::Elsewhere(lane) => return Ok(self.go_on_in(lane, ready)),
             Placement::Unreachable(result) => {
-                let feedback = if result.congested { Feedback::Congested } else { Feedback::Skipped };
-                let facts = self.facts_of(result);
-                Ok(self.conclude(email, &address, facts, feedback))
+                let deferral = Details::answer(result.judgement.reason, None, result.detail);
+                let facts = vec![Fact::new(EventType::Deferred, service.clock.now(), deferral)];
+                return Ok(self.conclude(&ready.outgoing.email, &ready.address, facts, Feedback::Skipped));
             }
-        }
-    }
-
-    async fn place(&mut self, address: &Address, canary_name: &str) -> Result<Placement, InternalError> {
-        let (service, lane) = (&**self.service, self.job.lane.clone());
-        let site = match self.look_up(address, canary_name).await? {
-            Some(Ok(site)) => site,
-            Some(Err(result)) => return Ok(Placement::Unreachable(result)),
-            None => return Ok(Placement::Elsewhere(LOOKUP_LANE.into())),
         };
-        self.job.provider = Some(site.provider.clone());
-        Ok(match lanes::under_a_rate(service, &site) {
-            None if lanes::belongs_to(&lane, &site) => Placement::Here(site),
-            Some(limited) if limited == lane => Placement::Here(site),
-            // This lane has no rate, so here the address may only show that it answers.
-            Some(limited) if lanes::is_for_a_new_address(&lane, &site) => {
-                let transport = &service.network.transport;
-                if transport.has_answered(&site) {
-                    return Ok(Placement::Elsewhere(limited));
-                }
-                match self.context.preemption.run_until_cancelled(Box::pin(transport.reach(&site))).await {
-                    Some(Ok(())) => Placement::Elsewhere(limited),
-                    Some(Err(result)) => Placement::Unreachable(result),
-                    None => Placement::Unreachable(SmtpResult::cut_short(&site.name)),
-                }
+        let itinerary = self.job.itinerary.clone().unwrap_or_else(|| ready.outgoing.itinerary.clone());
+        let mut failover = Failover { routing: &routing, rule, itinerary };
+        let (route, own_lane) = match failover.choose(service.clock.now()) {
+            Choice::Ready(route) => {
+                (route, route.relay.as_ref().map(|_| MailLane::Relay { route: route.name.clone() }))
             }
-            _ => Placement::Elsewhere(lanes::of_site(service, &site)),
-        })
-    }
-
-    /// `None` if DNS is too slow to be waited for in this lane.
-    async fn look_up(&self, address: &Address, canary_name: &str) -> store::Result<Option<Found>> {
-        let (service, domain) = (&**self.service, address.domain());
-        let mut lookup = pin!(self.lookups.site(service, domain, canary_name));
-        if MailJob::is_destination(&self.job.lane) {
-            if let Ok(found) = tokio::time::timeout(LOOKUP_IN_A_LANE, &mut lookup).await {
-                return found.map(Some);
-            }
-            // Under a rate it would have grown old again by its next turn.
-            let recent = sites::recent(service, domain);
-            if recent.is_some() || lanes::rate_of(service, &self.job.lane).is_none() {
-                return Ok(recent.map(Ok));
+            Choice::Resting(route) => (route, Some(lanes::stalled(&routing, &failover.candidates()))),
+            Choice::None => return Ok(self.go_on_in(lanes::stalled(&routing, &failover.candidates()), ready)),
+        };
+        if let Some(lane) = own_lane.clone().filter(|lane| *lane != self.job.lane || self.context.is_passing) {
+            return Ok(self.go_on_in(lane, ready));
+        }
+        if let Some(relay) = &route.relay {
+            return self.deliver(route, NextHop::Relay(&relay.server), failover, ready).await;
+        }
+        let (placement, provider) = placer.site(route, own_lane.is_some()).await?;
+        self.job.provider = provider.or(self.job.provider.take());
+        match placement {
+            Placement::Here(site) => self.deliver(route, NextHop::Site(&site), failover, ready).await,
+            Placement::Elsewhere(lane) => Ok(self.go_on_in(lane, ready)),
+            Placement::Unreachable(result) => {
+                failover.set_out(route, service.clock.now());
+                let feedback = if result.congested { Feedback::Congested } else { Feedback::Skipped };
+                Ok(self.settle(route, RouteUse::of(&route.name), result, feedback, failover, ready).await)
             }
         }
-        let given_up = || Ok(Err(SmtpResult::lookup_cut_short(domain.as_str())));
-        self.context.preemption.run_until_cancelled(lookup).await.unwrap_or_else(given_up).map(Some)
+    }
+
+    fn go_on_in(&mut self, lane: MailLane, ready: Ready) -> Disposition {
+        self.job.carry(ready.outgoing);
+        Disposition::skipped(Next::Lane(lane))
     }
 
     async fn deliver(
         &mut self,
+        route: &Arc<Route>,
         next_hop: NextHop<'_>,
-        outgoing: &Outgoing,
-        address: &Address,
-        canary_name: &str,
+        mut failover: Failover<'_>,
+        ready: Ready,
     ) -> Result<Disposition, InternalError> {
-        let (service, email, began) = (self.service, &outgoing.email, Instant::now());
-        let token = copy::token(service, self.job.recipient);
-        let return_path = copy::return_path(email, &token);
-        let envelope = Envelope { return_path: &return_path, recipient: address, id: &token, canary_name };
-        let (body, transmission) = (outgoing.body.as_deref(), Transmission::default());
-        let source = MessageSource { service, bodies: self.bodies, job: self.job, email, address, body, transmission };
-        let result = self.watch(next_hop, envelope, &source).await;
-        if let Some(error) = source.transmission.error.into_inner() {
-            return Err(error);
+        let (service, now) = (self.service, self.service.clock.now());
+        if let Some(limit) = route.settings.daily_limit
+            && !service.store.count_within(&route.name, limit).await?
+        {
+            route.note_daily_limit(now);
+            service.live_routing.changed.notify_one();
+            return Ok(self.go_on_in(MailLane::Lookup, ready));
         }
-        if result.withdrawn {
-            return Ok(Disposition::skipped(Next::AgainAt(service.clock.now())));
-        }
-        service.metrics.mail_attempts.observe(began.elapsed().as_secs_f64());
-        let SmtpResult { judgement, congested, .. } = &result;
-        tracing::debug!(email = %email.id, lane = %self.job.lane, verdict = ?judgement.verdict, rule = judgement.rule, "attempt");
-        let feedback = if *congested { Feedback::Congested } else { Feedback::Fine };
-        let facts = self.facts_of(result);
-        Ok(self.conclude(email, address, facts, feedback))
+        failover.set_out(route, now);
+        let Ready { outgoing: Outgoing { email, body, .. }, address, canary_name } = &ready;
+        let (bodies, job, body, transmission) = (self.bodies, &*self.job, body.as_deref(), Transmission::default());
+        let handover = Handover {
+            content: CopyContent { service, bodies, job, email, address, route, body, transmission },
+            next_hop,
+            canary_name,
+            has_a_stand_in: failover.has_a_stand_in_for(route, now),
+            preemption: &self.context.preemption,
+        };
+        let result = match handover.run().await {
+            Ok(result) if !result.withdrawn => result,
+            no_attempt => {
+                if route.settings.daily_limit.is_some() {
+                    service.store.note_route(&route.name, RouteNews::NotCarried).await;
+                }
+                return no_attempt.map(|_| Disposition::skipped(Next::AgainAt(service.clock.now())));
+            }
+        };
+        let feedback = if result.congested { Feedback::Congested } else { Feedback::Fine };
+        Ok(self.settle(route, handover::use_of(route, &result), result, feedback, failover, ready).await)
     }
 
-    /// Delivers, unless the job is preempted before a server has begun to take the message.
-    async fn watch(&self, next_hop: NextHop<'_>, envelope: Envelope<'_>, source: &MessageSource<'_>) -> SmtpResult {
-        let service = self.service;
-        let mut delivery = pin!(service.network.transport.deliver(next_hop, envelope, source));
-        let is_preempted = async {
-            self.context.preemption.cancelled().await;
-            !source.transmission.is_under_way.load(Ordering::Relaxed)
-        };
-        let answer_is_slow = async {
-            source.transmission.transmitted.notified().await;
-            let sent = Fact::new(EventType::Sent, service.clock.now(), Details::default());
-            tokio::time::sleep(SENT_WAITS).await;
-            sent
-        };
-        tokio::select! {
-            biased;
-            result = &mut delivery => result,
-            true = is_preempted => {
-                SmtpResult::cut_short(&format!("the mail host of {}", envelope.recipient.domain()))
-            }
-            sent = answer_is_slow, if matches!(next_hop, NextHop::Site(_)) => {
-                let outcome = Outcome { provider: self.job.provider.clone(), ..Outcome::new(self.job.recipient, vec![sent]) };
-                service.store.record_in_background(outcome).await;
-                delivery.await
-            }
+    /// Sends the copy on to its next route, or ends the attempt.
+    async fn settle(
+        &mut self,
+        route: &Route,
+        route_use: RouteUse,
+        result: SmtpResult,
+        feedback: Feedback,
+        mut failover: Failover<'_>,
+        ready: Ready,
+    ) -> Disposition {
+        let (service, now) = (self.service, self.service.clock.now());
+        let moves_on = failover.moves_on(route, &result, now);
+        if self.job.itinerary.is_some() || failover.itinerary != ready.outgoing.itinerary {
+            self.job.itinerary = Some(failover.itinerary);
         }
-    }
-
-    fn facts_of(&self, SmtpResult { judgement, smtp, detail, transmitted, .. }: SmtpResult) -> Vec<Fact> {
-        let (config, now) = (&self.service.config, self.service.clock.now());
-        let kind = match judgement.verdict {
-            Verdict::Delivered => EventType::Delivered,
-            Verdict::Bounced => EventType::Bounced,
-            Verdict::Rejected => EventType::Rejected,
-            _ => EventType::Deferred,
-        };
-        let answer = Fact::new(kind, now, Details::answer(judgement.reason, smtp, detail));
-        let sent = |details| Fact::new(EventType::Sent, now, details);
-        match (config.relay_url.as_ref().map(|_| config.relay_delivered), kind) {
-            (None, _) if transmitted => vec![sent(Details::default()), answer],
-            (Some(RelayDelivered::OnReport), EventType::Delivered) => vec![sent(answer.details)],
-            (Some(RelayDelivered::OnAccept), EventType::Delivered) => vec![sent(answer.details.clone()), answer],
-            _ => vec![answer],
+        // A rest would hold back the lane's other mail, which has a next route too, or rests in a lane of its own.
+        let is_leaving = result.blame == Blame::Route && !matches!(self.job.lane, MailLane::Stalled { .. });
+        let feedback =
+            if feedback == Feedback::Congested && (moves_on || is_leaving) { Feedback::Crowded } else { feedback };
+        if moves_on {
+            service.metrics.failovers.with_label_values(&[&*route.name]).inc();
+            if let Some(news) = route_use.news {
+                service.store.note_route(&route.name, news).await;
+            }
+            return Disposition { feedback, ..self.go_on_in(MailLane::Lookup, ready) };
         }
+        let facts = handover::facts_of(route, result, now);
+        Disposition { route: Some(route_use), ..self.conclude(&ready.outgoing.email, &ready.address, facts, feedback) }
     }
 
     fn expiry(&self, email: &Email) -> Timestamp {
@@ -268,11 +241,11 @@ impl MailAttempt<'_> {
             if deferral.at < self.expiry(email) {
                 let wait = self.service.config.mail_retries.repeating_wait_after(self.job.attempts);
                 next = Next::AgainAt(self.expiry(email).min(deferral.at + spread(wait, fastrand::f64())));
-                self.job.lane = lanes::without_lookup(self.service, address).unwrap_or_else(|| RETRY_LANE.into());
+                self.job.lane = simulator::lane(self.service, address).unwrap_or(MailLane::Retry);
             } else {
                 (deferral.kind, deferral.details.reason) = (EventType::Failed, Some(Reason::Expired.to_string()));
             }
         }
-        Disposition { facts, next, feedback }
+        Disposition { facts, route: None, next, feedback }
     }
 }

@@ -1,11 +1,16 @@
 //! A recipient's own copy: the addresses and links that lead back to them. Making it again gives the same message.
 
 use bytes::Bytes;
+use synapsea_core::address::Address;
+use synapsea_core::hosted::{HostedRelay, Rewriting};
 use synapsea_core::id::RecipientId;
 use synapsea_core::token::{Click, Open, Unsubscribe};
 
-use crate::message::{Body, Stamp};
+use crate::message::dkim::Coverage;
+use crate::message::{Body, RelayStamp, Stamp};
+use crate::routing::Route;
 use crate::service::Service;
+use crate::store::domains::Domain;
 use crate::store::emails::Email;
 
 /// The paths under `PUBLIC_URL`, each followed by a token. Sent mail holds them, so they never change.
@@ -20,12 +25,23 @@ pub fn token(service: &Service, recipient: RecipientId) -> String {
     service.store.keyring.tokens.mail_token(recipient)
 }
 
-pub fn return_path(email: &Email, token: &str) -> String {
-    format!("b-{token}@{BOUNCES}{}", email.sender_domain)
+pub fn return_path(sender_domain: &str, token: &str) -> String {
+    format!("b-{token}@{BOUNCES}{sender_domain}")
+}
+
+pub fn can_sign(service: &Service, domain: &Domain) -> bool {
+    service.signers.of(domain, Coverage::Full, &service.store.keyring).is_some()
 }
 
 /// It is signed if the project has the sender's domain. `address` is the recipient's.
-pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &str, body: &Body) -> Vec<Bytes> {
+pub fn make(
+    service: &Service,
+    email: &Email,
+    recipient: RecipientId,
+    address: &str,
+    route: Option<&Route>,
+    body: &Body,
+) -> Vec<Bytes> {
     let (store, project) = (&service.store, email.project);
     let (tokens, base) = (&store.keyring.tokens, service.config.public_url.as_deref());
     let token = token(service, recipient);
@@ -44,6 +60,9 @@ pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &
         let unsubscribe = Unsubscribe { project, recipient, list, address: address.to_owned() };
         format!("{base}{UNSUBSCRIBE_PATH}{}", tokens.seal_unsubscribe(&unsubscribe))
     });
+    let dialect = route.and_then(Route::hosted).map(HostedRelay::dialect);
+    let relayed =
+        route.filter(|route| route.relay.is_some()).and_then(|route| Some((route, Address::parse(address).ok()?)));
     let stamp = Stamp {
         message_id: &email.message_id,
         // It may have been accepted while the clock was ahead.
@@ -56,8 +75,21 @@ pub fn make(service: &Service, email: &Email, recipient: RecipientId, address: &
         sender_id: &format!("{:016x}", project.0)[..12],
         pixel_url: pixel_url.as_deref(),
         link: link.as_ref().map(|link| link as _),
+        relay: relayed.as_ref().map(|(route, recipient)| RelayStamp {
+            dialect,
+            headers: &route.settings.headers,
+            token: &token,
+            recipient,
+        }),
     };
     let domain = store.directory().domain_named(project, &email.sender_domain);
-    let signer = domain.and_then(|domain| service.signers.of(&domain, &store.keyring));
+    // A signature that the relay would break is left out; the relay signs for the domain itself.
+    let coverage = match dialect.map_or(Rewriting::Nothing, |dialect| dialect.rewriting) {
+        Rewriting::Nothing => Some(Coverage::Full),
+        Rewriting::Headers => Some(Coverage::Lasting),
+        Rewriting::Body => None,
+    };
+    let signer =
+        domain.zip(coverage).and_then(|(domain, coverage)| service.signers.of(&domain, coverage, &store.keyring));
     body.copy(&stamp, signer.as_deref())
 }

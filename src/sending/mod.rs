@@ -4,14 +4,17 @@ mod accept;
 pub mod alerts;
 mod attempt;
 mod bodies;
+mod content;
 pub mod copy;
 pub mod emails;
+mod failover;
+mod handover;
 mod internal_error;
 pub mod labels;
 mod lanes;
+mod placement;
 pub mod simulator;
 mod sites;
-mod source;
 mod worker;
 
 pub use self::accept::{MAX_RECIPIENTS, Order, Tracking, accept, idempotency, prepare};

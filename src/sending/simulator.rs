@@ -7,7 +7,7 @@ use synapsea_core::reply::SmtpReply;
 use synapsea_core::verdict::Reason;
 
 use crate::service::Service;
-use crate::store::Fact;
+use crate::store::{Fact, MailLane};
 
 const HOST: &str = "mx.simulator.test";
 const LINK: &str = "https://simulator.test/link";
@@ -15,6 +15,10 @@ const LINK: &str = "https://simulator.test/link";
 /// Whether mail to this address stays in the process.
 pub fn takes(service: &Service, address: &Address) -> bool {
     service.config.storage.dev || address.is_simulated()
+}
+
+pub(super) fn lane(service: &Service, address: &Address) -> Option<MailLane> {
+    takes(service, address).then(|| MailLane::Simulator { domain: address.domain().as_str().into() })
 }
 
 /// What an attempt yields after `attempts` earlier ones. An address with no special name is delivered to.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use synapsea_core::schedule::Rate;
 use synapsea_core::verdict::Reason;
 
 use super::attempt::{Disposition, MailAttempt, Next};
@@ -16,8 +15,8 @@ use super::sites::Lookups;
 use crate::config::Config;
 use crate::queue::{Claim, Feedback, JobContext, Limits, Tuning, Worker, slots_within_file_limit};
 use crate::service::{Service, cores};
-use crate::store::Outcome;
 use crate::store::mail_queue::{AttemptEnd, MailJob};
+use crate::store::{MailLane, Outcome};
 
 const PAUSE_WITHOUT_DATABASE: Duration = Duration::from_secs(2);
 
@@ -68,15 +67,15 @@ impl MailWorker {
 impl Worker for MailWorker {
     type Job = MailJob;
 
-    fn limits(&self, lane: &Arc<str>) -> Limits {
-        Limits { interval: lanes::rate_of(&self.service, lane).map(Rate::interval), ..Limits::NONE }
+    fn limits(&self, lane: &MailLane) -> Limits {
+        lanes::limits(&self.service, lane)
     }
 
     async fn ready(&self) {
         self.service.store.until_work_may_start().await;
     }
 
-    async fn claim(&self, claim: Claim<Arc<str>>) {
+    async fn claim(&self, claim: Claim<MailLane>) {
         self.service.store.claim_mail(claim).await;
     }
 
@@ -93,7 +92,7 @@ impl Worker for MailWorker {
         if !self.service.may_start(job.owner).await {
             return Feedback::None;
         }
-        let Disposition { facts, next, feedback } = self.attempt(&mut job, context).await;
+        let Disposition { facts, route, next, feedback } = self.attempt(&mut job, context).await;
         let again_at = match next {
             Next::Nothing => None,
             Next::AgainAt(time) => Some(time),
@@ -107,7 +106,10 @@ impl Worker for MailWorker {
         };
         let (recipient, provider) = (job.recipient, job.provider.take());
         let attempt = Some(AttemptEnd { job, again_at });
-        self.service.store.record_in_background(Outcome { attempt, provider, ..Outcome::new(recipient, facts) }).await;
+        self.service
+            .store
+            .record_in_background(Outcome { attempt, provider, route, ..Outcome::new(recipient, facts) })
+            .await;
         feedback
     }
 }

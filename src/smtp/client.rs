@@ -218,6 +218,18 @@ impl Connection {
         Ok(())
     }
 
+    /// Asks whether the server would take a message between these two, and sends none.
+    pub async fn try_envelope(&mut self, sender: &str, recipient: &str) -> Result<(), SmtpError> {
+        let mail = Transaction { sender, recipient, report_as: None, message: &[], should_continue: &|| false };
+        let (from, to) = mail.commands(Offers { size: false, ..self.offers });
+        for (command, stage) in [(from, Stage::Mail), (to, Stage::Rcpt)] {
+            self.wire.queue_line(&command);
+            self.wire.flush().await?;
+            self.reply(REPLY_TIMEOUT).await?.expect(2, stage)?;
+        }
+        Ok(())
+    }
+
     /// Runs a transaction up to and with the final dot. [`Self::final_reply`] comes next.
     pub async fn transmit(&mut self, mail: &Transaction<'_>) -> Result<(), SmtpError> {
         let result = self.transact(mail).await;

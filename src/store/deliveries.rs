@@ -9,7 +9,7 @@ use synapsea_core::event::EventType;
 use synapsea_core::id::{self, DeliveryId, EmailId, EndpointId, EventId, ProjectId, RecipientId};
 
 use super::codes::{BULK, DELIVERED, FAILED, PENDING, URGENT};
-use super::events::NO_PROJECT;
+use super::projects::NO_PROJECT;
 use super::sql::{Row, Sql, sql};
 use super::{Backend, Error, Owner, Page, Paging, Result, Store};
 use crate::fair::{Class, Flow};

@@ -1,4 +1,4 @@
-//! Keys, domains and endpoints, in memory. They rarely change, and are needed for every email and webhook.
+//! Keys, domains, endpoints and routes, in memory. They rarely change, and are needed for every email and webhook.
 //!
 //! Each change raises a version in the database, and notes its project and section. The writer checks the
 //! version in every transaction and the node every two seconds, so a change made anywhere is soon seen everywhere, at
@@ -14,6 +14,7 @@ use super::directory_changes::Section;
 use super::domains::Domain;
 use super::endpoints::Endpoint;
 use super::projects::ApiKey;
+use super::routes::StoredRouting;
 use super::sql::sql;
 use super::{Result, Store};
 use crate::keyring::sha256;
@@ -32,6 +33,7 @@ struct Entries {
     projects: HashMap<ProjectId, ProjectEntries>,
     keys: HashMap<Vec<u8>, ApiKey>,
     endpoints: HashMap<EndpointId, Arc<Endpoint>>,
+    routing: Arc<StoredRouting>,
 }
 
 #[derive(Default)]
@@ -76,6 +78,10 @@ impl Directory {
         self.entries.read().endpoints.values().cloned().collect()
     }
 
+    pub fn routing(&self) -> Arc<StoredRouting> {
+        self.entries.read().routing.clone()
+    }
+
     fn key(&self, hash: &[u8]) -> Option<ApiKey> {
         self.entries.read().keys.get(hash).cloned()
     }
@@ -96,6 +102,7 @@ impl Entries {
                 }
             }
             Section::Domains => own.domains.clear(),
+            Section::Routing => {}
             Section::Endpoints => {
                 for endpoint in own.endpoints.iter() {
                     self.endpoints.remove(&endpoint.id);
@@ -106,7 +113,10 @@ impl Entries {
         Arc::default()
     }
 
-    fn add(&mut self, Loaded { keys, domains, endpoints }: Loaded) {
+    fn add(&mut self, Loaded { keys, domains, endpoints, routing }: Loaded) {
+        if let Some(routing) = routing {
+            self.routing = Arc::new(routing);
+        }
         for (hash, key) in keys {
             self.projects.entry(key.project).or_default().key_hashes.push(hash.clone());
             self.keys.insert(hash, key);
@@ -126,6 +136,7 @@ struct Loaded {
     keys: Vec<(Vec<u8>, ApiKey)>,
     domains: Vec<Domain>,
     endpoints: Vec<Endpoint>,
+    routing: Option<StoredRouting>,
 }
 
 impl Store {
@@ -165,6 +176,7 @@ impl Store {
             keys: self.database.keys_with_hashes(None).await?,
             domains: self.database.domains(None).await?,
             endpoints: self.load_endpoints(None).await?,
+            routing: Some(self.database.routing(&self.keyring).await?),
         });
         let replaced = std::mem::replace(&mut *self.directory.entries.write(), entries);
         self.deliveries.limits_changed(replaced.endpoints.keys());
@@ -179,6 +191,7 @@ impl Store {
                 Section::Keys => loaded.keys = self.database.keys_with_hashes(Some(project)).await?,
                 Section::Domains => loaded.domains = self.database.domains(Some(project)).await?,
                 Section::Endpoints => loaded.endpoints = self.load_endpoints(Some(project)).await?,
+                Section::Routing => loaded.routing = Some(self.database.routing(&self.keyring).await?),
             }
             let mut entries = self.directory.entries.write();
             let replaced = entries.remove(project, kind);

@@ -1,4 +1,4 @@
-//! Changing a key, a domain or an endpoint so that every node reads it again.
+//! Changing a key, a domain, an endpoint or a route so that every node reads it again.
 
 use synapsea_core::id::ProjectId;
 
@@ -13,6 +13,8 @@ pub(super) enum Section {
     Keys,
     Domains,
     Endpoints,
+    /// The installation's, and no project's.
+    Routing,
 }
 
 words!(Section);

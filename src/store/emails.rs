@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use synapsea_core::id::{EmailId, ProjectId, RecipientId};
 use synapsea_core::progress::{Progress, Status};
 
+use super::itinerary::Itinerary;
 use super::sql::{Row, Sql, row, sql};
 use super::{Page, Paging, Result, Store};
 
@@ -51,6 +52,9 @@ pub struct Recipient {
     pub provider: String,
     pub progress: Progress,
     pub changed_at: Timestamp,
+    /// The one that has the copy, or last tried it.
+    pub route: Option<String>,
+    pub itinerary: Itinerary,
 }
 
 #[derive(Debug, Clone)]
@@ -163,7 +167,8 @@ impl Store {
         let query = among(&format!("SELECT {EMAIL_COLUMNS} FROM emails e WHERE e.id IN ({{rows}}) ORDER BY e.id DESC"));
         let emails = self.database.all(query, read_email).await?;
         let query = among(
-            "SELECT email_id, position, address, provider, status, sequence, seen, opens, clicks, changed_at
+            "SELECT email_id, position, address, provider, status, sequence, seen, opens, clicks, changed_at,
+                route, itinerary
             FROM recipients WHERE email_id IN ({rows}) ORDER BY email_id, position",
         );
         let recipients = self.database.all(query, |row| {
@@ -173,6 +178,8 @@ impl Store {
                 provider: row.read()?,
                 progress: read_progress(row)?,
                 changed_at: row.read()?,
+                route: row.optional()?,
+                itinerary: row.json_or_default()?,
             })
         });
         let recipients = recipients.await?;

@@ -12,8 +12,6 @@ use synapsea_core::id::{self, EmailId, EventId, InvalidId, ProjectId};
 use super::sql::sql;
 use super::{Backend, Database, Result, Store};
 
-/// The project of test events, which are in no feed.
-pub(super) const NO_PROJECT: ProjectId = ProjectId(0);
 /// How often a waiting reader looks for events that other nodes have written.
 const OTHER_NODES_POLL: Duration = Duration::from_millis(200);
 

@@ -9,14 +9,12 @@ use synapsea_core::progress::{Progress, Status};
 
 use super::codes::URGENT;
 use super::emails::{EMAIL_COLUMNS, Email, read_email, read_progress};
+use super::itinerary::Itinerary;
 use super::sql::sql;
-use super::{Owner, Result, Store};
+use super::{MailLane, Owner, Result, Store};
 use crate::fair::Flow;
 use crate::queue::Job;
 
-/// The lanes of new and of deferred mail whose site is still to be looked up. No site has these names.
-pub const LOOKUP_LANE: &str = "lookup";
-pub const RETRY_LANE: &str = "retry";
 /// The largest stored body that a waiting job carries with it. The queue's window may hold thousands.
 pub(super) const CARRIED_BODY: usize = 8 * 1024;
 /// The largest body that is read along with its email.
@@ -28,12 +26,14 @@ pub struct MailJob {
     pub recipient: RecipientId,
     pub owner: Owner,
     /// While the job is leased, this may have moved on from the row's.
-    pub lane: Arc<str>,
+    pub lane: MailLane,
     pub flow: Flow,
     pub due: Timestamp,
     pub attempts: u32,
     /// Who runs the recipient's mail, once that has been looked up.
     pub provider: Option<Arc<str>>,
+    /// If it has changed since it was read.
+    pub itinerary: Option<Itinerary>,
     /// The email as it was just stored or read. It spares an attempt a query, which is a fifth of the work on an email
     /// apart from signing and sending it.
     pub(super) fresh: Option<Box<Outgoing>>,
@@ -48,9 +48,9 @@ impl MailJob {
 }
 
 impl Job for MailJob {
-    type Lane = Arc<str>;
+    type Lane = MailLane;
 
-    fn lane(&self) -> &Arc<str> {
+    fn lane(&self) -> &MailLane {
         &self.lane
     }
 
@@ -62,12 +62,12 @@ impl Job for MailJob {
         None
     }
 
-    fn is_destination(lane: &Arc<str>) -> bool {
-        !matches!(&**lane, LOOKUP_LANE | RETRY_LANE)
+    fn is_destination(lane: &MailLane) -> bool {
+        lane.is_destination()
     }
 
-    fn is_for_retries(lane: &Arc<str>) -> bool {
-        &**lane == RETRY_LANE
+    fn is_for_retries(lane: &MailLane) -> bool {
+        *lane == MailLane::Retry
     }
 }
 
@@ -82,6 +82,7 @@ pub struct Outgoing {
     pub email: Arc<Email>,
     pub address: String,
     pub progress: Progress,
+    pub itinerary: Itinerary,
     pub is_suppressed: bool,
     /// The stored body, if it is small and was asked for.
     pub body: Option<Vec<u8>>,
@@ -96,7 +97,7 @@ impl Store {
             return Ok(Some(*outgoing));
         }
         let query = format!(
-            "SELECT {EMAIL_COLUMNS}, r.address, r.status, r.sequence, r.seen, r.opens, r.clicks,
+            "SELECT {EMAIL_COLUMNS}, r.address, r.status, r.sequence, r.seen, r.opens, r.clicks, r.itinerary,
                 (SELECT 1 FROM suppressions s WHERE s.project_id = r.project_id AND s.address_key = r.address_key
                     AND (s.scope = '' OR s.scope = e.list OR (s.scope = '*' AND e.list IS NOT NULL))
                     AND COALESCE(s.expires_at > ?, TRUE) LIMIT 1),
@@ -110,6 +111,7 @@ impl Store {
                 email: Arc::new(read_email(row)?),
                 address: row.read()?,
                 progress: read_progress(row)?,
+                itinerary: row.json_or_default()?,
                 is_suppressed: row.optional::<bool>()?.is_some(),
                 body: row.optional()?,
                 read_at,
@@ -134,7 +136,7 @@ impl Store {
             FROM mail_queue q JOIN emails e ON e.id = q.email_id
             WHERE q.email_id = ? AND e.scheduled_at > ?";
         let rows = tx.all(sql!(query, id, self.database.clock.now()), |row| {
-            let (lane, flow) = (row.read::<Arc<str>>()?, Flow { project: row.read()?, class: row.read()? });
+            let (lane, flow) = (row.read::<MailLane>()?, Flow { project: row.read()?, class: row.read()? });
             Ok((lane, flow, row.read::<i64>()? == 0 && row.read::<u32>()? == 0))
         });
         let rows = rows.await?;

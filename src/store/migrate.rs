@@ -26,7 +26,8 @@ macro_rules! step {
     };
 }
 
-pub(super) const MIGRATIONS: &[Step] = &[step!("0001", "start"), step!("0002", "faults"), step!("0003", "scheduler")];
+pub(super) const MIGRATIONS: &[Step] =
+    &[step!("0001", "start"), step!("0002", "faults"), step!("0003", "scheduler"), step!("0004", "routes")];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -54,6 +55,12 @@ impl Database {
             ),
             other => other.map_err(|error| anyhow::anyhow!("{error}")).context("cannot prepare the database"),
         }
+    }
+
+    /// `false` for one that was opened as it is, and that the next start will upgrade.
+    pub async fn is_up_to_date(&self) -> Result<bool> {
+        let applied = self.first(sql!("SELECT COUNT(*) FROM _sqlx_migrations"), |row| row.read()).await?;
+        Ok(applied >= Some(MIGRATIONS.len()))
     }
 
     /// The mode and the key fingerprint that the database was first served with.

@@ -17,19 +17,25 @@ pub mod erasure;
 pub mod events;
 mod folder;
 pub mod gauges;
+pub mod itinerary;
 mod link;
+mod mail_lane;
 pub mod mail_queue;
 pub mod members;
 mod migrate;
 mod node;
+mod outcome;
 pub mod overview;
 mod page;
 mod policies;
 mod postgres_url;
 pub mod projects;
+pub mod relayed;
 pub mod reports;
 mod reserve;
 pub mod retention;
+pub mod route_health;
+pub mod routes;
 mod sql;
 pub mod suppressions;
 mod survey;
@@ -45,14 +51,15 @@ use tokio::sync::{mpsc, watch};
 
 pub use self::backend::Backend;
 pub use self::batch::accept::{Acceptance, Idempotency, NewEmail, NewEmails, NewRecipient, Receipt};
-pub use self::batch::outcome::{Fact, Outcome};
 pub use self::database::{Database, Location};
 use self::deliveries::DeliveryJob;
 pub use self::directory::Directory;
 pub use self::folder::{DATABASE_FILE, Folder};
+pub use self::mail_lane::MailLane;
 use self::mail_queue::MailJob;
 pub use self::migrate::Mode;
 pub use self::node::Owner;
+pub use self::outcome::{Fact, Outcome, RouteUse};
 pub use self::page::{Page, Paging};
 use self::reserve::Reserve;
 pub use self::writer::Writer;
@@ -120,6 +127,8 @@ pub struct Store {
     pub deliveries: Arc<Queue<DeliveryJob>>,
     directory: Directory,
     lease: watch::Sender<node::Lease>,
+    /// This node's place among those that live, from 0, and their number.
+    rank: Mutex<(usize, usize)>,
     /// Where this node runs. One that starts in the same place need not wait for the lease to run out.
     place: String,
     /// This process, through all the leases that it has.
@@ -151,6 +160,7 @@ impl Store {
             deliveries,
             directory: Directory::default(),
             lease: watch::Sender::default(),
+            rank: Mutex::new((0, 1)),
             place,
             writer: fastrand::i64(1..),
             writer_state: Mutex::new(WriterState::Idle),

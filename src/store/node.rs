@@ -79,6 +79,21 @@ impl Store {
         }
     }
 
+    /// This node's place among those that live, from 0, and their number. Nodes divide a route's limits by it.
+    pub fn rank_among_nodes(&self) -> (usize, usize) {
+        *self.rank.lock()
+    }
+
+    async fn count_nodes(&self) -> Result<Vec<i64>> {
+        let nodes: Vec<i64> = self.database.all(sql!("SELECT id FROM nodes ORDER BY id"), |row| row.read()).await?;
+        if let Some(rank) = nodes.iter().position(|&node| self.owner() == Some(Owner(node)))
+            && std::mem::replace(&mut *self.rank.lock(), (rank, nodes.len())) != (rank, nodes.len())
+        {
+            self.mail.all_limits_changed();
+        }
+        Ok(nodes)
+    }
+
     /// Gives up everything that is leased, when we no longer know what that is.
     pub(super) fn abandon_lease(&self) {
         self.lease.send_modify(|lease| lease.held = None);
@@ -109,6 +124,7 @@ impl Store {
         self.mail.forget_held();
         self.deliveries.forget_held();
         self.lease.send_replace(Lease { held: Some((owner, began)), latest: Some(owner) });
+        self.count_nodes().await?;
         self.refresh_directory().await?;
         self.survey_everything().await
     }
@@ -193,7 +209,7 @@ impl Store {
                 }
                 self.look_around(&mut survey).await?;
                 // A node that has gone may have left work in any number of lanes.
-                let present: Vec<i64> = self.database.all(sql!("SELECT id FROM nodes"), |row| row.read()).await?;
+                let present = self.count_nodes().await?;
                 if nodes.iter().any(|node| !present.contains(node)) {
                     self.survey_everything().await?;
                 }

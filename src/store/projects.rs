@@ -10,6 +10,8 @@ use super::{Database, Error, Result, Store};
 use crate::keyring::sha256;
 
 pub const DEFAULT_PROJECT: &str = "default";
+/// Where what belongs to no project is kept: admin keys, routes and test events.
+pub const NO_PROJECT: ProjectId = ProjectId(0);
 
 #[derive(Debug, Clone)]
 pub struct Project {
@@ -26,6 +28,8 @@ pub struct Project {
 pub enum Permission {
     Full,
     SendOnly,
+    /// The whole installation's. It belongs to [`NO_PROJECT`].
+    Admin,
 }
 
 words!(Permission);

@@ -115,6 +115,11 @@ impl Row<'_> {
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
         Ok(serde_json::from_str(&self.read::<String>()?)?)
     }
+
+    /// The default stands for NULL.
+    pub fn json_or_default<T: DeserializeOwned + Default>(&mut self) -> Result<T> {
+        Ok(self.optional::<String>()?.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default())
+    }
 }
 
 /// A type that is kept in a column.

@@ -2,14 +2,12 @@
 //!
 //! It hops through the index from one backlog to the next, so its cost follows their number and not their size.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use synapsea_core::id::{EndpointId, ProjectId};
 
 use super::codes::PENDING;
 use super::sql::sql;
-use super::{Result, Store};
+use super::{MailLane, Result, Store};
 use crate::fair::{Class, Flow};
 
 const ROWS_IN_A_HOP: usize = 64;
@@ -59,7 +57,7 @@ impl Store {
         let query = "SELECT lane, project_id, class, due_at FROM mail_queue
             WHERE owner = 0 AND (lane, project_id, class) >= (?, ?, ?) ORDER BY lane, project_id, class, due_at LIMIT ?";
         let rows = self.database.all(sql!(query, lane, *project, *class, ROWS_IN_A_HOP), |row| {
-            let (lane, project, class) = (row.read::<Arc<str>>()?, row.read::<ProjectId>()?, row.read()?);
+            let (lane, project, class) = (row.read::<MailLane>()?, row.read::<ProjectId>()?, row.read()?);
             Ok((lane, Flow { project, class }, row.read::<Timestamp>()?))
         });
         let mut rows = rows.await?;

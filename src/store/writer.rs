@@ -14,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::batch::{Batch, Effects, Write, WriteResult};
 use super::deliveries::{DeliveryJob, DeliveryResult};
 use super::reserve::Reserve;
+use super::route_health::RouteNews;
 use super::sql::sql;
-use super::{Acceptance, Backend, Error, NewEmails, Outcome, Result, Store};
+use super::{Acceptance, Backend, Error, MailLane, NewEmails, Outcome, Result, Store};
 use crate::queue::Claim;
 
 /// The most writes that wait for the writer, and the most in one transaction.
@@ -89,6 +90,15 @@ impl Store {
         self.write_in_background(Write::Outcome(Box::new(outcome)), true).await;
     }
 
+    pub async fn note_route(&self, route: &Arc<str>, news: RouteNews) {
+        self.write_in_background(Write::RouteNews(route.clone(), news), false).await;
+    }
+
+    /// Counts a copy that the route is about to carry. `false` if it has reached its daily limit.
+    pub async fn count_within(&self, route: &Arc<str>, limit: u32) -> Result<bool> {
+        Ok(matches!(self.write(Write::CountWithin(route.clone(), limit), false).await?, WriteResult::Counted))
+    }
+
     pub async fn record_delivery_result(&self, result: DeliveryResult) {
         self.write_in_background(Write::DeliveryResult(result), true).await;
     }
@@ -101,7 +111,7 @@ impl Store {
         }
     }
 
-    pub async fn claim_mail(&self, claim: Claim<Arc<str>>) {
+    pub async fn claim_mail(&self, claim: Claim<MailLane>) {
         self.write_in_background(Write::ClaimMail(claim), false).await;
     }
 

@@ -1,4 +1,4 @@
-//! The routes that readers of mail reach. A pixel and a link are answered from their token alone, so they work years
+//! The paths that readers of mail reach. A pixel and a link are answered from their token alone, so they work years
 //! later and while the database is down.
 
 mod page;
@@ -40,16 +40,16 @@ struct Tracker {
     visits: Arc<Visits>,
 }
 
-/// The routes, and the task that records their visits. That ends when the routes are gone and all is written.
+/// The paths, and the task that records their visits. That ends when the paths are gone and all is written.
 pub fn start(service: Arc<Service>) -> (Router, impl Future<Output = ()>) {
     let (visits, recording) = Visits::start(service.clone());
-    let routes = Router::new()
+    let paths = Router::new()
         .route(&format!("{OPEN_PATH}{{token}}"), get(pixel))
         .route(&format!("{CLICK_PATH}{{token}}"), get(link))
         .route(&format!("{UNSUBSCRIBE_PATH}{{token}}"), get(unsubscribe::ask).post(unsubscribe::confirm))
         .route_layer(map_response(keep_private))
         .with_state(Tracker { service, visits: Arc::new(visits) });
-    (routes, recording)
+    (paths, recording)
 }
 
 async fn keep_private(response: Response) -> impl IntoResponse {

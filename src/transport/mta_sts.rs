@@ -20,16 +20,12 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Transport {
     /// The policy in force at `now`: `stored` while it is current or nothing newer can be had, else a fresh one.
-    /// Through a relay there is none, since we never talk to the domain's servers.
     pub async fn current_policy(
         &self,
         domain: &DomainName,
         stored: Option<StoredPolicy>,
         now: Timestamp,
     ) -> Option<StoredPolicy> {
-        if self.0.settings.relay.is_some() {
-            return None;
-        }
         let stored = stored.filter(|stored| stored.is_younger(now, |max_age| max_age));
         let Some(id) = self.announced_id(domain).await else { return stored };
         // §10.2: a refresh well before expiry leaves an attacker no moment at which to block the fetch.

@@ -15,6 +15,9 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PoolKey {
+    pub egress: i64,
+    /// Among its sources.
+    pub turn: usize,
     pub host: String,
     /// Mail that needs a verified certificate never travels on a connection made without one.
     pub is_verified: bool,
@@ -35,6 +38,13 @@ impl Pool {
     pub fn take(&self, to: &PoolKey) -> Option<Connection> {
         let connections = &mut self.0.lock().connections;
         let place = connections.iter().rposition(|(destination, ..)| destination == to)?;
+        connections.remove(place).map(|(_, connection, _)| connection)
+    }
+
+    /// The longest idle of one route, wherever it leads.
+    pub fn take_any(&self, egress: i64) -> Option<Connection> {
+        let connections = &mut self.0.lock().connections;
+        let place = connections.iter().position(|(key, ..)| key.egress == egress)?;
         connections.remove(place).map(|(_, connection, _)| connection)
     }
 

@@ -48,6 +48,10 @@ impl Rates {
         self.named_exactly(provider).or_else(through_a_domain).or(self.others)
     }
 
+    pub fn of_others(&self) -> Option<Rate> {
+        self.others
+    }
+
     pub fn named_exactly(&self, name: &str) -> Option<Rate> {
         self.named.iter().find(|(named, _)| named.as_str() == name).map(|(_, rate)| *rate)
     }

@@ -8,6 +8,19 @@ use synapsea_core::verdict::{Judgement, Reason, Verdict, judge};
 use crate::net::tls;
 use crate::smtp::client::{Reply, SmtpError};
 
+/// Whose fault a failure is, and so whether another route might do better.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Blame {
+    /// Or the message's. It is also what a success has.
+    Recipient,
+    /// No host of the recipient's could be connected to: they are down, or our port 25 is closed.
+    Site,
+    /// The relay refuses this sender, and may well take other mail.
+    Sender,
+    /// Its connection, login, account or quota: all its mail would fail.
+    Route,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SmtpResult {
     /// `Delivered` if the server took the message; else `Bounced`, `Rejected` or `Deferred`.
@@ -15,6 +28,7 @@ pub struct SmtpResult {
     pub smtp: Option<SmtpReply>,
     /// Our own words, where no server's reply explains the result.
     pub detail: Option<String>,
+    pub blame: Blame,
     /// Where the server refused, or the connection could not be opened.
     pub(super) stage: Option<Stage>,
     /// The whole message was written. If no reply came after that, the server may have it all the same (RFC 1047).
@@ -30,6 +44,21 @@ impl SmtpResult {
     pub fn explanation(&self) -> String {
         let reply = self.smtp.as_ref().map(|smtp| smtp.reply.as_str());
         self.detail.as_deref().into_iter().chain(reply).collect::<Vec<_>>().join(": ")
+    }
+
+    /// Whether the server has the whole message, and has not refused it.
+    pub fn may_have_been_taken(&self) -> bool {
+        self.judgement.verdict == Verdict::Delivered || (self.transmitted && self.smtp.is_none())
+    }
+
+    /// Whether it came too late in the dialogue for a trial without a message to meet it.
+    pub fn is_about_a_whole_message(&self) -> bool {
+        self.transmitted || self.stage == Some(Stage::Data)
+    }
+
+    pub fn relay_is_slow(relay: &str) -> Self {
+        let detail = format!("{relay} took too long to get ready for the message");
+        Self { blame: Blame::Route, congested: true, ..Self::deferred(Reason::Relay, detail) }
     }
 
     /// For an attempt that was cut short to free its slot.
@@ -49,6 +78,7 @@ impl SmtpResult {
             judgement,
             smtp: None,
             detail: Some(detail),
+            blame: Blame::Recipient,
             stage: None,
             transmitted: false,
             congested: false,
@@ -66,7 +96,16 @@ impl SmtpResult {
         // X.2.X is about one mailbox (RFC 3463 §3.3), and a flooded one must not hold up its provider's other mail.
         let is_about_mailbox = smtp.enhanced_code.as_deref().is_some_and(|code| code.split('.').nth(1) == Some("2"));
         let congested = reply.code == 421 || (judgement.reason == Some(Reason::RateLimited) && !is_about_mailbox);
-        Self { judgement, smtp: Some(smtp), detail: None, stage: None, transmitted: false, congested, withdrawn: false }
+        Self {
+            judgement,
+            smtp: Some(smtp),
+            detail: None,
+            blame: Blame::Recipient,
+            stage: None,
+            transmitted: false,
+            congested,
+            withdrawn: false,
+        }
     }
 
     pub(super) fn broken(error: &io::Error, host: &str) -> Self {
@@ -77,7 +116,8 @@ impl SmtpResult {
             error.kind(),
             ErrorKind::TimedOut | ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof
         );
-        Self { congested, ..Self::deferred(Reason::Connection, format!("{host}: {error}")) }
+        let blame = if error.kind() == ErrorKind::AddrNotAvailable { Blame::Route } else { Blame::Site };
+        Self { congested, blame, ..Self::deferred(Reason::Connection, format!("{host}: {error}")) }
     }
 
     pub(super) fn failed(failure: impl Into<SmtpError>, host: &str) -> Self {

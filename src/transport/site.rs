@@ -4,12 +4,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use synapsea_core::address::DomainName;
+use synapsea_core::mta_sts::{Mode, Policy};
 use synapsea_core::verdict::Reason;
 
 use super::direct::summarise;
-use super::{SmtpResult, Transport, provider_of};
+use super::{Egress, SmtpResult, Transport, provider_of};
 use crate::net::dns::Mx;
-use synapsea_core::mta_sts::{Mode, Policy};
 
 #[derive(Debug)]
 pub struct Site {
@@ -67,7 +67,7 @@ impl Transport {
     }
 
     /// Whether the site's first address answered when it was last tried.
-    pub fn has_answered(&self, site: &Site) -> bool {
-        self.0.answering.get(&site.address).is_some()
+    pub fn has_answered(&self, egress: &Egress, site: &Site) -> bool {
+        self.0.answering.get(&(egress.id, site.address)).is_some()
     }
 }

@@ -8,7 +8,7 @@ use synapsea_core::reply::Stage;
 use synapsea_core::verdict::{Reason, Verdict};
 
 use super::pool::PoolKey;
-use super::{Envelope, SmtpResult, Source, Transport};
+use super::{Content, Envelope, SmtpResult, Transport};
 use crate::smtp::client::{Connection, SmtpError, Transaction};
 
 /// A server that takes nothing for this long loses a message whose memory other mail waits for.
@@ -20,9 +20,9 @@ impl Transport {
         &self,
         to: &PoolKey,
         envelope: Envelope<'_>,
-        source: &impl Source,
+        content: &impl Content,
     ) -> Option<SmtpResult> {
-        let result = self.send_over(self.0.pool.take(to)?, to, envelope, source).await;
+        let result = self.send_over(self.0.pool.take(to)?, to, envelope, content).await;
         // A server that is tired of a connection closes it, or refuses the next sender on it.
         (result.transmitted || result.withdrawn || matches!(result.stage, Some(Stage::Rcpt | Stage::Data)))
             .then_some(result)
@@ -33,21 +33,21 @@ impl Transport {
         mut connection: Connection,
         to: &PoolKey,
         envelope: Envelope<'_>,
-        source: &impl Source,
+        content: &impl Content,
     ) -> SmtpResult {
         let recipient = envelope.recipient.on_the_wire();
-        let is_ascii = envelope.return_path.is_ascii() && recipient.is_ascii();
+        let is_ascii = envelope.sender.is_ascii() && recipient.is_ascii();
         if !is_ascii && !connection.offers.smtputf8 {
             self.0.pool.put(to, connection, false);
             let detail = format!("{} does not offer SMTPUTF8, which an address with non-ASCII letters needs", to.host);
             return SmtpResult::found(Verdict::Rejected, Reason::Smtputf8Unsupported, detail).at(Stage::Rcpt);
         }
 
-        let written = self.transmit(&mut connection, envelope, &recipient, source).await;
+        let written = self.transmit(&mut connection, envelope, &recipient, content).await;
         let transmitted = written.is_ok();
         let answer = match written {
             Ok(()) => {
-                source.transmitted();
+                content.transmitted();
                 connection.final_reply().await
             }
             Err(failure) => Err(failure),
@@ -72,25 +72,25 @@ impl Transport {
         connection: &mut Connection,
         envelope: Envelope<'_>,
         recipient: &str,
-        source: &impl Source,
+        content: &impl Content,
     ) -> Result<(), SmtpError> {
-        let message = source.message().await.ok_or(SmtpError::Withdrawn)?;
+        let message = content.message().await.ok_or(SmtpError::Withdrawn)?;
         let has_moved = AtomicBool::new(false);
         let should_continue = || {
             has_moved.store(true, Ordering::Relaxed);
-            source.should_continue()
+            content.should_continue()
         };
         let transaction = Transaction {
-            sender: envelope.return_path,
+            sender: envelope.sender,
             recipient,
-            report_as: self.0.settings.relay.as_ref().map(|_| envelope.id),
+            report_as: envelope.report_as,
             message: message.as_ref(),
             should_continue: &should_continue,
         };
         let stall = async {
             loop {
                 tokio::time::sleep(STALL).await;
-                if !has_moved.swap(false, Ordering::Relaxed) && source.is_memory_wanted(&message) {
+                if !has_moved.swap(false, Ordering::Relaxed) && content.is_memory_wanted(&message) {
                     return io::Error::new(ErrorKind::TimedOut, "the server stalled while other mail was waiting");
                 }
             }

@@ -42,10 +42,13 @@ impl Worker for WebhookWorker {
     fn limits(&self, lane: &EndpointId) -> Limits {
         let directory = self.service.store.directory();
         let Some(endpoint) = directory.endpoint(*lane) else { return Limits::NONE };
-        let concurrency = endpoint.max_concurrency.map_or(usize::MAX, |most| most as usize);
+        if endpoint.paused {
+            return Limits::PAUSED;
+        }
         Limits {
-            concurrency: if endpoint.paused { 0 } else { concurrency },
+            concurrency: endpoint.max_concurrency.map(|most| most as usize),
             interval: endpoint.rate_limit.and_then(|rate| Duration::from_secs(1).checked_div(rate)),
+            ..Limits::NONE
         }
     }
 

@@ -1,4 +1,4 @@
-//! Mail through flaky servers and endpoints while nodes are killed, and then an audit of what became of it.
+//! Mail through flaky routes, servers and endpoints while nodes are killed, and then an audit of what became of it.
 //!
 //! `SYNAPSEA_CHAOS_EMAILS`, `SYNAPSEA_CHAOS_KILLS` and `SYNAPSEA_CHAOS_SEED` set the size. The seed fixes every
 //! recipient's fate and the order of the faults; their timing is the machine's.
@@ -17,12 +17,13 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::audit::{Endpoint, Excuses, Feed, Order};
 use crate::lab::Lab;
 use crate::lab::api::{Api, email, text};
 use crate::lab::cluster::Cluster;
-use crate::lab::mx::HANG_UP;
+use crate::lab::mx::{HANG_UP, Mx};
 use crate::lab::process::Server;
 
 const SENDERS: usize = 32;
@@ -147,6 +148,17 @@ fn orders(lab: &Lab, random: &mut Rng, count: usize) -> Vec<Order> {
     (0..count).map(order).collect()
 }
 
+/// The first route: a relay that serves every address as the MX would, and keeps breaking down in one way or another.
+async fn keep_failing(relay: Arc<Mx>, mut random: Rng) {
+    let troubles = ["421 4.3.2 Going down", "454 4.7.0 Throttling failure", "550 5.4.5 Daily quota exceeded", HANG_UP];
+    loop {
+        sleep(Duration::from_millis(random.u64(200..2000))).await;
+        relay.at_mail("*", &[troubles[random.usize(..troubles.len())]]);
+        sleep(Duration::from_millis(random.u64(50..1000))).await;
+        relay.at_mail("*", &["250 OK"]);
+    }
+}
+
 /// Kills a node in each stretch of the orders. On PostgreSQL it also restarts the database, cuts its connections and
 /// freezes a node. Gives the faults in words, and the times at which an answer may have gone unrecorded.
 async fn wreak_havoc(
@@ -239,6 +251,10 @@ async fn run(lab: Lab, cluster: Option<Cluster>) {
     }
     servers[0].add_domain(&lab.dns, "shop.test").await;
     lab.dns.set_ttl(300);
+    let (relay, admin) = (Arc::new(lab.mx.twin().await), servers[0].admin().await);
+    admin.post("/routes", json!({"name": "flaky", "url": relay.url(), "delivered": "on-accept"})).await;
+    admin.ok("PUT", "/routing", json!({"rules": [{"routes": ["flaky", "default"]}]})).await;
+    let _failing = AbortOnDropHandle::new(tokio::spawn(keep_failing(relay, random.fork())));
     let endpoints = [Endpoint::add(&servers[0], None).await, Endpoint::add(&servers[0], Some(random.fork())).await];
     let shop = Arc::new(Shop {
         nodes: servers.iter().map(|server| server.api.clone()).collect(),

@@ -157,3 +157,19 @@ async fn a_certificate_is_judged_as_a_client_would_and_before_it_runs_out() {
         report.has(&format!("{grade}  certificate"), words);
     }
 }
+
+#[tokio::test]
+async fn a_relay_is_given_the_sender_and_a_hosted_one_its_events_url() {
+    let (lab, relay) = (Lab::start().await, Mx::start().await);
+    let settings = [("RELAY_URL", &*relay.url()), ("RELAY_PROVIDER", "mailgun")];
+    let shop = lab.shop(&settings).await;
+    let route = shop.admin().await.get("/routes/default").await;
+    doctor(&lab, &settings).await.has("ok    events", route["events_url"].as_str().unwrap());
+
+    shop.admin().await.post("/routes", serde_json::json!({"name": "spare", "url": relay.url()})).await;
+    relay.at_rcpt("*", &["501 sender address must match authenticated user"]);
+    let report = doctor(&lab, &settings).await;
+    report.has("FAIL  relay of the route default", "SYNAPSEA_RELAY_ENVELOPE_SENDER");
+    report.has("FAIL  relay of the route spare", "b-test@bounces.shop.test");
+    assert!(relay.inbox().is_empty());
+}

@@ -13,7 +13,7 @@ use synapsea::net::dns::{Dns, DnsError};
 use synapsea::net::guard::Guard;
 use synapsea::net::http_client::{self, HttpClient, HttpError};
 use synapsea::net::http_server;
-use synapsea::net::records::{Expected, Purpose, Status};
+use synapsea::net::records::{Expected, Purpose, Senders, Status};
 use synapsea::net::tls::{self, TlsAcceptor, Trust};
 use synapsea_core::address::DomainName;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -213,7 +213,7 @@ fn expected(world: &World) -> Expected {
         dkim_public_key: STANDARD.encode(key()),
         hostname: "mail.shop.test".to_owned(),
         public_ips: vec![],
-        through_relay: false,
+        senders: Senders { is_direct: true, gets_bounces: true, has_own_host: true, ..Senders::default() },
     }
 }
 

@@ -5,8 +5,18 @@ use serde_json::json;
 use crate::lab::Lab;
 use crate::lab::api::text;
 use crate::lab::certificates::Certificate;
+use crate::lab::mx::Mx;
 use crate::lab::postfix::Postfix;
 use crate::lab::process::free_port;
+
+/// Also gives the address that it passes reports to.
+async fn documented_relay(lab: &Lab) -> (Postfix, String) {
+    let inbound = format!("127.0.0.1:{}", free_port());
+    let manual = include_str!("../../docs/relay.md");
+    let (settings, _) = manual.split_once("# /etc/postfix/main.cf\n").unwrap().1.split_once("```").unwrap();
+    let settings = settings.replace("example.com", "shop.test").replace("]:2525", &inbound.replace("127.0.0.1", "]"));
+    (Postfix::start(lab.mx.port(), &settings).await, inbound)
+}
 
 #[tokio::test]
 #[ignore = "needs Postfix and root"]
@@ -36,11 +46,8 @@ async fn postfix_takes_mail_over_starttls_and_its_unknown_user_is_a_bounce() {
 #[tokio::test]
 #[ignore = "needs Postfix and root"]
 async fn a_postfix_relay_with_the_documented_settings_reports_every_outcome() {
-    let (lab, inbound) = (Lab::start().await, format!("127.0.0.1:{}", free_port()));
-    let manual = include_str!("../../docs/relay.md");
-    let (settings, _) = manual.split_once("# /etc/postfix/main.cf\n").unwrap().1.split_once("```").unwrap();
-    let settings = settings.replace("example.com", "shop.test").replace("]:2525", &inbound.replace("127.0.0.1", "]"));
-    let postfix = Postfix::start(lab.mx.port(), &settings).await;
+    let lab = Lab::start().await;
+    let (postfix, inbound) = documented_relay(&lab).await;
     let relay = format!("smtp://127.0.0.1:{}?tls=off", postfix.port);
     let shop = lab.shop(&[("RELAY_URL", &relay), ("INBOUND_LISTEN", &inbound)]).await;
     let hook = shop.hook(json!({})).await;
@@ -59,4 +66,27 @@ async fn a_postfix_relay_with_the_documented_settings_reports_every_outcome() {
     }
     assert!(lab.dkim_passes(&lab.mx.wait("anna+shop@a.test").await).await);
     assert_eq!((hook.posts().len(), lab.mx.inbox().len()), (6, 1));
+}
+
+#[tokio::test]
+#[ignore = "needs Postfix and root"]
+async fn postfix_as_a_second_route_takes_over_and_its_reports_name_that_route() {
+    let (lab, main) = (Lab::start().await, Mx::start().await);
+    let (postfix, inbound) = documented_relay(&lab).await;
+    let shop = lab.shop(&[("RELAY_URL", &main.url()), ("INBOUND_LISTEN", &inbound)]).await;
+    let (admin, hook) = (shop.admin().await, shop.hook(json!({})).await);
+    admin
+        .post("/routes", json!({"name": "postfix", "url": format!("smtp://127.0.0.1:{}?tls=off", postfix.port)}))
+        .await;
+    admin.ok("PUT", "/routing", json!({"rules": [{"routes": ["default", "postfix"]}]})).await;
+    assert_eq!(admin.post("/routes/postfix/test", json!({})).await["ok"], true);
+    main.at_data("*", &["554 Message rejected: Sending suspended for this account"]);
+    lab.mx.at_rcpt("gone@a.test", &["550 5.1.1 No such user"]);
+    shop.send(["anna@a.test", "gone@a.test"], json!({})).await;
+
+    for (to, outcome) in [("anna@a.test", "email.delivered"), ("gone@a.test", "email.bounced")] {
+        assert_eq!(hook.wait(outcome, to).await["data"]["route"], "postfix");
+    }
+    assert!(admin.get("/routes/postfix").await["health"]["last_event_at"].is_string());
+    assert_eq!((lab.mx.inbox().len(), main.inbox().len()), (1, 0));
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::lab::api::text;
-use crate::lab::certificates::Authority;
+use crate::lab::certificates::{Authority, Certificate};
 use crate::lab::mx::{Mx, Tls};
 use crate::lab::{Lab, eventually};
 
@@ -27,7 +27,7 @@ async fn a_wrong_password_keeps_the_mail_queued_and_the_right_one_hands_it_over(
     shop.send("anna@a.test", json!({})).await;
     let data = &hook.wait("email.deferred", "anna@a.test").await["data"];
     assert_eq!((&data["reason"], &data["smtp"]["code"]), (&json!("relay"), &json!(535)));
-    assert!(shop.app.service.network.transport.relay_trouble().unwrap().contains("535"));
+    assert!(text(&shop.admin().await.get("/routes/default").await["health"]["last_error"]).contains("535"));
     assert!(!shop.is_suppressed("anna@a.test").await);
     shop.stop().await;
 
@@ -58,7 +58,7 @@ async fn a_failing_login_is_not_repeated_for_every_waiting_message() {
     hook.wait("email.deferred", "3@a.test").await;
     shop.send("delivered@simulator.test", json!({})).await;
     hook.wait("email.delivered", "delivered@simulator.test").await;
-    assert_eq!(relay.connections(), 4);
+    eventually("one more, on its own", async || (relay.connections() == 5).then_some(())).await;
 
     lab.clock.advance(Duration::from_hours(5 * 24));
     let failures = async || {
@@ -66,7 +66,7 @@ async fn a_failing_login_is_not_repeated_for_every_waiting_message() {
         (hook.types().iter().filter(|kind| *kind == "email.failed").count() == 50).then_some(())
     };
     eventually("all to expire", failures).await;
-    assert!(relay.connections() == 4 && shop.list("/suppressions").await.is_empty());
+    assert!(relay.connections() == 5 && shop.list("/suppressions").await.is_empty());
 }
 
 #[tokio::test]
@@ -83,7 +83,7 @@ async fn on_accept_counts_the_relays_word_and_its_quota_stop_lists_nobody() {
     lab.clock.advance(Duration::from_mins(2));
     assert_eq!(hook.wait("email.delivered", "anna@a.test").await["data"]["sequence"], 3);
     assert_eq!(shop.list("/suppressions").await.len(), 1);
-    assert_eq!(shop.app.service.network.transport.relay_trouble(), None);
+    assert!(shop.admin().await.get("/routes/default").await["health"]["failing_since"].is_null());
 }
 
 #[tokio::test]
@@ -100,7 +100,6 @@ async fn queued_mail_follows_a_relay_that_is_set_or_removed() {
     lab.clock.advance(Duration::from_mins(2));
     let shop = lab.node(&[("RELAY_URL", &url(&relay, PASSWORD))]).await;
     eventually("a second deferral", async || (hook.posts().len() == 2).then_some(())).await;
-    assert_eq!(lab.queued_mail().await[0].0, "relay");
     shop.stop().await;
 
     lab.clock.advance(Duration::from_mins(6));
@@ -119,4 +118,26 @@ async fn the_log_tells_once_when_the_relays_trouble_begins_and_ends() {
     hook.wait("email.sent", "anna@a.test").await;
     let log = server.process.output();
     assert_eq!([quota, "takes our mail again", PASSWORD].map(|words| log.matches(words).count()), [1, 1, 0], "{log}");
+}
+
+#[tokio::test]
+async fn a_self_signed_certificate_is_trusted_if_it_is_in_extra_ca_for_its_own_name_and_time() {
+    let (lab, bundle) = (Lab::start().await, tempfile::NamedTempFile::new().unwrap());
+    let cases = [
+        ("127.0.0.1", 2999, true, "lets us in"),
+        ("relay.test", 2999, true, "for another name"),
+        ("127.0.0.1", 2001, true, "has expired"),
+        ("127.0.0.1", 2999, false, "self-signed"),
+    ]
+    .map(|(name, year, is_trusted, words)| (Certificate::like_openssls(name, year), is_trusted, words));
+    let trusted = cases.iter().filter(|case| case.1).map(|case| std::fs::read_to_string(&case.0.cert).unwrap());
+    std::fs::write(&bundle, trusted.collect::<String>()).unwrap();
+    let node = lab.node(&[("EXTRA_CA", bundle.path().to_str().unwrap())]).await;
+    let admin = node.admin().await;
+    for (number, (certificate, _, words)) in cases.iter().enumerate() {
+        let relay = Mx::with_starttls(certificate.acceptor()).await;
+        admin.post("/routes", json!({"name": number.to_string(), "url": relay.url()})).await;
+        let tried = admin.post(&format!("/routes/{number}/test"), json!({})).await;
+        assert!(text(&tried["detail"]).contains(words), "{tried}");
+    }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use synapsea::net::dns::Dns;
 use synapsea::net::guard::Guard;
 use synapsea::net::tls::Trust;
-use synapsea::transport::{Envelope, NextHop, Settings, Site, SmtpResult, Source, Transport};
+use synapsea::transport::{Blame, Content, Egress, Envelope, NextHop, Relay, Settings, Site, SmtpResult, Transport};
 use synapsea_core::address::{Address, DomainName};
 use synapsea_core::mta_sts::Policy;
 use synapsea_core::verdict::{Reason, Verdict};
@@ -30,6 +30,19 @@ struct World {
     authority: Authority,
 }
 
+struct WayOut {
+    transport: Transport,
+    relay: Option<Relay>,
+}
+
+impl std::ops::Deref for WayOut {
+    type Target = Transport;
+
+    fn deref(&self) -> &Transport {
+        &self.transport
+    }
+}
+
 impl World {
     async fn start() -> Self {
         let dns = DnsServer::start().await;
@@ -40,24 +53,24 @@ impl World {
     }
 
     /// Everything that the transport connects to is at `port`.
-    fn transport_with(&self, port: u16, allowed: &str, relay: Option<&str>) -> Transport {
+    fn transport_with(&self, port: u16, allowed: &str, relay: Option<&str>) -> WayOut {
         let settings = Settings {
             hostname: "mail.shop.test".to_owned(),
             mx_port: port,
             mta_sts_port: port,
             source_ip: None,
             use_ipv6: false,
-            relay: relay.map(|url| format!("{url}:{port}").parse().unwrap()),
         };
         let (dns, guard) = (Dns::new(&[self.dns.address()]).unwrap(), Guard::new(vec![allowed.parse().unwrap()]));
-        Transport::new(settings, &dns, &guard, &Trust::load(Some(&self.authority.root())).unwrap())
+        let transport = Transport::new(settings, &dns, &guard, &Trust::load(Some(&self.authority.root())).unwrap());
+        WayOut { transport, relay: relay.map(|url| format!("{url}:{port}").parse().unwrap()) }
     }
 
-    fn direct(&self, port: u16) -> Transport {
+    fn direct(&self, port: u16) -> WayOut {
         self.transport_with(port, "127.0.0.0/8", None)
     }
 
-    fn through(&self, relay: &Mx, url: &str) -> Transport {
+    fn through(&self, relay: &Mx, url: &str) -> WayOut {
         self.transport_with(relay.port(), "127.0.0.2/32", Some(url))
     }
 }
@@ -72,7 +85,7 @@ struct Text<'a> {
     was_transmitted: AtomicBool,
 }
 
-impl<'a> Source for Text<'a> {
+impl<'a> Content for Text<'a> {
     type Message = &'a [Bytes];
 
     async fn message(&self) -> Option<&'a [Bytes]> {
@@ -92,18 +105,23 @@ impl<'a> Source for Text<'a> {
     }
 }
 
-async fn site_of(transport: &Transport, domain: &DomainName, policy: Option<&Policy>) -> Result<Site, SmtpResult> {
+async fn site_of(transport: &WayOut, domain: &DomainName, policy: Option<&Policy>) -> Result<Site, SmtpResult> {
     transport.site(domain, &transport.mail_hosts(domain, Some(CONTROL)).await?, policy).await
 }
 
-async fn send_with(transport: &Transport, to: &str, chunks: &[Bytes], policy: Option<&Policy>) -> SmtpResult {
+async fn send_with(transport: &WayOut, to: &str, chunks: &[Bytes], policy: Option<&Policy>) -> SmtpResult {
     let recipient = &Address::parse(to).unwrap();
-    let envelope = Envelope { return_path: SENDER, recipient, id: "em_1", canary_name: CONTROL };
+    let envelope = Envelope {
+        sender: SENDER,
+        recipient,
+        report_as: transport.relay.as_ref().map(|_| "em_1"),
+        canary_name: CONTROL,
+    };
     let text = Text { chunks, was_transmitted: false.into() };
-    let result = match transport.relay() {
-        Some(relay) => transport.deliver(NextHop::Relay(relay), envelope, &text).await,
+    let result = match &transport.relay {
+        Some(relay) => transport.deliver(&Egress::default(), NextHop::Relay(relay), envelope, &text).await,
         None => match site_of(transport, recipient.domain(), policy).await {
-            Ok(site) => transport.deliver(NextHop::Site(&site), envelope, &text).await,
+            Ok(site) => transport.deliver(&Egress::default(), NextHop::Site(&site), envelope, &text).await,
             Err(result) => result,
         },
     };
@@ -111,7 +129,7 @@ async fn send_with(transport: &Transport, to: &str, chunks: &[Bytes], policy: Op
     result
 }
 
-async fn send(transport: &Transport, to: &str) -> SmtpResult {
+async fn send(transport: &WayOut, to: &str) -> SmtpResult {
     send_with(transport, to, &[MESSAGE.into()], None).await
 }
 
@@ -313,12 +331,12 @@ async fn a_relay_is_logged_into_over_verified_tls_and_asked_for_reports() {
         assert_delivered(send(&transport, "anna@nowhere.test").await);
         assert!(relay.inbox()[0].is_encrypted);
         assert!(relay.commands().contains(&format!("MAIL FROM:<{SENDER}> RET=HDRS ENVID=em_1")));
-        assert!(transport.probe(&DomainName::parse("a.test").unwrap()).await.unwrap().starts_with(scheme));
+        assert_eq!(transport.try_relay(transport.relay.as_ref().unwrap(), &Egress::default(), SENDER).await, Ok(()));
     }
 }
 
 #[tokio::test]
-async fn a_relays_own_troubles_keep_the_mail_queued_and_show_until_it_works() {
+async fn a_relays_own_troubles_keep_the_mail_queued() {
     let world = World::start().await;
     let untrusted =
         Mx::with_auth("shop", "right", Tls::Offered(Certificate::self_signed("localhost").acceptor())).await;
@@ -329,20 +347,19 @@ async fn a_relays_own_troubles_keep_the_mail_queued_and_show_until_it_works() {
     let relay = Mx::with_auth("shop", "right", Tls::None).await;
     let result = send(&world.through(&relay, "smtp://shop:wrong@127.0.0.1"), "anna@a.test").await;
     assert_failed(&result, Verdict::Deferred, Reason::Relay, "535");
+    assert_eq!(result.blame, Blame::Route);
 
     let transport = world.through(&relay, "smtp://shop:right@127.0.0.1");
     relay.at_rcpt("anna@a.test", &["554 5.7.1 Relay access denied", "550 5.1.1 User unknown", "250 OK"]);
     assert_failed(&send(&transport, "anna@a.test").await, Verdict::Deferred, Reason::Relay, "554");
     assert_failed(&send(&transport, "anna@a.test").await, Verdict::Bounced, Reason::NoSuchMailbox, "550");
-    assert_eq!(transport.relay_trouble().unwrap(), "554 5.7.1 Relay access denied");
     assert_delivered(send(&transport, "anna@a.test").await);
-    assert_eq!(transport.relay_trouble(), None);
 }
 
 #[tokio::test]
 async fn an_enforced_policy_demands_a_listed_host_with_a_valid_certificate() {
     let world = World::start().await;
-    let send_under = async |transport: &Transport, text: &str| {
+    let send_under = async |transport: &WayOut, text: &str| {
         send_with(transport, "anna@a.test", &[MESSAGE.into()], Policy::parse("1", text).as_ref()).await
     };
     for (tls, words) in [

@@ -146,6 +146,11 @@ fn host_name(text: &str) -> Option<&str> {
     (name.contains('.') && !name.contains('@') && name.ends_with(|c: char| c.is_ascii_alphabetic())).then_some(name)
 }
 
+pub(super) fn tells_of_giving_up(text: &str) -> bool {
+    let wording = Wording::of(text);
+    wording.says(&GAVE_UP) || (text.starts_with('5') && matches!(wording.code(), Some("4.4.7" | "5.4.7")))
+}
+
 pub(super) fn quotes_a_reply(text: &str) -> bool {
     reply_start(text).is_some()
 }

@@ -2,7 +2,8 @@
 //!
 //! Any bytes give a report, perhaps an empty one. The returned original is searched for our token and never judged.
 
-mod amazon;
+pub(crate) mod amazon;
+pub(crate) mod claim;
 mod explanation;
 mod feedback;
 mod fields;

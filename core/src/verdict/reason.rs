@@ -48,6 +48,8 @@ pub enum Reason {
     Unsubscribed,
     /// Our own relay failed or refused us.
     Relay,
+    /// A hosted relay took the message and asked no server: by a list of its own, or for our account.
+    RelayDropped,
     Smtputf8Unsupported,
     MessageTooLarge,
     /// A fault on our side, such as an unreadable stored body.
@@ -165,6 +167,10 @@ impl Reason {
             Self::Relay => (
                 "Your relay did not take the message. Check its address, credentials and limits.",
                 "Ваш релей не принял письмо. Проверьте его адрес, учётные данные и лимиты.",
+            ),
+            Self::RelayDropped => (
+                "Your relay took the message but did not send it. Keep the address; check the relay's own stop-list and your account there.",
+                "Релей принял письмо, но не отправил его. Не удаляйте адрес; проверьте стоп-лист релея и свой аккаунт в нём.",
             ),
             Self::Smtputf8Unsupported => (
                 "The server takes only ASCII before the @. Ask the user for an address in Latin letters.",

@@ -67,7 +67,9 @@ pub(super) fn first_match(wording: &Wording, speaker: Speaker<'_>) -> Option<&'s
 
 /// Causes that outweigh any talk of a missing mailbox in the same reply.
 #[rustfmt::skip]
-static ALIVE: [Rule; 22] = [
+static ALIVE: [Rule; 23] = [
+    // Amazon SES reports an address on its own list with 5.1.1, although it has asked nobody.
+    rule("relay-suppression", RelayDropped, "", "suppression list; suppressed sending"),
     // A callout quotes our own server's answer, which may well be "user unknown".
     rule("sender-callout", Authentication, "", "
         sender address? verif*|callout|callback; verif*|validat* .. sender; unverified sender; callout|callback

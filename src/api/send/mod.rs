@@ -15,7 +15,7 @@ use utoipa_axum::routes;
 
 use self::request::SendRequest;
 use self::shapes::AtMost;
-use super::Routes;
+use super::Paths;
 use super::caller::{AnyCaller, Caller};
 use super::input::{SMALL, parse, parse_object, read_body};
 use super::problem::{Problem, Reply};
@@ -29,8 +29,8 @@ const MAX_BATCH: usize = 100;
 /// The large requests that the process holds at once, besides one of any size.
 static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(96 << 20));
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(send_email)).routes(routes!(send_batch))
+pub fn paths() -> Paths {
+    Paths::new().routes(routes!(send_email)).routes(routes!(send_batch))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -20,6 +20,7 @@ macro_rules! phrases {
             include_str!(concat!("../../../locales/", $code, "/general.ftl")),
             include_str!(concat!("../../../locales/", $code, "/mail.ftl")),
             include_str!(concat!("../../../locales/", $code, "/webhooks.ftl")),
+            include_str!(concat!("../../../locales/", $code, "/routes.ftl")),
         )
     };
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use strum::IntoEnumIterator;
 use synapsea_core::event::EventType;
+use synapsea_core::hosted::HostedRelay;
 use synapsea_core::machine::Machine;
 use synapsea_core::progress::Status;
 use synapsea_core::verdict::{Reason, Verdict};
@@ -12,10 +13,12 @@ use synapsea_core::verdict::{Reason, Verdict};
 use super::*;
 use crate::dashboard::pages::content::View;
 use crate::dashboard::pages::overview::Period;
+use crate::dashboard::pages::routes::Standing;
 use crate::dashboard::pages::webhooks::Condition;
 use crate::dashboard::visitor::Theme;
 use crate::net::records;
 use crate::store::deliveries::DeliveryStatus;
+use crate::store::itinerary::DetourCause;
 use crate::store::members::Role;
 use crate::store::suppressions::Origin;
 
@@ -89,6 +92,7 @@ fn every_word_of_the_product_has_a_phrase() {
     let families = [
         family("condition", Condition::iter()),
         family("delivery", DeliveryStatus::iter()),
+        family("detour", DetourCause::iter()),
         family("event", EventType::iter().map(EventType::word)),
         family("machine", [Machine::ApplePrivacy, Machine::GmailPrefetch, Machine::Scanner, Machine::Burst]),
         family("origin", Origin::iter()),
@@ -100,6 +104,10 @@ fn every_word_of_the_product_has_a_phrase() {
         }),
         family("role", Role::iter()),
         family("remove-question", Role::iter()),
+        family("route-hint", Standing::iter().filter(|standing| *standing != Standing::Healthy)),
+        family("route-is", Standing::iter().filter(|standing| *standing != Standing::Healthy)),
+        family("standing", Standing::iter()),
+        family("steps", HostedRelay::iter()),
         family("status", Status::iter()),
         family("theme", Theme::iter()),
         family("verdict", Verdict::iter()),

@@ -57,7 +57,9 @@ async fn with_body<T: Send + 'static>(
     let Some(stored) = ui.store().body(email.id).await? else { return Ok(None) };
     let done = tokio::task::spawn_blocking(move || {
         let body = Body::from_stored(&stored).map_err(Error::ours)?;
-        Ok(Some(work(&body, &|| copy::make(&service, &email, recipient.id, &recipient.address, &body).concat())))
+        let routing = service.routing();
+        let route = recipient.route.as_ref().and_then(|name| routing.route(name)).map(|route| &**route);
+        Ok(Some(work(&body, &|| copy::make(&service, &email, recipient.id, &recipient.address, route, &body).concat())))
     });
     done.await?
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use strum::IntoEnumIterator;
 use synapsea_core::address::Address;
 use synapsea_core::event::{Event, EventType};
-use synapsea_core::id::EmailId;
+use synapsea_core::id::{EmailId, EventId};
 use synapsea_core::progress::Status;
 use synapsea_core::verdict::Reason;
 
@@ -22,6 +22,7 @@ use crate::sending::emails;
 use crate::store::Page;
 use crate::store::deliveries::Delivery;
 use crate::store::emails::{Email, EmailFilter, EmailWithRecipients, Recipient};
+use crate::store::routes::DEFAULT_ROUTE;
 
 /// A timeline keeps this many of its events from each end; what lies between is repeated opens, clicks and delays.
 const TIMELINE_ENDS: usize = 20;
@@ -51,6 +52,8 @@ struct EmailPage<'a> {
 struct Timeline<'a> {
     recipient: &'a Recipient,
     events: Vec<&'a Event>,
+    /// The event that the routes which were passed over have led to.
+    detours_before: Option<EventId>,
     left_out: i64,
     next_attempt: Option<Timestamp>,
 }
@@ -72,6 +75,13 @@ impl ListPage<'_> {
 }
 
 impl EmailPage<'_> {
+    /// What a reader did with the mail has nothing to do with its route.
+    fn route_of<'a>(&self, event: &'a Event) -> Option<&'a str> {
+        let is_the_readers = matches!(event.kind, EventType::Opened | EventType::Clicked | EventType::Unsubscribed);
+        let is_worth_a_word = |route: &&str| !is_the_readers && (*route != DEFAULT_ROUTE || self.ui.uses_routes());
+        event.data.details.route.as_deref().filter(is_worth_a_word)
+    }
+
     /// Each with its endpoint's host.
     fn webhooks_of(&self, event: &Event) -> Vec<(&Delivery, String)> {
         let directory = self.ui.store().directory();
@@ -118,7 +128,11 @@ pub async fn show(ui: Ui) -> Result {
         let middle = TIMELINE_ENDS.min(events.len())..events.len().saturating_sub(TIMELINE_ENDS);
         let left_out = if middle.is_empty() { 0 } else { events.drain(middle).count() as i64 };
         let next_attempt = due.iter().find(|&&(position, _)| position == id.position).map(|&(_, due)| due);
-        Timeline { recipient, events, left_out, next_attempt }
+        // The detours are the latest attempt's, and that ends with the copy's handover, if there has been one.
+        let of_its_route = || events.iter().filter(|event| event.data.details.route == recipient.route);
+        let handover = of_its_route().find(|event| event.kind == EventType::Sent);
+        let detours_before = handover.or_else(|| of_its_route().next_back()).map(|event| event.id);
+        Timeline { recipient, events, detours_before, left_out, next_attempt }
     };
     // The script refreshes only the timelines, so it need not wait for a large body.
     let content = if ui.is_script { None } else { content::read(&ui, &found).await? };

@@ -17,6 +17,19 @@ struct ListPage<'a> {
     suggestion: Suggestion,
 }
 
+impl ListPage<'_> {
+    fn permissions(&self) -> Vec<Permission> {
+        [Permission::Full, Permission::SendOnly]
+            .into_iter()
+            .chain(self.ui.is_owner().then_some(Permission::Admin))
+            .collect()
+    }
+
+    fn is_an_admin_key(&self, text: &str) -> bool {
+        self.keys.iter().any(|key| key.permission == Permission::Admin && text.starts_with(&*key.prefix))
+    }
+}
+
 pub async fn list(ui: Ui) -> Result {
     render(&ListPage {
         ui: &ui,

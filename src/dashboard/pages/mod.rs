@@ -12,6 +12,8 @@ pub mod keys;
 pub mod overview;
 mod providers;
 pub mod reports;
+pub mod routes;
+pub mod rules;
 pub mod settings;
 mod snippets;
 pub mod stop_list;

@@ -1,5 +1,6 @@
 //! A project at a glance, from the rolled-up counts alone.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +15,8 @@ use super::chart::Measure::{All, Machines, People};
 use super::chart::{Chart, Layout};
 use super::checklist::{self, Step};
 use super::providers::{self, Provider, Totals};
+use super::routes;
 use super::webhooks::{self, Listed};
-use crate::config::RelayDelivered;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
 use crate::domains;
@@ -26,8 +27,6 @@ use synapsea_core::address::SIMULATOR_DOMAIN;
 
 const HOUR: Duration = Duration::from_hours(1);
 const PROVIDERS_SHOWN: usize = 12;
-/// A relay's reports take a moment, so a few sent emails without one prove nothing.
-const UNREPORTED_TO_WARN: i64 = 10;
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -64,6 +63,8 @@ struct OverviewPage<'a> {
     waiting: Vec<Waiting>,
     urgent_wait: Duration,
     endpoints: Vec<Listed>,
+    /// Those that the project's mail can take.
+    routes: Vec<routes::Listed>,
     domains_without_key: Vec<Arc<Domain>>,
 }
 
@@ -89,15 +90,6 @@ impl OverviewPage<'_> {
     fn real_totals(&self) -> Totals {
         let simulator = self.providers.iter().find(|one| one.name == SIMULATOR_DOMAIN);
         simulator.map_or(self.totals, |simulator| self.totals.without(simulator.totals))
-    }
-
-    fn relay_is_silent(&self) -> bool {
-        let config = &self.ui.service.config;
-        let real = || self.providers.iter().filter(|one| one.name != SIMULATOR_DOMAIN).map(|one| one.totals);
-        config.relay_url.is_some()
-            && config.relay_delivered == RelayDelivered::OnReport
-            && real().all(|totals| totals.delivered == 0)
-            && real().map(|totals| totals.sent).sum::<i64>() >= UNREPORTED_TO_WARN
     }
 }
 
@@ -131,8 +123,18 @@ pub async fn show(ui: Ui) -> Result {
         waiting,
         urgent_wait,
         endpoints,
+        routes: own_routes(&ui).await?,
         domains_without_key,
     })
+}
+
+async fn own_routes(ui: &Ui) -> Result<Vec<routes::Listed>> {
+    let (routing, domains) = (ui.service.routing(), ui.store().directory().domains_of(ui.project.id));
+    let taken = domains.iter().flat_map(|domain| routing.routes_from(domain.project, &domain.name));
+    let taken: HashSet<i64> = taken.map(|route| route.id).collect();
+    let mut routes = routes::with_health(ui, &routing).await?;
+    routes.retain(|listed| taken.contains(&listed.route.id));
+    Ok(routes)
 }
 
 /// The start of this hour or of the visitor's day. Counts are kept by the hour, so a zone's odd minutes are dropped.

@@ -143,7 +143,7 @@ pub async fn change(ui: Ui) -> Result {
 }
 
 /// Reads `Name: value` lines.
-fn headers(lines: &str) -> Result<BTreeMap<String, String>> {
+pub(super) fn headers(lines: &str) -> Result<BTreeMap<String, String>> {
     let header =
         |line: &str| line.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
     let headers = lines.lines().filter(|line| !line.trim().is_empty()).map(header);

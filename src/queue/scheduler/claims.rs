@@ -21,21 +21,24 @@ const STUCK: Duration = Duration::from_secs(2);
 impl<J: Job> Scheduler<J> {
     /// How many jobs the backlog may have in memory.
     pub(super) fn window(&self, (name, flow): &Key<J>, now: Instant) -> usize {
-        let Some(lane) = self.lanes.get(name).filter(|lane| lane.limits.concurrency > 0) else { return 0 };
-        if !lane.is_destination {
+        let Some(lane) = self.lanes.get(name).filter(|lane| !lane.limits.is_paused()) else { return 0 };
+        if !lane.is_destination() {
             return WINDOW_WITHOUT_DESTINATION;
         }
         let free_places = lane.free_places(self.slots.are_scarce(), now);
         // In a busy lane that answers, a flow needs a job in memory to stand in line.
         let places = free_places.max(usize::from(lane.is_answering(now)));
-        let startable = match lane.limits.interval {
-            _ if lane.not_before > now + LEAD => 0,
-            Some(_) => places.min(1),
-            None => places,
+        let has_a_gate = lane.limits.shared.is_some();
+        let startable = if lane.not_before(now) > now + LEAD {
+            0
+        } else if lane.limits.interval.is_some() || has_a_gate {
+            places.min(1)
+        } else {
+            places
         };
         let total = self.memory.total();
         let is_plentiful = self.memory.used() < total / 2 && self.memory.used_by(*flow) < total / 8;
-        let spare = if is_plentiful { SPARE } else { 0 };
+        let spare = if is_plentiful && !has_a_gate { SPARE } else { 0 };
         // With less than it has lately finished, a lane would spend its time waiting for claims.
         let earned = (lane.done_lately(now) as usize).min(lane.concurrency * WINDOW_PER_PLACE);
         startable + spare.max(earned)
@@ -64,8 +67,8 @@ impl<J: Job> Scheduler<J> {
         let claim_at = due.max(backlog.claim_after);
         if now < claim_at {
             self.backlog_alarms.set(&mut backlog.alarm, key, claim_at, now);
-        } else if window == 0 && now + LEAD < lane.not_before {
-            self.backlog_alarms.set(&mut backlog.alarm, key, lane.not_before - LEAD, now);
+        } else if window == 0 && now + LEAD < lane.not_before(now) {
+            self.backlog_alarms.set(&mut backlog.alarm, key, lane.not_before(now) - LEAD, now);
         } else if window == 0 {
             backlog.claim = ClaimState::Parked;
             lane.parked.push(key.1);
@@ -78,14 +81,15 @@ impl<J: Job> Scheduler<J> {
         }
     }
 
-    /// Whether the backlog holds jobs that its lane has no use for, while its flow is short of memory. They go back
-    /// only all together, with none on the way, so that they return in their order.
+    /// Whether the backlog holds jobs that its lane has no use for, while its flow is short of memory or the lane is
+    /// paused, perhaps on this node alone. They go back only all together, with none on the way, so that they return
+    /// in their order.
     fn is_stuck(&self, key: &Key<J>, window: usize, now: Instant) -> bool {
-        self.backlogs.get(key).is_some_and(|backlog| {
-            let is_settled = backlog.reserved == 0 && backlog.claim != ClaimState::Sent;
-            let is_useless = backlog.held > window && now >= backlog.moved_at + STUCK;
-            is_settled && is_useless && self.memory.left_for(key.1) < SPARE
-        })
+        let Some(backlog) = self.backlogs.get(key).filter(|backlog| backlog.held > window) else { return false };
+        let is_settled = backlog.reserved == 0 && backlog.claim != ClaimState::Sent;
+        let is_paused = self.lanes.get(&key.0).is_some_and(|lane| lane.limits.is_paused());
+        let is_in_the_way = now >= backlog.moved_at + STUCK && self.memory.left_for(key.1) < SPARE;
+        is_settled && (is_paused || is_in_the_way)
     }
 
     pub(super) fn serve_the_line_for_memory(&mut self, now: Instant, plan: &mut Plan<J>) {

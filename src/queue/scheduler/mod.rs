@@ -4,6 +4,7 @@
 //! work for a job does not grow with the number of lanes.
 
 mod claims;
+mod gates;
 mod starts;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -11,11 +12,12 @@ use std::time::{Duration, Instant};
 
 use synapsea_core::id::RecipientId;
 
+use self::gates::Gate;
 use super::alarms::Alarms;
 use super::backlog::{Backlog, ClaimState, Line};
 use super::lane::Lane;
 use super::slots::{SlotId, Slots};
-use super::{Claim, Claimed, Feedback, Job, JobContext, Limits, Tuning};
+use super::{Claim, Claimed, Feedback, GateId, Job, JobContext, Limits, Tuning};
 use crate::fair::{Flow, Shares, Turns};
 
 /// Names a backlog.
@@ -31,6 +33,7 @@ pub struct Scheduler<J: Job> {
     listed_backlogs: VecDeque<Key<J>>,
     lane_alarms: Alarms<J::Lane>,
     backlog_alarms: Alarms<Key<J>>,
+    gates: HashMap<GateId, Gate<J::Lane>>,
     slots: Slots,
     waiting_for_slots: Turns<J::Lane>,
     /// Lanes that may run only one job for as long as slots are scarce.
@@ -63,6 +66,7 @@ pub struct Ticket<L> {
     flow: Flow,
     order: Option<RecipientId>,
     slot: SlotId,
+    gate: Option<GateId>,
 }
 
 impl<J: Job> Scheduler<J> {
@@ -75,6 +79,7 @@ impl<J: Job> Scheduler<J> {
             listed_backlogs: VecDeque::new(),
             lane_alarms: Alarms::new(),
             backlog_alarms: Alarms::new(),
+            gates: HashMap::new(),
             slots: Slots::new(&tuning),
             waiting_for_slots: Turns::default(),
             waiting_for_plenty: BTreeSet::new(),
@@ -100,6 +105,7 @@ impl<J: Job> Scheduler<J> {
             while let Some(name) = self.listed_lanes.pop_front() {
                 is_short_of_slots |= self.plan_lane(&name, limits_of(&name), now, &mut plan);
             }
+            self.serve_the_gates(now, &mut plan);
             while let Some(key) = self.listed_backlogs.pop_front() {
                 self.plan_backlog(&key, now, &mut plan);
             }
@@ -115,7 +121,8 @@ impl<J: Job> Scheduler<J> {
         }
         let next_preemption = if is_short_of_slots { self.slots.preempt(now) } else { None };
         let next_to_age = self.slots.next_to_age().filter(|_| !self.waiting_for_slots.is_empty());
-        let alarms = [self.lane_alarms.next(), self.backlog_alarms.next(), next_preemption, next_to_age];
+        let alarms =
+            [self.lane_alarms.next(), self.backlog_alarms.next(), self.gate_alarm(now), next_preemption, next_to_age];
         Plan { alarm: alarms.into_iter().flatten().min(), ..plan }
     }
 
@@ -179,6 +186,9 @@ impl<J: Job> Scheduler<J> {
         if let Some(lane) = self.lanes.get_mut(&ticket.lane) {
             lane.finish(ticket.slot, feedback, now, &self.tuning);
         }
+        if let Some(gate) = ticket.gate.and_then(|id| self.gates.get_mut(&id)) {
+            gate.leave(ticket.slot, feedback, now);
+        }
         if let Some(order) = ticket.order {
             let key = (ticket.lane.clone(), ticket.flow);
             self.touch(&key, now).finish(order);
@@ -198,6 +208,15 @@ impl<J: Job> Scheduler<J> {
             self.list_backlog(&key);
         }
         self.list_lane(name);
+    }
+
+    /// Has every lane and backlog looked at again, even those that have an alarm.
+    pub fn wake_all(&mut self) {
+        self.clear_the_gates();
+        for key in Vec::from_iter(self.backlogs.keys().cloned()) {
+            self.wake(&key.0);
+            self.list_backlog(&key);
+        }
     }
 
     /// Their rows are in the table again, and due.

@@ -12,13 +12,13 @@ use synapsea_core::id::{EmailId, ProjectId, RecipientId};
 use synapsea_core::progress::{Progress, Status};
 use synapsea_core::verdict::Reason;
 
-use super::outcome::{Fact, Outcome};
 use super::{Batch, WriteResult};
 use crate::keyring::sha256;
-use crate::store::Result;
 use crate::store::emails::Email;
 use crate::store::sql::row;
 use crate::store::suppressions::Scope;
+use crate::store::{Fact, Outcome};
+use crate::store::{MailLane, Result};
 
 const IDEMPOTENCY_LASTS: Duration = Duration::from_hours(24);
 
@@ -46,7 +46,7 @@ pub struct NewRecipient {
     pub address: Address,
     /// Who runs the address's mail or, until that is known, its domain.
     pub provider: Arc<str>,
-    pub lane: Arc<str>,
+    pub lane: MailLane,
 }
 
 pub enum Acceptance {

@@ -7,10 +7,10 @@ use synapsea_core::id::RecipientId;
 use synapsea_core::machine::{BURST_WINDOW, Machine, bursts};
 
 use super::Batch;
-use super::outcome::{Fact, Outcome};
 use crate::clock::MOST_SKEW;
 use crate::store::Result;
 use crate::store::sql::{Row, row, sql};
+use crate::store::{Fact, Outcome};
 
 /// How many clicks' recipients one batch takes on.
 const STEP: usize = 500;

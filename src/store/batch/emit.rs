@@ -14,7 +14,7 @@ use crate::fair::Flow;
 use crate::store::Result;
 use crate::store::codes::{PENDING, URGENT};
 use crate::store::deliveries::DeliveryJob;
-use crate::store::events::NO_PROJECT;
+use crate::store::projects::NO_PROJECT;
 use crate::store::sql::{row, sql};
 
 pub(super) struct NewEvent {

@@ -9,9 +9,10 @@ use super::Batch;
 use super::accept::RecipientRow;
 use crate::fair::{Class, Flow};
 use crate::queue::{Claim, Claimed};
+use crate::store::itinerary::Itinerary;
 use crate::store::mail_queue::{AttemptEnd, CARRIED_BODY, MailJob, Outgoing};
 use crate::store::sql::{row, sql};
-use crate::store::{Owner, Result};
+use crate::store::{MailLane, Owner, Result};
 
 impl RecipientRow<'_> {
     fn outgoing(&self) -> Option<Box<Outgoing>> {
@@ -21,6 +22,7 @@ impl RecipientRow<'_> {
                 email: Arc::new(new.email.clone()),
                 address: recipient.address.to_string(),
                 progress,
+                itinerary: Itinerary::default(),
                 is_suppressed: false,
                 body: Some(new.body.clone()),
                 read_at: Instant::now(),
@@ -38,7 +40,7 @@ impl Batch<'_> {
             let (flow, due) = (Flow { project: email.project, class }, email.scheduled_at.unwrap_or(self.now));
             let job = |owner| {
                 let (lane, fresh) = (lane.clone(), row.outgoing());
-                MailJob { recipient, owner, lane, flow, due, attempts: 0, provider: None, fresh }
+                MailJob { recipient, owner, lane, flow, due, attempts: 0, provider: None, itinerary: None, fresh }
             };
             let owner = self.owner.filter(|&owner| due <= self.now && self.mail.lease(lane, flow, due, || job(owner)));
             if owner.is_none() {
@@ -56,8 +58,13 @@ impl Batch<'_> {
         Ok(())
     }
 
-    pub(super) async fn end_mail_attempts(&mut self, ends: Vec<&AttemptEnd>) -> Result<()> {
-        let (mut finished, mut waiting) = (Vec::new(), Vec::new());
+    /// The rows of those that are `finished` go too.
+    pub(super) async fn end_mail_attempts(
+        &mut self,
+        ends: Vec<&AttemptEnd>,
+        mut finished: Vec<RecipientId>,
+    ) -> Result<()> {
+        let mut waiting = Vec::new();
         for AttemptEnd { job, again_at } in ends {
             match *again_at {
                 None => finished.push(job.recipient),
@@ -81,7 +88,7 @@ impl Batch<'_> {
         Ok(())
     }
 
-    pub(super) async fn claim_mail(&mut self, claims: &[&Claim<Arc<str>>]) -> Result<()> {
+    pub(super) async fn claim_mail(&mut self, claims: &[&Claim<MailLane>]) -> Result<()> {
         let mut leased = Vec::new();
         for claim in claims {
             let claimed = match self.owner {
@@ -100,7 +107,7 @@ impl Batch<'_> {
         Ok(())
     }
 
-    async fn find_due_mail(&mut self, claim: &Claim<Arc<str>>, owner: Owner) -> Result<Claimed<MailJob>> {
+    async fn find_due_mail(&mut self, claim: &Claim<MailLane>, owner: Owner) -> Result<Claimed<MailJob>> {
         let Claim { lane, flow, limit } = claim;
         // One row more, to learn when the next is due.
         let query = "SELECT email_id, position, due_at, attempts FROM mail_queue
@@ -116,6 +123,7 @@ impl Batch<'_> {
                 due,
                 attempts,
                 provider: None,
+                itinerary: None,
                 fresh: None,
             })
         });

@@ -5,7 +5,9 @@ pub mod clicks;
 mod deliveries;
 mod emit;
 mod mail;
-pub mod outcome;
+mod outcome;
+mod recipients;
+mod routes;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,13 +19,14 @@ use synapsea_core::id::{EndpointId, EventId, RecipientId};
 use self::accept::{Acceptance, NewEmails};
 use self::deliveries::HealthChange;
 use self::emit::NewEvent;
-use self::outcome::{Fact, Outcome};
+use self::routes::RouteChange;
 use super::Backend;
 use super::database::Tx;
 use super::deliveries::{DeliveryJob, DeliveryResult};
 use super::mail_queue::MailJob;
+use super::route_health::RouteNews;
 use super::sql::sql;
-use super::{Directory, Error, Owner, Result, Store};
+use super::{Directory, Error, Fact, MailLane, Outcome, Owner, Result, Store};
 use crate::queue::{Claim, Uncommitted};
 
 pub(super) enum Write {
@@ -34,8 +37,10 @@ pub(super) enum Write {
     DeliveryResult(DeliveryResult),
     TestEvent(EndpointId, EventType, Box<EventData>),
     GiveBackDeliveries(Vec<DeliveryJob>),
-    ClaimMail(Claim<Arc<str>>),
+    ClaimMail(Claim<MailLane>),
     ClaimDeliveries(Claim<EndpointId>),
+    RouteNews(Arc<str>, RouteNews),
+    CountWithin(Arc<str>, u32),
 }
 
 pub(super) enum WriteResult {
@@ -44,6 +49,8 @@ pub(super) enum WriteResult {
     /// The recipient of an outcome is there.
     Found,
     Event(EventId),
+    /// The daily limit had room.
+    Counted,
 }
 
 pub(super) struct Batch<'a> {
@@ -57,6 +64,7 @@ pub(super) struct Batch<'a> {
     last_event: EventId,
     events: Vec<NewEvent>,
     health: HashMap<EndpointId, HealthChange>,
+    routes: HashMap<Arc<str>, RouteChange>,
     mail: Uncommitted<MailJob>,
     deliveries: Uncommitted<DeliveryJob>,
 }
@@ -102,6 +110,12 @@ impl<'a> Batch<'a> {
                 }
                 Write::ClaimMail(claim) => mail_claims.push(claim),
                 Write::ClaimDeliveries(claim) => delivery_claims.push(claim),
+                Write::RouteNews(route, news) => batch.note_route(route, news),
+                Write::CountWithin(route, limit) => {
+                    if batch.count_within(route, *limit).await? {
+                        results[index] = WriteResult::Counted;
+                    }
+                }
             }
         }
 
@@ -113,6 +127,7 @@ impl<'a> Batch<'a> {
         batch.record_delivery_results(&attempts).await?;
         batch.write_events().await?;
         batch.write_health().await?;
+        batch.write_route_health().await?;
         // Claims come last, so that what they learn of a lane's backlog includes this batch.
         batch.claim_mail(&mail_claims).await?;
         for claim in delivery_claims {
@@ -151,6 +166,7 @@ impl<'a> Batch<'a> {
             last_event,
             events: Vec::new(),
             health: HashMap::new(),
+            routes: HashMap::new(),
             mail: Uncommitted::new(&store.mail),
             deliveries: Uncommitted::new(&store.deliveries),
         })

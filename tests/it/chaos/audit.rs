@@ -56,13 +56,14 @@ struct Event {
     email: String,
     to: String,
     sequence: u64,
+    route: String,
 }
 
 impl Event {
     fn read(event: &Value) -> Self {
         let (data, own) = (&event["data"], |value| text(value).to_owned());
         let (email, to, sequence) = (own(&data["email_id"]), own(&data["to"][0]), data["sequence"].as_u64().unwrap());
-        Self { id: own(&event["id"]), kind: own(&event["type"]), email, to, sequence }
+        Self { id: own(&event["id"]), kind: own(&event["type"]), email, to, sequence, route: own(&data["route"]) }
     }
 
     fn is_final(&self) -> bool {
@@ -123,9 +124,10 @@ impl Feed {
         let repeats: usize = copies.values().map(|times| times.len() - 1).sum();
         let avoidable: usize = copies.values().map(|times| excuses.avoidable_repeats(times)).sum();
         assert_eq!(avoidable, 0, "of {repeats} repeated messages");
+        let relayed = self.0.iter().filter(|event| event.kind == "email.delivered" && event.route == "flaky").count();
         format!(
             "  {emails} emails, {recipients} recipients with one outcome each, {events} events\n  \
-            MX: {} delivered, {repeats} repeats, {avoidable} of them avoidable\n",
+            MX: {} delivered, {relayed} of them by the relay, {repeats} repeats, {avoidable} of them avoidable\n",
             copies.len()
         )
     }

@@ -4,6 +4,7 @@ mod access;
 mod boundaries;
 mod chromium;
 mod mail;
+mod routes;
 mod webhooks;
 
 use parking_lot::Mutex;

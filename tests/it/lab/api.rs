@@ -14,6 +14,7 @@ use synapsea_core::event::EventTypes;
 
 use super::dns::DnsServer;
 use super::endpoint::Receiver;
+use super::mx::Mx;
 use super::{PUBLIC_URL, eventually};
 
 #[derive(Clone)]
@@ -157,6 +158,13 @@ impl Api {
         let domain = self.post(&format!("/domains/{}/verify", text(&domain["id"])), json!({})).await;
         assert_eq!(domain["status"], "verified", "{domain}");
         domain
+    }
+
+    /// With an admin key: adds the route, and a rule that gives all mail to it and then to `spare`.
+    pub async fn route_all(&self, route: Value, spare: &Mx) {
+        let name = self.post("/routes", route).await["name"].clone();
+        self.post("/routes", json!({"name": "spare", "url": spare.url()})).await;
+        self.ok("PUT", "/routing", json!({"rules": [{"routes": [name, "spare"]}]})).await;
     }
 
     /// A new receiver as a webhook with these settings.

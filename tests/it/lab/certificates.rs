@@ -62,6 +62,15 @@ impl Certificate {
         Self::save(&made.cert, &made.signing_key)
     }
 
+    /// As `openssl req -x509 -subj /CN=…` makes it: marked as an authority, with its name only in the subject.
+    pub fn like_openssls(name: &str, last_year: i32) -> Self {
+        let (mut request, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        request.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        request.distinguished_name.push(DnType::CommonName, name);
+        request.not_after = rcgen::date_time_ymd(last_year, 12, 31);
+        Self::save(&request.self_signed(&key).unwrap(), &key)
+    }
+
     fn save(certificate: &rcgen::Certificate, pair: &KeyPair) -> Self {
         let folder = TempDir::new().unwrap();
         let (cert, key) = (folder.path().join("cert.pem"), folder.path().join("key.pem"));

@@ -26,6 +26,8 @@ pub struct Mail {
     pub recipient: String,
     pub raw: Vec<u8>,
     pub is_encrypted: bool,
+    /// The client's address, and its name in EHLO.
+    pub client: String,
     pub accepted_at: Option<Instant>,
 }
 
@@ -38,6 +40,13 @@ pub enum Pause {
 }
 
 impl Mail {
+    /// The first of this name, unfolded.
+    pub fn header(&self, name: &str) -> Option<String> {
+        let parsed = self.parsed();
+        let (_, value) = parsed.headers_raw().find(|(found, _)| found.eq_ignore_ascii_case(name))?;
+        Some(value.replace("\r\n", "").trim().to_owned())
+    }
+
     pub fn parsed(&self) -> mail_parser::Message<'_> {
         mail_parser::MessageParser::new().parse(&self.raw).unwrap()
     }
@@ -81,18 +90,22 @@ impl Default for Options {
 
 #[derive(Default)]
 struct State {
-    scripts: HashMap<(&'static str, String), Vec<String>>,
+    scripts: HashMap<(String, String), Vec<String>>,
     inbox: Vec<Mail>,
     commands: Vec<String>,
     connections: usize,
+    open: usize,
+    most_open: usize,
     pause: Option<Pause>,
     paused: usize,
     delay: Duration,
 }
 
 impl State {
-    fn reply(&mut self, step: &'static str, address: &str) -> String {
-        match self.scripts.get_mut(&(step, address.to_lowercase())) {
+    fn reply(&mut self, step: &str, address: &str) -> String {
+        let own = (step.to_owned(), address.to_lowercase());
+        let key = if self.scripts.contains_key(&own) { own } else { (step.to_owned(), "*".into()) };
+        match self.scripts.get_mut(&key) {
             Some(replies) if replies.len() > 1 => replies.remove(0),
             Some(replies) => replies[0].clone(),
             None => "250 2.0.0 OK".to_owned(),
@@ -122,14 +135,22 @@ impl Mx {
     }
 
     pub async fn start_with(options: Options) -> Self {
+        Self::start_sharing(options, Arc::default()).await
+    }
+
+    /// Another port to the same mailboxes and scripts, with its own replies to MAIL.
+    pub async fn twin(&self) -> Self {
+        Self::start_sharing(Options::default(), self.state.clone()).await
+    }
+
+    async fn start_sharing(options: Options, state: Arc<Mutex<State>>) -> Self {
         let listener = TcpListener::bind(options.address).await.unwrap();
-        let (port, state) = (listener.local_addr().unwrap().port(), Arc::<Mutex<State>>::default());
-        let shared = state.clone();
+        let (port, shared) = (listener.local_addr().unwrap().port(), state.clone());
         let task = tokio::spawn(async move {
             let mut sessions = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
                 shared.lock().connections += 1;
-                sessions.spawn(converse(stream, options.clone(), shared.clone()));
+                sessions.spawn(serve(stream, options.clone(), shared.clone()));
             }
         });
         Self { port, state, _task: AbortOnDropHandle::new(task) }
@@ -139,9 +160,14 @@ impl Mx {
         self.port
     }
 
-    /// The replies to MAIL from this sender, in turn; the last repeats.
+    /// As a relay that wants no login.
+    pub fn url(&self) -> String {
+        format!("smtp://127.0.0.1:{}", self.port)
+    }
+
+    /// The replies to MAIL from this sender, or with `*` from any other, in turn; the last repeats.
     pub fn at_mail(&self, sender: &str, replies: &[&str]) {
-        self.script("MAIL", sender, replies);
+        self.script(&format!("MAIL at {}", self.port), sender, replies);
     }
 
     /// The replies to RCPT for this address, in turn; the last repeats.
@@ -154,9 +180,9 @@ impl Mx {
         self.script("DATA", address, replies);
     }
 
-    fn script(&self, step: &'static str, address: &str, replies: &[&str]) {
+    fn script(&self, step: &str, address: &str, replies: &[&str]) {
         let replies = replies.iter().map(ToString::to_string).collect();
-        self.state.lock().scripts.insert((step, address.to_lowercase()), replies);
+        self.state.lock().scripts.insert((step.to_owned(), address.to_lowercase()), replies);
     }
 
     pub fn pause(&self, at: Pause) {
@@ -187,6 +213,10 @@ impl Mx {
 
     pub fn connections(&self) -> usize {
         self.state.lock().connections
+    }
+
+    pub fn most_connections_at_once(&self) -> usize {
+        self.state.lock().most_open
     }
 
     pub async fn wait(&self, address: &str) -> Mail {
@@ -253,8 +283,19 @@ async fn wait_at(pause: Pause, state: &Mutex<State>) {
     state.lock().paused -= 1;
 }
 
+async fn serve(stream: TcpStream, options: Options, state: Arc<Mutex<State>>) {
+    {
+        let mut state = state.lock();
+        state.open += 1;
+        state.most_open = state.most_open.max(state.open);
+    }
+    let _ = converse(stream, options, state.clone()).await;
+    state.lock().open -= 1;
+}
+
 async fn converse(stream: TcpStream, options: Options, state: Arc<Mutex<State>>) -> io::Result<()> {
     stream.set_nodelay(true)?;
+    let (port, peer, mut client) = (stream.local_addr()?.port(), stream.peer_addr()?.ip(), String::new());
     let (mut line, mut is_encrypted) = match &options.tls {
         Tls::Implicit(acceptor) => (Line::over(acceptor.accept(stream).await?), true),
         _ => (Line::over(stream), false),
@@ -267,6 +308,7 @@ async fn converse(stream: TcpStream, options: Options, state: Arc<Mutex<State>>)
         let address = command.split(['<', '>']).nth(1).unwrap_or_default().to_owned();
         let reply = match (command.split(' ').next().unwrap(), &mut mail, &options.tls) {
             ("EHLO", _, tls) => {
+                client = format!("{peer} {}", &command[5..]);
                 let starttls = (!is_encrypted && !matches!(tls, Tls::None)).then_some(&"STARTTLS");
                 let offers: String =
                     options.extensions.iter().chain(starttls).map(|x| format!("250-{x}\r\n")).collect();
@@ -289,7 +331,7 @@ async fn converse(stream: TcpStream, options: Options, state: Arc<Mutex<State>>)
             }
             ("MAIL", ..) if !is_welcome => "530 5.7.0 Authentication required".to_owned(),
             ("MAIL", None, _) => {
-                let reply = state.lock().reply("MAIL", &address);
+                let reply = state.lock().reply(&format!("MAIL at {port}"), &address);
                 mail = reply.starts_with('2').then(|| Mail { return_path: address, is_encrypted, ..Mail::default() });
                 reply
             }
@@ -304,7 +346,8 @@ async fn converse(stream: TcpStream, options: Options, state: Arc<Mutex<State>>)
                 wait_at(Pause::BeforeGoAhead, &state).await;
                 line.say("354 Go ahead").await?;
                 let raw = line.hear_message().await?;
-                let mail = Mail { raw, accepted_at: Some(Instant::now()), ..mail.take().unwrap() };
+                let mail =
+                    Mail { raw, client: client.clone(), accepted_at: Some(Instant::now()), ..mail.take().unwrap() };
                 let reply = state.lock().reply("DATA", &mail.recipient);
                 if reply.starts_with('2') {
                     state.lock().inbox.push(mail);

@@ -54,6 +54,10 @@ impl Node {
         self.with_key(&keys::create(database, grant, &"test".parse().unwrap(), permission).await.unwrap())
     }
 
+    pub async fn admin(&self) -> Api {
+        self.project(DEFAULT_PROJECT, Permission::Admin).await
+    }
+
     pub async fn stop(self) {
         self.app.stop().await.unwrap();
     }

@@ -112,13 +112,17 @@ impl Lab {
 }
 
 impl Server {
-    /// `kill -9`, unless it has ended already, and a new start.
+    pub async fn admin(&self) -> Api {
+        self.with_key(run(synapsea(&self.settings, &["keys", "create", "--admin"])).await.1.trim())
+    }
+
     /// Makes a project on the command line, and gives its API.
     pub async fn project(&self, name: &str) -> Api {
         let (_, key) = run(synapsea(&self.settings, &["keys", "create", "--project", name])).await;
         self.with_key(key.trim())
     }
 
+    /// `kill -9`, unless it has ended already, and a new start.
     pub async fn restart(&mut self) {
         self.process.kill();
         self.process = Running::spawn(&mut synapsea(&self.settings, &["serve"]));

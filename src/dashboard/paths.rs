@@ -1,4 +1,4 @@
-//! Every route. The tests read this table, so a new route is tried against other projects' members at once.
+//! Every path. The tests read this table, so a new one is tried against other projects' members at once.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use axum::routing::{any, get, post};
 
 use super::access::{join, sign_in};
 use super::pages::{
-    account, compose, content, deliveries, domains, emails, keys, overview, reports, settings, stop_list, webhooks,
+    account, compose, content, deliveries, domains, emails, keys, overview, reports, routes, rules, settings,
+    stop_list, webhooks,
 };
 use super::problem::Problem;
 use super::{ROOT, assets, guard};
@@ -52,6 +53,15 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/dashboard/{project}/stop-list/import", post(stop_list::import))
         .route("/dashboard/{project}/stop-list/export", get(stop_list::export))
         .route("/dashboard/{project}/stop-list/reports", get(reports::list))
+        .route("/dashboard/{project}/routes", get(routes::list).post(routes::create))
+        .route("/dashboard/{project}/routes/{route}", get(routes::show).post(routes::change))
+        .route("/dashboard/{project}/routes/{route}/pause", post(routes::pause))
+        .route("/dashboard/{project}/routes/{route}/test", post(routes::test))
+        .route("/dashboard/{project}/routes/{route}/rotate", post(routes::rotate))
+        .route("/dashboard/{project}/routes/{route}/remove", post(routes::remove))
+        .route("/dashboard/{project}/rules", post(rules::add))
+        .route("/dashboard/{project}/rules/raise", post(rules::raise))
+        .route("/dashboard/{project}/rules/remove", post(rules::remove))
         .route("/dashboard/{project}/keys", get(keys::list).post(keys::create))
         .route("/dashboard/{project}/keys/{key}/revoke", post(keys::revoke))
         .route("/dashboard/{project}/settings", get(settings::show).post(settings::change))

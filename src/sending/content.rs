@@ -11,21 +11,23 @@ use tokio::sync::Notify;
 use super::bodies::{Bodies, Reservation};
 use super::copy;
 use super::internal_error::InternalError;
+use crate::routing::Route;
 use crate::service::Service;
 use crate::store::emails::Email;
 use crate::store::mail_queue::MailJob;
-use crate::transport::Source;
+use crate::transport::Content;
 
 /// Up to this size a copy is signed on the spot. With threads of its own for that, the writer runs more often, and for
 /// smaller commits.
 const SIGNED_IN_PLACE: usize = 256 * 1024;
 
-pub struct MessageSource<'a> {
+pub struct CopyContent<'a> {
     pub service: &'a Arc<Service>,
     pub bodies: &'a Bodies,
     pub job: &'a MailJob,
     pub email: &'a Arc<Email>,
     pub address: &'a Address,
+    pub route: &'a Arc<Route>,
     /// The stored body, if it was read with the email.
     pub body: Option<&'a [u8]>,
     pub transmission: Transmission,
@@ -51,21 +53,23 @@ impl AsRef<[Bytes]> for Message {
     }
 }
 
-impl MessageSource<'_> {
+impl CopyContent<'_> {
     async fn make(&self) -> Result<Message, InternalError> {
         let (flow, recipient) = (self.job.flow, self.job.recipient);
         let (body, reservation) = self.bodies.reserve(self.service, flow, self.email, self.body).await?;
         if self.email.size <= SIGNED_IN_PLACE {
-            let chunks = copy::make(self.service, self.email, recipient, self.address.as_str(), &body);
+            let chunks =
+                copy::make(self.service, self.email, recipient, self.address.as_str(), Some(self.route), &body);
             return Ok(Message { chunks, reservation });
         }
         let (service, email, address) = (self.service.clone(), self.email.clone(), self.address.clone());
-        let make = move || copy::make(&service, &email, recipient, address.as_str(), &body);
+        let route = self.route.clone();
+        let make = move || copy::make(&service, &email, recipient, address.as_str(), Some(&route), &body);
         Ok(Message { chunks: self.service.compute(flow, make).await?, reservation })
     }
 }
 
-impl Source for MessageSource<'_> {
+impl Content for CopyContent<'_> {
     type Message = Message;
 
     async fn message(&self) -> Option<Message> {

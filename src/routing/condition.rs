@@ -1,0 +1,72 @@
+//! What this node has lately seen of a route. Each node finds out for itself, since their networks may differ.
+
+use std::time::{Duration, Instant};
+
+use super::warnings::{News, Warnings};
+
+/// The wait for the next trial is a quarter of the trouble's age, within these bounds. Providers lock an account that
+/// keeps failing its login.
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
+
+#[derive(Default)]
+pub(super) struct Condition {
+    /// Until it carries a copy again.
+    pub trouble: Option<Trouble>,
+    /// While it is set, mail that has another route takes that.
+    pub rest: Option<Rest>,
+    /// The day on which it reached its daily limit.
+    pub used_up_on: Option<jiff::civil::Date>,
+    warnings: Warnings,
+}
+
+pub(super) struct Trouble {
+    since: Instant,
+    pub words: String,
+}
+
+pub(super) struct Rest {
+    trial: Trial,
+    next_trial: Instant,
+}
+
+/// A login with no message, by which a resting route shows that it may be used again.
+#[derive(Debug, Clone)]
+pub struct Trial {
+    /// That of the copy which failed.
+    pub sender: String,
+    /// `false` if the trouble showed only with a whole message, so that only the next one can prove it over.
+    pub is_proof: bool,
+}
+
+impl Condition {
+    /// With a `trial` the whole route is to blame, and rests. Without, it has shown that it answers.
+    pub fn note_trouble(&mut self, words: String, trial: Option<Trial>, now: Instant) -> Option<News> {
+        let since = self.trouble.as_ref().map_or(now, |trouble| trouble.since);
+        self.trouble = Some(Trouble { since, words });
+        self.rest = trial.map(|trial| Rest { trial, next_trial: now + wait_after(now - since) });
+        self.warnings.note(true, now)
+    }
+
+    pub fn note_success(&mut self, now: Instant) -> Option<News> {
+        (self.trouble, self.rest) = (None, None);
+        self.warnings.note(false, now)
+    }
+
+    /// The trial that is due, if any. No other is until this one has had its time.
+    pub fn take_trial(&mut self, now: Instant) -> Option<Trial> {
+        let rest = self.rest.as_mut().filter(|rest| rest.next_trial <= now)?;
+        rest.next_trial = now + LONGEST_WAIT;
+        Some(rest.trial.clone())
+    }
+
+    pub fn note_failed_trial(&mut self, now: Instant) {
+        if let (Some(trouble), Some(rest)) = (&self.trouble, &mut self.rest) {
+            rest.next_trial = now + wait_after(now - trouble.since);
+        }
+    }
+}
+
+fn wait_after(age: Duration) -> Duration {
+    (age / 4).clamp(SHORTEST_WAIT, LONGEST_WAIT)
+}

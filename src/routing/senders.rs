@@ -1,0 +1,54 @@
+//! What a domain's DNS must allow for, given the routes that its mail can take.
+
+use std::sync::Arc;
+
+use synapsea_core::address::DomainName;
+use synapsea_core::id::ProjectId;
+
+use super::envelope_sender::{EnvelopeSender, mailbox_host_spf};
+use super::{RelayRoute, Route, Routing};
+use crate::net::records::Senders;
+
+impl Routing {
+    /// Each once, in the order of the rules.
+    pub fn routes_from(&self, project: ProjectId, domain: &DomainName) -> Vec<&Arc<Route>> {
+        let mut routes: Vec<&Arc<Route>> = Vec::new();
+        for rule in self.rules.iter().filter(|rule| rule.covers_sender(project, domain.as_str())) {
+            for route in rule.routes.iter().filter_map(|name| self.route(name)) {
+                if routes.iter().all(|known| known.id != route.id) {
+                    routes.push(route);
+                }
+            }
+            if rule.asks_only_for_the_sender() {
+                break;
+            }
+        }
+        routes
+    }
+
+    /// Whether any reports come by mail.
+    pub fn needs_inbound_port(&self) -> bool {
+        let reports_by_mail = |relay: &RelayRoute| relay.hosted.is_none() && relay.sender == EnvelopeSender::ReturnPath;
+        self.routes.iter().any(|route| self.is_in_use(route) && route.relay.as_ref().is_none_or(reports_by_mail))
+    }
+
+    pub fn senders_of(&self, project: ProjectId, domain: &DomainName) -> Senders {
+        let mut senders = Senders::default();
+        for route in self.routes_from(project, domain) {
+            let Some(relay) = &route.relay else {
+                (senders.is_direct, senders.gets_bounces) = (true, true);
+                senders.has_own_host |= route.egress.sources.is_empty();
+                senders.sources.extend(route.egress.sources.iter().map(|source| (source.ip, source.hostname.clone())));
+                continue;
+            };
+            match (&relay.sender, relay.hosted) {
+                (EnvelopeSender::ReturnPath, Some(hosted)) => senders.includes.push(hosted.dialect().spf_include),
+                // It may well be a mail server on this host.
+                (EnvelopeSender::ReturnPath, None) => (senders.has_own_host, senders.gets_bounces) = (true, true),
+                (EnvelopeSender::Address(address), _) if address.domain() != domain => {}
+                _ => senders.includes_of_the_domain.extend(mailbox_host_spf(&relay.server)),
+            }
+        }
+        senders
+    }
+}
