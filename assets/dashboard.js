@@ -120,8 +120,14 @@ async function submit(event) {
   const next = response?.headers.get("Location");
   if (next === location.pathname + location.search) return location.reload();
   if (next) return location.assign(next);
-  const isOurs = response?.headers.get("Content-Type")?.startsWith("text/plain");
-  refuse(form, (isOurs ? await response?.text() : document.body.dataset.offline) ?? "");
+  const preview = form.querySelector(".preview-of-form");
+  if (preview && response?.ok) {
+    document.querySelector("[role=alert]")?.remove();
+    preview.innerHTML = await response.text();
+  } else {
+    const isOurs = response?.headers.get("Content-Type")?.startsWith("text/plain");
+    refuse(form, (isOurs ? await response?.text() : document.body.dataset.offline) ?? "");
+  }
   form.ariaBusy = null;
 }
 
@@ -190,6 +196,9 @@ document.addEventListener("keydown", ({ key }) => {
 });
 document.addEventListener("change", ({ target }) => {
   if (target instanceof HTMLSelectElement && target.matches(".filters *")) target.form?.requestSubmit();
+});
+document.addEventListener("input", ({ target }) => {
+  if (target instanceof Element) target.closest("form")?.querySelector(".preview-of-form")?.replaceChildren();
 });
 document.addEventListener("submit", (event) => void submit(event));
 // The Back button may bring this very page back, and a secret is shown once.

@@ -66,7 +66,13 @@ pub async fn to_the_webhook() {
     let (lab, listener, mx) =
         (Lab::on_sqlite().await, TcpListener::bind("127.0.0.1:0").await.unwrap(), Stopwatch::default());
     let server = lab.server(&[("MX_PORT", &listener.local_addr().unwrap().port().to_string())]).await;
-    let smtp = Server { hostname: "mx.lab.test".into(), tls: None, implicit_tls: false, handler: mx.clone() };
+    let smtp = Server {
+        hostname: "mx.lab.test".into(),
+        tls: None,
+        implicit_tls: false,
+        trusted: Vec::new(),
+        handler: mx.clone(),
+    };
     tokio::spawn(smtp.serve(listener, CancellationToken::new()));
     server.add_domain(&lab.dns, "shop.test").await;
 

@@ -133,13 +133,14 @@ impl App {
         tasks.start_chore("retention", &stop, retention.enforce(store.database.clone()));
 
         let (hostname, handler) = (service.network.hostname.clone(), ReportHandler::new(service.clone()));
-        let server = Server { hostname, tls: tls.clone(), implicit_tls: false, handler };
+        let server = Server { hostname, tls: tls.clone(), implicit_tls: false, trusted: Vec::new(), handler };
         tasks.start("reports", server.serve(inbound, stop.clone()));
 
         for (listener, implicit_tls) in [(Some(submission), false), (submission_tls, true)] {
             let Some(listener) = listener else { continue };
             let (hostname, handler) = (service.network.hostname.clone(), SubmissionHandler(service.clone()));
-            let server = Server { hostname, tls: tls.clone(), implicit_tls, handler };
+            let trusted = service.config.networks_for_plain_logins();
+            let server = Server { hostname, tls: tls.clone(), implicit_tls, trusted, handler };
             tasks.start("submitted mail", server.serve(listener, stop.clone()));
         }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use strum::IntoEnumIterator;
 use synapsea_core::address::DomainName;
 use synapsea_core::hosted::HostedRelay;
@@ -93,6 +93,10 @@ pub struct Config {
     #[arg(long, env = "SYNAPSEA_SUBMISSION_TLS_LISTEN", value_name = "IP:PORT", requires = "tls_cert")]
     #[arg(help_heading = "Listeners")]
     pub submission_tls_listen: Option<SocketAddr>,
+    /// Ranges whose applications may log in over SMTP without TLS, such as a container network
+    #[arg(long, env = "SYNAPSEA_SUBMISSION_TRUSTED_NETWORKS", value_name = "CIDR", value_delimiter = ',')]
+    #[arg(value_parser = network, help_heading = "Listeners")]
+    pub submission_trusted_networks: Vec<IpNet>,
     /// The certificate chain as PEM; it is read again when renewed
     #[arg(long, env = "SYNAPSEA_TLS_CERT", value_name = "FILE", requires = "tls_key", help_heading = "Listeners")]
     pub tls_cert: Option<PathBuf>,
@@ -202,6 +206,17 @@ pub struct Config {
     /// error, warn, info or debug; debug has a line for every attempt
     #[arg(long, env = "SYNAPSEA_LOG_LEVEL", value_name = "LEVEL", default_value = "info", help_heading = "Logs")]
     pub log_level: tracing::Level,
+}
+
+impl Config {
+    /// Besides loopback. In development mode a key opens nothing of value, so any address may.
+    pub fn networks_for_plain_logins(&self) -> Vec<IpNet> {
+        if self.storage.dev {
+            vec![Ipv4Net::default().into(), Ipv6Net::default().into()]
+        } else {
+            self.submission_trusted_networks.clone()
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -1,5 +1,7 @@
 //! Why an operation was refused. The API, the dashboard and SMTP submission each say it in their own way.
 
+pub use synapsea_core::text::quoted;
+
 use crate::message::Invalid;
 use crate::store;
 
@@ -47,10 +49,4 @@ impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::ours(error)
     }
-}
-
-/// The start of a user's text, for quoting in a message.
-pub fn quoted(text: &str) -> String {
-    let shown = &text[..text.floor_char_boundary(80)];
-    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
 }

@@ -1,8 +1,15 @@
 //! Email addresses, and the one place that decides whether two spellings name the same mailbox.
 //!
-//! Whatever parses here holds no control character, so it is safe in an SMTP command and in a header.
+//! Whatever parses here holds no control character, so it is safe in an SMTP command and in a header. Beyond that, only
+//! what must be a slip is refused: real mailboxes break the grammar, and their own server is the judge.
 
 use std::fmt;
+
+use crate::text::is_invisible;
+
+/// Twice what RFC 5321 §4.5.3.1.3 makes every server take, and still within a command line.
+pub const MAX_LENGTH: usize = 500;
+const MAX_NAME: usize = 256;
 
 /// Why a text is not an address. The message continues a sentence that starts with the text itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -16,7 +23,7 @@ pub enum AddressError {
     LocalPart,
     #[error("has an invalid domain name")]
     Domain,
-    #[error("is too long: 64 bytes may stand before the @, 254 in all, and 256 characters in the name")]
+    #[error("is too long: an address may have {MAX_LENGTH} bytes, and its name {MAX_NAME} characters")]
     TooLong,
     #[error("holds more than one address; give each its own array item")]
     Several,
@@ -30,8 +37,10 @@ impl DomainName {
     pub fn parse(text: &str) -> Result<Self, AddressError> {
         use idna::uts46::{AsciiDenyList, DnsLength, Hyphens, Uts46};
 
+        // STD 3, but for the underscore, which some hosts that take mail have in their names.
+        const DENIED: AsciiDenyList = AsciiDenyList::new(true, "!\"#$%&'()*+,/:;<=>?@[\\]^`{|}~");
         let ascii = Uts46::new()
-            .to_ascii(text.as_bytes(), AsciiDenyList::STD3, Hyphens::CheckFirstLast, DnsLength::Verify)
+            .to_ascii(text.as_bytes(), DENIED, Hyphens::CheckFirstLast, DnsLength::Verify)
             .map_err(|_| AddressError::Domain)?;
         // A lone label is a typo (`anna@gmail`), and a numeric ending is an IP address.
         match ascii.rsplit_once('.') {
@@ -86,17 +95,16 @@ impl Address {
         }
         let spelled = text.trim();
         let (local, domain) = spelled.rsplit_once('@').ok_or(AddressError::NoAt)?;
-        if !is_dot_atom(local) && !is_quoted_string(local) {
-            let is_list = local.contains('@') && local.contains([',', ';']);
+        if !is_bare_local_part(local) && !is_quoted_string(local) {
+            let is_list = local.contains('@') && local.contains([',', ';', ' ']);
             return Err(if is_list { AddressError::Several } else { AddressError::LocalPart });
         }
         // The spelled length is bounded too, because IDNA drops invisible characters in any number.
-        if local.len() > 64 || spelled.len() > 320 {
+        if spelled.len() > MAX_LENGTH {
             return Err(AddressError::TooLong);
         }
-        let domain = DomainName::parse(domain)?;
-        // RFC 5321 §4.5.3.1.3: a path has 256 octets with its angle brackets.
-        if local.len() + 1 + domain.0.len() > 254 {
+        let domain = DomainName::parse(domain.strip_suffix('.').unwrap_or(domain))?;
+        if local.len() + 1 + domain.0.len() > MAX_LENGTH {
             return Err(AddressError::TooLong);
         }
         Ok(Self { spelled: spelled.to_owned(), at: local.len(), domain })
@@ -114,14 +122,17 @@ impl Address {
         &self.domain
     }
 
-    /// The form for SMTP and headers: the local part as spelled, the domain in ASCII.
+    /// The form for SMTP and headers: the domain in ASCII, and the local part as spelled, in quotes if its dots need them.
     pub fn on_the_wire(&self) -> String {
-        format!("{}@{}", self.local_part(), self.domain)
+        let local = self.local_part();
+        let needs_quotes = !local.starts_with('"') && local.split('.').any(str::is_empty);
+        let quote = if needs_quotes { "\"" } else { "" };
+        format!("{quote}{local}{quote}@{}", self.domain)
     }
 
     /// What the stop-list compares. Letter case and the domain's spelling are ignored; dots and `+` parts count.
     pub fn key(&self) -> String {
-        format!("{}@{}", self.local_part().to_lowercase(), self.domain)
+        self.on_the_wire().to_lowercase()
     }
 }
 
@@ -139,10 +150,17 @@ impl fmt::Display for Address {
     }
 }
 
-/// RFC 5322 §3.2.3 with the non-ASCII letters of RFC 6531. Invisible characters are paste accidents, not letters.
-fn is_dot_atom(text: &str) -> bool {
-    let is_atext = |c: char| c.is_alphanumeric() || "!#$%&'*+-/=?^_`{|}~".contains(c);
-    text.split('.').all(|atom| !atom.is_empty() && atom.chars().all(is_atext))
+/// RFC 5322 §3.2.3 and RFC 6531, with dots anywhere: Mail.ru and Docomo have given out such names.
+fn is_bare_local_part(text: &str) -> bool {
+    // These come from pasting, or from a wrong charset.
+    let is_accident = |c: char| is_invisible(c) || c.is_whitespace() || "«»“”„‘’‹›，；：＜＞（）\u{fffd}".contains(c);
+    let is_allowed = |c: char| match c {
+        // Persian and Indic scripts spell with the two joiners.
+        '\u{200c}' | '\u{200d}' => text.chars().any(|other| other.is_alphabetic() && !other.is_ascii()),
+        _ if c.is_ascii() => c.is_ascii_alphanumeric() || ".!#$%&'*+-/=?^_`{|}~".contains(c),
+        _ => !is_accident(c),
+    };
+    text.chars().all(is_allowed) && text.contains(|c| c != '.')
 }
 
 fn is_quoted_string(text: &str) -> bool {
@@ -176,7 +194,11 @@ impl Mailbox {
         if text.chars().any(char::is_control) {
             return Err(AddressError::ControlCharacter);
         }
-        let Some((name, address)) = text.trim().strip_suffix('>').and_then(|rest| rest.rsplit_once('<')) else {
+        let text = text.trim();
+        let in_brackets = text.strip_suffix('>').and_then(|rest| rest.rsplit_once('<'));
+        // The older form: `anna@example.com (Anna)`.
+        let in_comment = || text.strip_suffix(')')?.split_once('(').map(|(address, name)| (name, address));
+        let Some((name, address)) = in_brackets.or_else(in_comment) else {
             return Ok(Self { name: None, address: Address::parse(text)? });
         };
         let name = name.trim();
@@ -185,7 +207,7 @@ impl Mailbox {
             None if name.contains('@') && name.contains([',', ';', '>']) => return Err(AddressError::Several),
             None => name.to_owned(),
         };
-        if name.chars().count() > 256 {
+        if name.chars().count() > MAX_NAME {
             return Err(AddressError::TooLong);
         }
         Ok(Self { name: (!name.is_empty()).then_some(name), address: Address::parse(address)? })
@@ -212,12 +234,32 @@ mod tests {
     }
 
     #[test]
+    fn what_real_servers_take_is_an_address() {
+        let long = format!("{}@a.test", "a".repeat(300));
+        for (text, on_the_wire) in [
+            ("olga.@a.test", r#""olga."@a.test"#),
+            ("ken..77@a.test", r#""ken..77"@a.test"#),
+            (r#"".ivan"@a.test"#, r#"".ivan"@a.test"#),
+            ("anna@mail_host.a.test.", "anna@mail_host.a.test"),
+            ("डाक्टर@a.test", "डाक्टर@a.test"),
+            ("и\u{306}од@a.test", "и\u{306}од@a.test"),
+            ("نامه\u{200c}ها@a.test", "نامه\u{200c}ها@a.test"),
+            (&long, &long),
+        ] {
+            let address = Address::parse(text).unwrap();
+            assert_eq!((address.as_str(), &*address.on_the_wire()), (text, on_the_wire));
+            assert_eq!(Address::parse(on_the_wire).unwrap().key(), address.key());
+        }
+    }
+
+    #[test]
     fn names_are_read_quoted_or_bare() {
         for (text, name) in [
             (r#""ООО «Ёлка», отдел \"А\"" <a@a.test>"#, Some(r#"ООО «Ёлка», отдел "А""#)),
             (r#"ООО "Ёлка", заказы <a@a.test>"#, Some(r#"ООО "Ёлка", заказы"#)),
             ("a@a.test <a@a.test>", Some("a@a.test")),
             ("<a@a.test>", None),
+            ("a@a.test (Cron Daemon)", Some("Cron Daemon")),
         ] {
             assert_eq!(Mailbox::parse(text).unwrap().name.as_deref(), name);
         }
@@ -228,14 +270,16 @@ mod tests {
         for (text, error) in [
             ("not an address", AddressError::NoAt),
             ("a@a.test\r\nBcc: b@b.test", AddressError::ControlCharacter),
-            ("a..b@a.test", AddressError::LocalPart),
+            ("..@a.test", AddressError::LocalPart),
+            ("a\u{200d}b@a.test", AddressError::LocalPart),
+            ("«a@a.test", AddressError::LocalPart),
             ("a\u{200b}@a.test", AddressError::LocalPart),
             ("a@gmail", AddressError::Domain),
             ("a@127.0.0.1", AddressError::Domain),
-            ("a@a.test.", AddressError::Domain),
+            ("a@a.test..", AddressError::Domain),
             ("a@a.test, b@b.test", AddressError::Several),
             ("A <a@a.test>, B <b@b.test>", AddressError::Several),
-            (&format!("{}@a.test", "a".repeat(65)), AddressError::TooLong),
+            (&format!("{}@a.test", "a".repeat(MAX_LENGTH)), AddressError::TooLong),
         ] {
             assert_eq!(Mailbox::parse(text), Err(error), "{text}");
         }

@@ -66,6 +66,8 @@ impl std::str::FromStr for EventType {
     type Err = UnknownEventType;
 
     fn from_str(name: &str) -> Result<Self, UnknownEventType> {
+        // Resend's name, in which a program that was written for it subscribes.
+        let name = if name == "email.delivery_delayed" { Self::Deferred.name() } else { name };
         Self::iter().find(|kind| kind.name() == name).ok_or(UnknownEventType)
     }
 }

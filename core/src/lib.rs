@@ -10,6 +10,8 @@ pub mod signature;
 #[doc(hidden)]
 pub mod address;
 #[doc(hidden)]
+pub mod charset;
+#[doc(hidden)]
 pub mod hosted;
 #[doc(hidden)]
 pub mod import;
@@ -28,6 +30,8 @@ pub mod reply;
 pub mod report;
 #[doc(hidden)]
 pub mod schedule;
+#[doc(hidden)]
+pub mod text;
 #[doc(hidden)]
 pub mod token;
 #[doc(hidden)]

@@ -1,17 +1,10 @@
-//! What submitted messages and reports share: lines, multiparts and charsets.
-
-use mail_parser::decoders::charsets::map::charset_decoder;
+//! What submitted messages and reports share: lines and multiparts.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Delimiters {
     Strict,
     /// As in real bounces: they may be indented, and more parts may follow the closing one.
     Lenient,
-}
-
-/// `None` for a charset that is not known, and for UTF-8, which needs no converting.
-pub fn decode(bytes: &[u8], charset: &str) -> Option<String> {
-    charset_decoder(charset.as_bytes()).map(|decode| decode(bytes))
 }
 
 /// A line without its end, and what follows it.

@@ -31,7 +31,7 @@ impl Handler for Port {
 }
 
 libfuzzer_sys::fuzz_target!(|said: &[u8]| {
-    let server = Server { hostname: "mail.shop.test".into(), tls: None, implicit_tls: false, handler: Port };
+    let server = Server { hostname: "mail.shop.test".into(), tls: None, implicit_tls: false, trusted: Vec::new(), handler: Port };
     let client = tokio::io::join(Cursor::new(said.to_vec()), tokio::io::sink());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     runtime.block_on(server.converse(client, Ipv4Addr::LOCALHOST.into()));

@@ -5,7 +5,7 @@
 use synapsea::message::{Body, Stamp, submitted};
 
 libfuzzer_sys::fuzz_target!(|raw: &[u8]| {
-    let Ok(read) = submitted::read(raw) else { return };
+    let Ok(read) = submitted::read(raw, "orders@shop.test") else { return };
     let stamp = Stamp {
         message_id: "<1@shop.test>",
         date: Default::default(),

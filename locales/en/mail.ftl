@@ -229,11 +229,24 @@ addresses-removed =
 remove-bounces = Remove a domain’s bounces
 remove-bounces-hint = For when a provider has wrongly said that live mailboxes do not exist. Complaints, unsubscribes and manual entries stay.
 import-addresses = Import from a file
-import = Import
-import-hint = A plain list with one address per line, or another service’s CSV export.
+import-hint = A plain list, another service’s CSV export, or a workbook. Each row keeps its cause and date. Nothing is stored until you have seen the preview.
 file = File
 column = Column
-column-hint = Its name or number. Needed only if several columns hold addresses.
+sheet = Sheet
+found-by-itself = Found by itself
+usual-cause = Cause, where a row has none
+usual-list = List, for unsubscribes
+all-lists = All lists
+preview-import = Preview
+stops-bounce = no mail at all
+stops-complaint = no mail at all
+stops-manual = no mail at all
+stops-unsubscribe = no list mail; receipts and codes still go
+import-count =
+    { $count ->
+        [one] Import { $count } new address
+       *[other] Import { $count } new addresses
+    }
 addresses-imported =
     { $count ->
         [0] The file had no new addresses
@@ -242,7 +255,8 @@ addresses-imported =
     }
 already-listed = Already on the list: { $count }
 rows-skipped = Rows skipped: { $count }
-skipped-line = Line { $line }: { $reason }
+row-number = Row { $line }
+more-rows-skipped = The API’s dry_run=true names the rest.
 export = Export as CSV
 reports = Unmatched reports
 reports-hint = Bounces and complaints that matched none of your emails, and so changed nothing. Received so far: { $count }.

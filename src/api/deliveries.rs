@@ -72,7 +72,7 @@ struct DeliveryRequest {
     url: String,
     /// Those of the latest attempt, with the custom ones that the endpoint has now.
     headers: BTreeMap<String, String>,
-    /// The exact text of every attempt.
+    /// The exact text of the latest attempt, and of every other in the same format.
     body: String,
 }
 
@@ -135,7 +135,7 @@ async fn get_delivery(
     Ok(Json(Delivery {
         summary: DeliverySummary::from(&delivery),
         history: delivery.history.iter().map(attempt).collect(),
-        request: DeliveryRequest { url, headers: headers.collect(), body: delivery.body },
+        request: DeliveryRequest { url, headers: headers.collect(), body: request::shown_body(&endpoint, &delivery) },
     }))
 }
 

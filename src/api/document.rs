@@ -10,6 +10,7 @@ use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, ResponseBuilder};
 
+use super::PREFIX;
 use super::problem::Problem;
 use crate::error::quoted;
 
@@ -25,7 +26,7 @@ static QUERY_PARAMETERS: LazyLock<HashMap<(Method, String), Vec<String>>> = Lazy
                 RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Query => Some(parameter.name.clone()),
                 _ => None,
             });
-            names.insert((method, path.clone()), in_query.collect());
+            names.insert((method, path.trim_start_matches(PREFIX).to_owned()), in_query.collect());
         }
     }
     names
@@ -61,7 +62,8 @@ fn operations(
 /// Ignored, a misspelled filter would widen a list or a removal, and a misspelled cursor repeat one page for ever.
 pub(super) fn refuse_unknown_parameters(request: &Parts) -> Result<(), Problem> {
     let Some((query, path)) = request.uri.query().zip(request.extensions.get::<MatchedPath>()) else { return Ok(()) };
-    let Some(known) = QUERY_PARAMETERS.get(&(request.method.clone(), path.as_str().to_owned())) else { return Ok(()) };
+    let path = path.as_str().trim_start_matches(PREFIX);
+    let Some(known) = QUERY_PARAMETERS.get(&(request.method.clone(), path.to_owned())) else { return Ok(()) };
     match url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| !known.iter().any(|known| known == name)) {
         Some((name, _)) => {
             let takes = if known.is_empty() { "none".to_owned() } else { format!("`{}`", known.join("`, `")) };

@@ -36,8 +36,14 @@ use crate::service::Service;
 
 type Paths = OpenApiRouter<Arc<Service>>;
 
+const PREFIX: &str = "/v1";
+
 fn paths() -> Paths {
-    let v1 = Paths::new()
+    Paths::with_openapi(<Document as utoipa::OpenApi>::openapi()).nest(PREFIX, paths_without_prefix())
+}
+
+fn paths_without_prefix() -> Paths {
+    Paths::new()
         .merge(send::paths())
         .merge(emails::paths())
         .merge(domains::paths())
@@ -50,12 +56,13 @@ fn paths() -> Paths {
         .merge(unsubscribes::paths())
         .merge(reports::paths())
         .merge(routes::paths())
-        .merge(routing::paths());
-    Paths::with_openapi(<Document as utoipa::OpenApi>::openapi()).nest("/v1", v1)
+        .merge(routing::paths())
 }
 
 pub fn router(service: Arc<Service>) -> Router {
     Router::from(paths())
+        // Some of Resend's SDKs drop the path of their base URL.
+        .merge(paths_without_prefix())
         .merge(health::paths())
         .merge(metrics::paths())
         .route("/openapi.json", get(async || axum::Json(openapi())))

@@ -14,7 +14,20 @@ use crate::store;
 /// What a handler gives.
 pub type Reply<T> = Result<axum::Json<T>, Problem>;
 
-#[derive(Debug, Serialize, utoipa::ToSchema)]
+/// Our names that are also Resend's. Its PHP SDK takes an answer with any other for a success, unless that has `error`.
+const KNOWN_TO_SDKS: [&str; 9] = [
+    "validation_error",
+    "missing_required_field",
+    "missing_api_key",
+    "invalid_api_key",
+    "restricted_api_key",
+    "invalid_idempotent_request",
+    "rate_limit_exceeded",
+    "not_found",
+    "method_not_allowed",
+];
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct Problem {
     #[serde(rename = "statusCode")]
     status_code: u16,
@@ -22,13 +35,17 @@ pub struct Problem {
     pub name: &'static str,
     /// Names the field and the remedy.
     pub message: String,
+    /// The same again, where `name` is one that Resend's SDKs do not know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    error: Option<Box<Problem>>,
     #[serde(skip)]
     retry_after: Option<Duration>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, name: &'static str, message: impl Into<String>) -> Self {
-        Self { status_code: status.as_u16(), name, message: message.into(), retry_after: None }
+        Self { status_code: status.as_u16(), name, message: message.into(), error: None, retry_after: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -76,7 +93,8 @@ macro_rules! by_way_of_error {
 by_way_of_error!(Invalid, store::Error, tokio::task::JoinError);
 
 impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
+    fn into_response(mut self) -> Response {
+        self.error = (!KNOWN_TO_SDKS.contains(&self.name)).then(|| Box::new(self.clone()));
         let status = StatusCode::from_u16(self.status_code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let retry_after = self.retry_after.map(|wait| [(RETRY_AFTER, wait.as_millis().div_ceil(1000).to_string())]);
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);

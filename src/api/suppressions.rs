@@ -17,7 +17,7 @@ use super::input::{Input, Named, Params, Time, field};
 use super::output::{List, PageParams, Reference};
 use super::problem::{Problem, Reply};
 use crate::error::Error;
-use crate::stop_list::{self, Imported, MAX_UPLOAD, Search, Upload};
+use crate::stop_list::{self, ImportOptions, Imported, MAX_UPLOAD, Search, Separator, Upload};
 use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
@@ -56,7 +56,7 @@ impl From<Entry> for Suppression {
             email: entry.address,
             origin: entry.origin,
             list: (entry.scope != Scope::All).then(|| entry.scope.as_str().to_owned()),
-            created_at: Time(entry.id.created_at()),
+            created_at: Time(entry.created_at),
             expires_at: entry.expires_at.map(Time),
             email_id: entry.email.map(|id| id.to_string()),
             source_id: entry.email.map(|id| id.to_string()),
@@ -152,22 +152,15 @@ async fn remove_suppressions(
     Ok(Json(Removed { removed: stop_list::remove(&service, grant, &filters.into()).await? }))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Choice {
-    /// The heading of the address column, or its number from 1, where the file leaves a doubt.
-    column: Option<String>,
-}
-
 /// Import addresses
 ///
-/// The body is a plain list, another provider's CSV or an export, of up to 256 MB.
-#[utoipa::path(post, path = "/suppressions/import", tag = "stop-list", params(Choice),
+/// The body is a plain list, another provider's CSV or an export, of up to 256 MB; or a workbook of up to 32 MB.
+#[utoipa::path(post, path = "/suppressions/import", tag = "stop-list", params(ImportOptions),
     request_body(content = String, content_type = "text/csv"),
     responses((status = OK, description = "What became of the rows", body = Imported)))]
 async fn import_suppressions(
     Caller { service, grant, .. }: Caller,
-    Params(Choice { column }): Params<Choice>,
+    Params(options): Params<ImportOptions>,
     headers: HeaderMap,
     body: Body,
 ) -> Reply<Imported> {
@@ -178,16 +171,29 @@ async fn import_suppressions(
         return Err(Upload::too_large().into());
     }
     let upload = Upload::receive(&service, body.into_data_stream()).await?;
-    Ok(Json(stop_list::import(service, grant, upload, column).await?))
+    Ok(Json(stop_list::import(service, grant, upload, options).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Layout {
+    /// Excel in Russian, German and many other languages wants `semicolon`.
+    #[serde(default)]
+    #[param(inline)]
+    separator: Separator,
 }
 
 /// Export the stop-list
 ///
 /// Unsubscribes are included. The file is safe to open in a spreadsheet, and can be imported again.
-#[utoipa::path(get, path = "/suppressions/export", tag = "stop-list", params(Filters),
+#[utoipa::path(get, path = "/suppressions/export", tag = "stop-list", params(Filters, Layout),
     responses((status = OK, description = "Oldest first", body = String, content_type = "text/csv")))]
-async fn export_suppressions(caller: Caller, Params(filters): Params<Filters>) -> Result<Response, Problem> {
-    Ok(stop_list::export(caller.service, caller.grant, &filters.into()).await?)
+async fn export_suppressions(
+    caller: Caller,
+    Params(filters): Params<Filters>,
+    Params(layout): Params<Layout>,
+) -> Result<Response, Problem> {
+    Ok(stop_list::export(caller.service, caller.grant, &filters.into(), layout.separator).await?)
 }
 
 /// Find out why an address is stop-listed

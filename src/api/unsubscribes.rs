@@ -39,7 +39,7 @@ impl From<Entry> for Unsubscribe {
             id: entry.id.to_string(),
             email: entry.address,
             list: entry.scope.as_str().to_owned(),
-            created_at: Time(entry.id.created_at()),
+            created_at: Time(entry.created_at),
             email_id: entry.email.map(|id| id.to_string()),
         }
     }

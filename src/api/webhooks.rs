@@ -17,6 +17,7 @@ use super::problem::{Problem, Reply};
 use crate::service::Service;
 use crate::store::Page;
 use crate::store::endpoints::Endpoint;
+use crate::store::event_format::EventFormat;
 use crate::webhooks::endpoints::{self, Changes};
 use crate::webhooks::request::HIDDEN;
 
@@ -42,6 +43,7 @@ struct Webhook {
     id: String,
     endpoint: String,
     events: Vec<&'static str>,
+    format: EventFormat,
     status: WebhookStatus,
     created_at: Time,
     /// The values are never shown.
@@ -79,6 +81,7 @@ async fn present(service: &Service, endpoint: &Endpoint) -> Result<Webhook, Prob
         id: endpoint.id.to_string(),
         endpoint: endpoint.url.to_string(),
         events: endpoint.types.iter().map(EventType::name).collect(),
+        format: endpoint.format,
         status: if endpoint.paused { WebhookStatus::Paused } else { WebhookStatus::Enabled },
         created_at: Time(endpoint.id.created_at()),
         headers: endpoint.secrets.headers.keys().map(|name| (name.clone(), HIDDEN)).collect(),
@@ -112,6 +115,8 @@ struct WebhookSettings {
     /// By default, all but `email.deferred`, `email.suppressed` and `email.unsubscribed`.
     #[schema(value_type = Option<Vec<String>>, example = json!(["email.bounced"]))]
     events: Option<Vec<EventType>>,
+    /// `resend` gives Resend's event names and fields, for a handler that was written for them.
+    format: Option<EventFormat>,
     status: Option<WebhookStatus>,
     /// Added to every request, and stored encrypted. Replaces all earlier ones; `(hidden)` keeps a value.
     headers: Option<BTreeMap<String, String>>,
@@ -131,11 +136,13 @@ struct WebhookSettings {
 
 impl From<WebhookSettings> for Changes {
     fn from(settings: WebhookSettings) -> Self {
-        let WebhookSettings { endpoint: url, events: types, status, headers, max_concurrency, rate_limit, .. } =
-            settings;
+        let WebhookSettings {
+            endpoint: url, events: types, format, status, headers, max_concurrency, rate_limit, ..
+        } = settings;
         Self {
             url,
             types,
+            format,
             paused: status.map(|status| status == WebhookStatus::Paused),
             headers,
             max_concurrency,

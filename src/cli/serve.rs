@@ -31,6 +31,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     };
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(welcome.as_bytes());
+    warn_if_logins_are_impossible(&app.service.config);
     log_listeners(app.addresses);
 
     let signal = async {
@@ -46,6 +47,16 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         _ = interrupt.recv() => Err(anyhow::anyhow!("stopped at once; work in flight will be done again")),
     };
     served.and(stopped)
+}
+
+fn warn_if_logins_are_impossible(config: &Config) {
+    let is_open_to_others = !config.submission_listen.ip().is_loopback();
+    if is_open_to_others && config.tls_cert.is_none() && config.networks_for_plain_logins().is_empty() {
+        tracing::warn!(
+            "no other host or container can log in over SMTP; set SYNAPSEA_TLS_CERT, or name a private range in \
+             SYNAPSEA_SUBMISSION_TRUSTED_NETWORKS"
+        );
+    }
 }
 
 fn log_listeners(Addresses { http, https, tracking, inbound, submission, submission_tls }: Addresses) {

@@ -17,8 +17,9 @@ use crate::smtp::server::{Envelope, Handler, Refusal};
 use crate::store::emails::{Email, EmailWithRecipients, Recipient};
 
 const FEEDBACK: &str = "fbl";
+const POSTMASTER: &str = "postmaster";
 /// The names without a token at each bounce domain. Providers write to the last two (RFC 2142) to confirm an enrolment.
-const ROLES: [&str; 3] = [FEEDBACK, "abuse", "postmaster"];
+const ROLES: [&str; 3] = [FEEDBACK, "abuse", POSTMASTER];
 const PARSERS: usize = 2;
 
 /// The address that never changes, for enrolling a domain in feedback loops.
@@ -45,9 +46,11 @@ impl Handler for ReportHandler {
     }
 
     async fn recipient(&self, address: &str) -> std::result::Result<(), Refusal> {
-        let refusal = || Refusal::new(550, "5.7.1", "Only reports about our own mail are taken here");
-        self.destination(address).ok_or_else(refusal)?;
-        Ok(())
+        if self.is_the_hosts_postmaster(address) || self.destination(address).is_some() {
+            Ok(())
+        } else {
+            Err(Refusal::new(550, "5.7.1", "Only reports about our own mail are taken here"))
+        }
     }
 
     async fn message(&self, _: Option<()>, envelope: Envelope, data: Vec<u8>) -> std::result::Result<String, Refusal> {
@@ -61,6 +64,13 @@ impl Handler for ReportHandler {
 impl ReportHandler {
     pub fn new(service: Arc<Service>) -> Self {
         Self { service, parsers: Semaphore::new(PARSERS), strangers: Mutex::default() }
+    }
+
+    /// RFC 5321 §4.5.1: every server takes mail for this name, with or without its own domain.
+    fn is_the_hosts_postmaster(&self, address: &str) -> bool {
+        let hostname = self.service.network.hostname.as_str();
+        let (name, domain) = address.split_once('@').unwrap_or((address, hostname));
+        name.eq_ignore_ascii_case(POSTMASTER) && domain.eq_ignore_ascii_case(hostname)
     }
 
     fn destination<'a>(&self, address: &'a str) -> Option<ReportAddress<'a>> {
@@ -80,7 +90,16 @@ impl ReportHandler {
             tokio::task::spawn_blocking(move || (report::parse(&data), data)).await?
         };
         let mut unmatched = Vec::new();
-        for destination in envelope.recipients.iter().filter_map(|address| self.destination(address)) {
+        for address in &envelope.recipients {
+            let destination = match self.destination(address) {
+                Some(destination) => destination,
+                // The oldest project is the operator's own.
+                None if self.is_the_hosts_postmaster(address) => {
+                    let projects = vec![self.service.store.database.first_project().await?.id];
+                    ReportAddress { address, token: None, projects }
+                }
+                None => continue,
+            };
             if !self.apply(&destination, &report).await? {
                 unmatched.push(destination);
             }

@@ -4,10 +4,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use synapsea_core::address::{Address, Mailbox};
+use synapsea_core::address::{Address, DomainName, Mailbox};
 use synapsea_core::id::ProjectId;
 
-use crate::error::Error;
+use crate::error::{Error, quoted};
 use crate::fair::Flow;
 use crate::keyring::sha256;
 use crate::message::submitted::{self, Submitted};
@@ -63,14 +63,15 @@ impl Handler for SubmissionHandler {
         let recipients = envelope.recipients.iter().map(|address| recipient(address)).collect::<Result<_, _>>()?;
 
         let (is_small, shared) = (data.len() <= SMALL, service.clone());
-        let work = move || prepare(&shared, project, recipients, data);
+        let work = move || prepare(&shared, project, &envelope.sender, recipients, data);
         let (new, idempotency) =
             if is_small { work() } else { service.compute(Flow::urgent(project), work).await.map_err(Error::from)? }?;
         if new.needs_verified_domain {
             self.check_sender(project, &new.email.sender_domain).await?;
         }
         match sending::accept(service, project, vec![new], idempotency).await?.pop().ok_or(Error::KeyReused)? {
-            Receipt { id, reason: None, .. } => Ok(format!("Queued as {id}")),
+            // In Postfix's words, the only ones in which PHPMailer finds the id.
+            Receipt { id, reason: None, .. } => Ok(format!("Ok: queued as {id}")),
             Receipt { id, reason: Some(reason), .. } => Ok(format!("Not sent ({reason}), stored as {id}")),
         }
     }
@@ -86,6 +87,7 @@ impl SubmissionHandler {
         {
             return Ok(());
         }
+        let domain = DomainName::parse(domain).map_or_else(|_| domain.to_owned(), |name| name.to_unicode());
         let remedy = "add it in the dashboard or with POST /v1/domains, or change the From header";
         Err(Refusal::new(550, "5.7.1", format!("{domain} is not a domain of this key's project; {remedy}")))
     }
@@ -95,8 +97,9 @@ fn unknown_key() -> Refusal {
     Refusal::new(535, "5.7.8", "The password is not a live API key; `synapsea keys create` makes one")
 }
 
-fn recipient(address: &str) -> Result<Address, Refusal> {
-    Address::parse(address).map_err(|problem| Refusal::new(553, "5.1.3", format!("The address {problem}")))
+fn recipient(text: &str) -> Result<Address, Refusal> {
+    let refuse = |problem| Refusal::new(553, "5.1.3", format!("The address {} {problem}", quoted(text)));
+    Ok(Mailbox::parse(text).map_err(refuse)?.address)
 }
 
 impl From<Error> for Refusal {
@@ -116,10 +119,11 @@ impl From<Error> for Refusal {
 fn prepare(
     service: &Service,
     project: ProjectId,
+    envelope_sender: &str,
     recipients: Vec<Address>,
     data: Vec<u8>,
 ) -> Result<(NewEmail, Option<Idempotency>), Error> {
-    let mut submitted = submitted::read(&data)?;
+    let mut submitted = submitted::read(&data, envelope_sender)?;
     drop(data);
     let key = submitted.idempotency_key.take();
     let order = order(submitted, recipients);
@@ -128,7 +132,8 @@ fn prepare(
 }
 
 fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
-    let Submitted { from, to, cc, reply_to, subject, message_id, tags, metadata, list, body, .. } = submitted;
+    let Submitted { from, to, cc, reply_to, subject, message_id, tags, metadata, list, is_tracked, body, .. } =
+        submitted;
     let address_in = |shown: &String| Address::parse(shown.rsplit('<').next()?.trim_end_matches('>')).ok();
     let shown: HashSet<String> = to.iter().chain(&cc).filter_map(address_in).map(|address| address.key()).collect();
     let bcc = recipients.iter().filter(|address| !shown.contains(&address.key())).map(Address::to_string).collect();
@@ -144,7 +149,7 @@ fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
         tags,
         metadata,
         list,
-        track: Tracking::default(),
+        track: Tracking { opens: is_tracked, clicks: is_tracked },
         scheduled_at: None,
         internal: false,
     }

@@ -7,7 +7,8 @@ use mail_builder::headers::Header;
 use mail_builder::headers::content_type::ContentType;
 use mail_parser::parsers::MessageStream;
 use serde::{Deserialize, Serialize};
-use synapsea_core::address::Address;
+use synapsea_core::address::{Address, MAX_LENGTH, Mailbox};
+use synapsea_core::charset;
 
 use super::links::location;
 use super::transfer::MAX_LINE;
@@ -134,7 +135,7 @@ impl Field {
             let found = parse_mailboxes(value);
             let on_the_wire = found.iter().map(|(display_name, address)| {
                 // An address that we could not send to, such as `root@localhost`, may still be shown.
-                let is_harmless = address.len() <= 320 && address.bytes().all(|byte| byte.is_ascii_graphic());
+                let is_harmless = address.len() <= MAX_LENGTH && address.bytes().all(|byte| byte.is_ascii_graphic());
                 let address = if is_harmless { address.clone() } else { Address::parse(address).ok()?.on_the_wire() };
                 Some((display_name.as_deref(), address))
             });
@@ -220,14 +221,30 @@ impl Field {
 
 /// An unstructured value with its encoded words decoded (RFC 2047).
 pub fn decode_words(value: &str) -> String {
-    let decode = |charset: &[u8], bytes: &[u8], out: &mut String| match synapsea_core::mime::decode(
-        bytes,
-        &String::from_utf8_lossy(charset),
-    ) {
-        Some(text) => out.push_str(&text),
-        None => rfc2047::utf8_charset(charset, bytes, out),
+    let decode = |label: &[u8], bytes: &[u8], out: &mut String| {
+        let text = charset::decode(bytes, &String::from_utf8_lossy(label));
+        out.push_str(&text.unwrap_or_else(|| charset::detect(bytes).decode(bytes).0.into_owned()));
     };
     rfc2047::decode_text(value.as_bytes(), decode).into_owned()
+}
+
+/// A display name that a program has already encoded for the header, as it should not have.
+pub fn decode_name(name: String) -> String {
+    let is_encoded = name.split_ascii_whitespace().all(|word| word.starts_with("=?") && word.ends_with("?="));
+    if is_encoded { without_controls(&decode_words(&name)) } else { name }
+}
+
+/// The mailboxes of a field whose addresses are inside its encoded words or quotes, where readers see only a name.
+pub fn wrapped_mailboxes(value: &str) -> Option<Vec<Mailbox>> {
+    let is_whole = |(_, address): &(_, String)| address.contains('@') && !address.contains("=?");
+    if parse_mailboxes(value).iter().any(is_whole) {
+        return None;
+    }
+    let unwrap = |item: &str| Mailbox::parse(decode_words(item.trim().trim_matches('"')).trim()).ok();
+    match unwrap(value) {
+        Some(one) => Some(vec![one]),
+        None => value.split(',').map(unwrap).collect(),
+    }
 }
 
 /// The display names and addresses in an address field's value, groups flattened.

@@ -3,28 +3,32 @@
 //! The HTML is parsed at most once, for the positions to change, and each recipient's version is spliced from those.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::{LazyLock, OnceLock};
 
 use lol_html::errors::RewritingError;
-use lol_html::html_content::Element;
+use lol_html::html_content::{Element, TextChunk};
 use lol_html::{ElementContentHandlers, HtmlRewriter, MemorySettings, Selector, Settings, end_tag};
 use serde::{Deserialize, Serialize};
 use url::Url;
+
+use super::html_charset;
 
 /// Gives the tracking URL for a link's target and the number of distinct tracked links in the email.
 pub type TrackLink<'a> = dyn Fn(&str, u16) -> String + Sync + 'a;
 
 /// A token is a third longer than its target, and proxies refuse a request line over 8 KB.
 const MAX_TARGET: usize = 4096;
+const MAX_TEXT: usize = 256;
 /// The most links of one part, and the most bytes that tracking adds to one email. Later links work as they are.
 const MAX_LINKS: usize = 5000;
 pub(super) const MAX_GROWTH: usize = 1 << 20;
 
 static TRACKED: LazyLock<Selector> = LazyLock::new(|| "a, area, body".parse().expect("the selector is valid"));
+static WITH_TEXT: LazyLock<Selector> = LazyLock::new(|| "a".parse().expect("the selector is valid"));
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Html {
@@ -44,11 +48,26 @@ struct Link {
     /// The attribute's value, without its quotes.
     value: Range<usize>,
     target: String,
+    /// The start of what the reader sees.
+    text: String,
+}
+
+impl Link {
+    /// Mail clients warn of fraud when a link shows one site and leads to another, as a tracked one would.
+    fn shows_an_address(&self) -> bool {
+        let text = htmlize::unescape(&self.text).to_lowercase();
+        if !text.contains('.') {
+            return false;
+        }
+        let site = |url: &str| Some(Url::parse(url).ok()?.host_str()?.trim_start_matches("www.").to_owned());
+        let text = text.trim();
+        text.contains("://") || text.starts_with("www.") || site(&format!("http://{text}")) == site(&self.target)
+    }
 }
 
 impl Html {
     pub fn new(source: String) -> Self {
-        Self { source, places: OnceLock::new() }
+        Self { source: html_charset::declaring_utf8(source), places: OnceLock::new() }
     }
 
     pub fn source(&self) -> &str {
@@ -69,7 +88,7 @@ impl Html {
         let places = self.places();
         let mut edits = Vec::new();
         if let Some((track, distinct)) = links {
-            for Link { value, target } in &places.links {
+            for Link { value, target, .. } in &places.links {
                 if *room == 0 {
                     break;
                 }
@@ -98,12 +117,14 @@ impl Html {
 
     fn places(&self) -> &Places {
         self.places.get_or_init(|| {
-            let mut links = Vec::new();
+            let (links, is_in_link) = (RefCell::new(Vec::new()), Cell::new(false));
             let end_of_body = Rc::new(Cell::new(self.source.len()));
             let mut is_in_body = false;
             let handlers = ElementContentHandlers::default().element(|element: &mut Element<'_, '_>| {
                 if element.tag_name() != "body" {
-                    links.extend((links.len() < MAX_LINKS).then(|| link_of(element)).flatten());
+                    let link = (links.borrow().len() < MAX_LINKS).then(|| link_of(element)).flatten();
+                    is_in_link.set(link.is_some());
+                    links.borrow_mut().extend(link);
                 } else if !std::mem::replace(&mut is_in_body, true) && element.can_have_content() {
                     let end_of_body = Rc::clone(&end_of_body);
                     element.on_end_tag(end_tag!(move |tag| {
@@ -113,11 +134,20 @@ impl Html {
                 }
                 Ok(())
             });
+            let texts = ElementContentHandlers::default().text(|chunk: &mut TextChunk<'_>| {
+                if let Some(Link { text, .. }) = links.borrow_mut().last_mut().filter(|_| is_in_link.get()) {
+                    let piece = if text.is_empty() { chunk.as_str().trim_start() } else { chunk.as_str() };
+                    text.push_str(&piece[..piece.floor_char_boundary(MAX_TEXT.saturating_sub(text.len()))]);
+                }
+                Ok(())
+            });
+            let settings = Settings::new()
+                .append_element_content_handler((Cow::Borrowed(&TRACKED), handlers))
+                .append_element_content_handler((Cow::Borrowed(&WITH_TEXT), texts));
             // Where absurd nesting stops the parser, the links from there on stay as they are.
-            _ = parse(
-                &self.source,
-                Settings::new().append_element_content_handler((Cow::Borrowed(&TRACKED), handlers)),
-            );
+            _ = parse(&self.source, settings);
+            let mut links = links.take();
+            links.retain(|link| !link.shows_an_address());
             Places { links, end_of_body: end_of_body.get() }
         })
     }
@@ -145,7 +175,11 @@ fn link_of(element: &Element<'_, '_>) -> Option<Link> {
     let (scheme, _) = target.split_once("://")?;
     let is_web = scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http");
     let value = href.value_source_location()?.bytes();
-    (is_web && target.len() <= MAX_TARGET && Url::parse(&target).is_ok()).then_some(Link { value, target })
+    (is_web && target.len() <= MAX_TARGET && Url::parse(&target).is_ok()).then_some(Link {
+        value,
+        target,
+        text: String::new(),
+    })
 }
 
 /// An attribute's URL as a browser reads it: the HTML standard decodes references, by rules that leave `&copy=1`
@@ -208,6 +242,24 @@ mod tests {
             "x".repeat(MAX_TARGET)
         );
         assert_eq!(rewritten(&source), (source.clone(), vec![]));
+    }
+
+    #[test]
+    fn a_link_that_shows_an_address_is_left_alone() {
+        let is_tracked =
+            |text: &str| !rewritten(&format!("<a href='https://www.пример.рф/p?a&amp;b'>{text}</a>.")).1.is_empty();
+        for text in [
+            "https://www.пример.рф/p?a&amp;b",
+            "\n <b>HTTPS://пример</b><wbr>.рф/p…",
+            "Open https://other.test",
+            "Пример.рф/p",
+            "www.other.test",
+        ] {
+            assert!(!is_tracked(text), "{text}");
+        }
+        for text in ["Reset it.", "invoice.pdf", "Go to пример.рф", "<img src='https://a.test/'>"] {
+            assert!(is_tracked(text), "{text}");
+        }
     }
 
     #[test]

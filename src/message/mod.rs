@@ -9,6 +9,7 @@ mod compose;
 mod copy;
 pub mod dkim;
 mod header;
+mod html_charset;
 mod links;
 mod plain_text;
 mod relayed;
@@ -23,7 +24,7 @@ pub use body::{Body, MAX_SIZE, Unreadable};
 pub use compose::Draft;
 pub use copy::Stamp;
 pub use dkim::Signer;
-pub use header::is_name as is_header_name;
+pub use header::{decode_name, is_name as is_header_name};
 pub use links::location;
 pub use relayed::RelayStamp;
 

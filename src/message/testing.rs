@@ -65,7 +65,9 @@ pub fn signed(body: &Body, stamp: &Stamp<'_>) -> String {
 
 fn checked(raw: Vec<u8>) -> String {
     let raw = String::from_utf8(raw).unwrap();
-    assert!(raw.is_ascii() && raw.ends_with("\r\n"), "{raw}");
+    // Only a local part has no spelling in ASCII.
+    assert!(raw.split([' ', '\n']).all(|word| word.is_ascii() || word.contains('@')), "{raw}");
+    assert!(raw.ends_with("\r\n"), "{raw}");
     assert!(raw.split("\r\n").all(|line| line.len() <= 998 && !line.contains(['\r', '\n', '\0'])), "{raw}");
     raw
 }

@@ -8,9 +8,9 @@ use anyhow::Context;
 use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig, ResolverOpts};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::{self, NetError};
-use hickory_resolver::proto::op::ResponseCode;
+use hickory_resolver::proto::op::{Query, ResponseCode};
 use hickory_resolver::proto::rr::{Name, RData, RecordType};
-use hickory_resolver::{TokioResolver, system_conf};
+use hickory_resolver::{Hosts, TokioResolver, system_conf};
 
 use super::tls;
 
@@ -37,6 +37,8 @@ pub struct Mx {
 pub struct Dns {
     resolver: Arc<TokioResolver>,
     uncached: Arc<TokioResolver>,
+    /// The resolver looks into the hosts file only for a name with the first search domain on it.
+    hosts: Arc<Hosts>,
 }
 
 impl Dns {
@@ -60,12 +62,16 @@ impl Dns {
         options.cache_size = 0;
         options.positive_max_ttl = Some(Duration::ZERO);
         options.negative_max_ttl = Some(Duration::ZERO);
-        Ok(Self { resolver, uncached: build(config, options)? })
+        Ok(Self {
+            resolver,
+            uncached: build(config, options)?,
+            hosts: Arc::new(Hosts::from_system().unwrap_or_default()),
+        })
     }
 
     /// Sees what the rest of the world sees now: no cache and no hosts file.
     pub fn uncached(&self) -> Self {
-        Self { resolver: self.uncached.clone(), uncached: self.uncached.clone() }
+        Self { resolver: self.uncached.clone(), uncached: self.uncached.clone(), hosts: Arc::default() }
     }
 
     /// Each record with its strings joined.
@@ -108,12 +114,20 @@ impl Dns {
         }
     }
 
-    /// The addresses of a URL's host: a literal, a full name, or a short one that the system's search list completes.
+    /// The addresses of a URL's host: a literal, a name in the hosts file, a full name, or a short one that the system's
+    /// search list completes.
     pub async fn url_host(&self, host: &str) -> Result<Vec<IpAddr>, DnsError> {
-        match host.trim_matches(['[', ']']).parse() {
-            Ok(ip) => Ok(vec![ip]),
-            Err(_) => self.both_families(Name::from_ascii(host).map_err(|_| DnsError::NoSuchName)?).await,
+        if let Ok(ip) = host.trim_matches(['[', ']']).parse() {
+            return Ok(vec![ip]);
         }
+        let name = Name::from_ascii(host).map_err(|_| DnsError::NoSuchName)?;
+        let mut in_the_file = Vec::new();
+        for kind in [RecordType::A, RecordType::AAAA] {
+            if let Some(found) = self.hosts.lookup_static_host(&Query::query(name.clone(), kind)) {
+                in_the_file.extend(found.answers().iter().filter_map(|record| record.data.ip_addr()));
+            }
+        }
+        if in_the_file.is_empty() { self.both_families(name).await } else { Ok(in_the_file) }
     }
 
     pub(super) fn authenticator(&self) -> mail_auth::MessageAuthenticator {
@@ -173,4 +187,19 @@ fn absolute(name: &str) -> Result<Name, DnsError> {
 
 fn plain(name: &Name) -> String {
     name.to_ascii().trim_end_matches('.').to_ascii_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_short_name_is_found_in_the_hosts_file_without_a_query() {
+        let mut hosts = Hosts::default();
+        hosts.read_hosts_conf(&b"192.0.2.7 app app.shop.test\n2001:db8::7 app\n"[..]).unwrap();
+        let silent = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        let dns = Dns { hosts: Arc::new(hosts), ..Dns::new(&[silent.local_addr().unwrap()]).unwrap() };
+        let addresses = dns.url_host("App").await.unwrap();
+        assert_eq!(addresses, ["192.0.2.7", "2001:db8::7"].map(|ip| ip.parse::<IpAddr>().unwrap()));
+    }
 }

@@ -12,9 +12,10 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::http::Extensions;
 use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper::{HeaderMap, Request, StatusCode, Uri};
+use hyper::{HeaderMap, Request, Response, StatusCode, Uri};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector, dns::Name};
 use hyper_util::client::legacy::{self, Client};
@@ -44,6 +45,8 @@ pub struct HttpResponse {
     pub headers: HeaderMap,
     /// As much of the start as the caller asked to keep.
     pub body: Vec<u8>,
+    /// There was more of it, or it broke off, or its end did not come in time.
+    pub is_cut: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -123,44 +126,53 @@ impl HttpClient {
         Self(Arc::new(Clients { pooled, fresh: builder.pool_max_idle_per_host(0).build(connector) }))
     }
 
-    /// `timeout` covers everything from the DNS lookup to the end of the answer, of which `keep` bytes are kept.
+    /// `timeout` covers everything from the DNS lookup to the end of the answer, of which `keep` bytes are kept. Once the
+    /// status has come there is an answer, whatever becomes of its body.
     pub async fn send(
         &self,
         request: Request<Full<Bytes>>,
         timeout: Duration,
         keep: usize,
     ) -> Result<HttpResponse, HttpError> {
-        let (began, mut exchange) = (Instant::now(), pin!(self.exchange(request, keep)));
+        let (began, mut exchange) = (Instant::now(), pin!(self.exchange(request)));
         let mut answer = tokio::time::timeout(timeout, &mut exchange).await;
         // A timer this late means that the process was held up, and the answer may lie unread since long before.
         if answer.is_err() && began.elapsed() > timeout + LATE_TIMER {
             answer = tokio::time::timeout(CATCHING_UP, exchange).await;
         }
-        answer.unwrap_or(Err(HttpError::Timeout(timeout)))
+        let (head, incoming) = answer.unwrap_or(Err(HttpError::Timeout(timeout)))?.into_parts();
+        if let Some(history) = head.extensions.get::<Arc<History>>() {
+            history.has_answered.store(true, Relaxed);
+        }
+        // Hanging up sooner would stop a receiver that answers first and then does its work.
+        let (mut body, time_left) = (Vec::new(), timeout.saturating_sub(began.elapsed()));
+        let is_whole = tokio::time::timeout(time_left, read_body(incoming, &mut body, keep)).await == Ok(true);
+        Ok(HttpResponse { status: head.status, headers: head.headers, body, is_cut: !is_whole })
     }
 
-    async fn exchange(&self, request: Request<Full<Bytes>>, keep: usize) -> Result<HttpResponse, HttpError> {
+    async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, HttpError> {
         let started = Instant::now();
         let response = match self.0.pooled.request(request.clone()).await {
             // RFC 9112 §9.5: a server may close an idle connection just as we write to it.
             Err(error) if is_stale(&error, started) => self.0.fresh.request(request).await,
             result => result,
         };
-        let (head, mut incoming) = response.map_err(|error| HttpError::of(&error))?.into_parts();
-        if let Some(history) = head.extensions.get::<Arc<History>>() {
-            history.has_answered.store(true, Relaxed);
-        }
-        let (mut body, mut length) = (Vec::new(), 0);
-        while length <= keep.saturating_add(MAX_DRAINED)
-            && let Some(frame) = incoming.frame().await
-        {
-            if let Some(data) = frame.map_err(|error| HttpError::of(&error))?.data_ref() {
-                body.extend_from_slice(&data[..data.len().min(keep - body.len())]);
-                length += data.len();
-            }
-        }
-        Ok(HttpResponse { status: head.status, headers: head.headers, body })
+        response.map_err(|error| HttpError::of(&error))
     }
+}
+
+/// `true` if all of it has been kept.
+async fn read_body(mut incoming: Incoming, body: &mut Vec<u8>, keep: usize) -> bool {
+    let mut length = 0;
+    while length <= keep.saturating_add(MAX_DRAINED)
+        && let Some(frame) = incoming.frame().await
+    {
+        let Ok(frame) = frame else { return false };
+        let data = frame.into_data().unwrap_or_default();
+        body.extend_from_slice(&data[..data.len().min(keep - body.len())]);
+        length += data.len();
+    }
+    length <= keep
 }
 
 /// Whether the peer closed a connection that was not made for this request.

@@ -24,7 +24,10 @@ use super::tls::TlsAcceptor;
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_PER_CLIENT: usize = 512;
 const MAX_HEAD: usize = 64 * 1024;
-/// For a TLS handshake, for the next request's head (so also for an idle connection), and for a stalled body.
+/// Until the next request's head has come. A load balancer keeps an idle connection for 60 s, and a request that it
+/// sends just as we close fails.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+/// For a TLS handshake, and for a stalled body.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a client may go on sending a body that has already been refused.
 const LINGER: Duration = Duration::from_secs(5);
@@ -61,7 +64,11 @@ where
         router.clone().call(request.map(|body| Paced::new(body, PATIENCE)))
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_header_size(MAX_HEAD).max_buf_size(2 * MAX_HEAD);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_header_size(MAX_HEAD)
+        .max_buf_size(2 * MAX_HEAD);
     let ending = {
         let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
         match shutdown.run_until_cancelled(connection.as_mut()).await {

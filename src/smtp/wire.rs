@@ -20,11 +20,13 @@ pub struct Wire {
     pub input: BufReader<Box<dyn Stream>>,
     /// Small writes gather here, so that a group of commands or a short message leaves in one packet.
     output: Vec<u8>,
+    /// Whether the last line that was read ended without a CR.
+    pub had_bare_lf: bool,
 }
 
 impl Wire {
     pub fn new(stream: impl Stream) -> Self {
-        Self { input: BufReader::new(Box::new(stream)), output: Vec::new() }
+        Self { input: BufReader::new(Box::new(stream)), output: Vec::new(), had_bare_lf: false }
     }
 
     /// Gives up the stream for a TLS handshake. Unread input is dropped with the buffer: it came in the clear, and
@@ -39,7 +41,7 @@ impl Wire {
         (&mut self.input).take(MAX_LINE as u64).read_until(b'\n', &mut line).await?;
         match line.pop() {
             Some(b'\n') => {
-                line.pop_if(|last| *last == b'\r');
+                self.had_bare_lf = line.pop_if(|last| *last == b'\r').is_none();
                 Ok(line)
             }
             _ if line.len() + 1 == MAX_LINE => Err(io::Error::new(ErrorKind::InvalidData, "a line was too long")),

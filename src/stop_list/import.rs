@@ -1,18 +1,18 @@
 //! Adds the addresses of a file. It is read through once before anything is stored, so an ambiguous or unreadable
 //! file changes nothing. Entries that are there stay as they are, so an import can always be repeated.
 
+use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::io::Seek;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
-use synapsea_core::address::Address;
+use serde::{Deserialize, Serialize};
 use synapsea_core::id::ProjectId;
-use synapsea_core::import::export::Exported;
-use synapsea_core::import::{ImportError, Row, read};
+use synapsea_core::import::{Cause, ImportError, Listing, Row, read};
 use tokio::runtime::Handle;
 
-use super::Upload;
+use super::{Upload, filled, workbook};
 use crate::error::{Error, Result, quoted};
 use crate::grant::{Action, Grant};
 use crate::sending::labels::check_list;
@@ -21,71 +21,126 @@ use crate::store::suppressions::{NewEntry, Origin, Scope};
 
 /// The entries of one transaction. Mail waits behind it, so it is small.
 const STEP: usize = 512;
-const MAX_NAMED_SKIPS: usize = 1000;
+const MAX_NAMED_SKIPS: usize = 100_000;
 const MAX_REASON: usize = 100;
 const MAX_REPLY: usize = 2048;
+
+#[derive(Debug, Default, Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ImportOptions {
+    /// The heading of the address column, or its number from 1, where the file leaves a doubt.
+    pub column: Option<String>,
+    /// The same for a workbook's sheet, by its name.
+    pub sheet: Option<String>,
+    /// For rows that give no known cause: `manual`, or with `list` `unsubscribe`, if it is left out.
+    #[param(inline)]
+    pub origin: Option<Origin>,
+    /// For unsubscribes that name no list; without it they stop all list mail.
+    pub list: Option<String>,
+    /// Store nothing, and tell what would happen.
+    #[serde(default)]
+    pub dry_run: bool,
+}
 
 #[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct Imported {
     pub added: u64,
     /// Rows whose address was on the stop-list already, or higher up in the file.
     pub already_listed: u64,
-    /// All the rows that could not be used.
+    /// What the rows of both kinds were read as.
+    pub origins: Origins,
+    /// All the rows that could not be used, or are no ground for listing.
     pub skipped_count: u64,
-    /// The first 1,000 of them.
+    /// The first 100,000 of them.
     pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
+pub struct Origins {
+    pub bounce: u64,
+    pub complaint: u64,
+    pub manual: u64,
+    pub unsubscribe: u64,
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Skipped {
-    /// Counted from 1.
+    /// The row's number in a spreadsheet, from 1.
     pub line: u64,
+    /// Its first 200 characters.
+    pub text: String,
     pub reason: String,
 }
 
 impl Imported {
-    fn skip(&mut self, line: u64, reason: String) {
+    fn skip(&mut self, skipped: Skipped) {
         self.skipped_count += 1;
         if self.skipped.len() < MAX_NAMED_SKIPS {
-            self.skipped.push(Skipped { line, reason });
+            self.skipped.push(skipped);
         }
+    }
+
+    fn count(&mut self, origin: Origin) {
+        *match origin {
+            Origin::Bounce => &mut self.origins.bounce,
+            Origin::Complaint => &mut self.origins.complaint,
+            Origin::Manual => &mut self.origins.manual,
+            Origin::Unsubscribe => &mut self.origins.unsubscribe,
+        } += 1;
     }
 }
 
 /// Once begun it runs to the end, even if its caller hangs up. Only a shutdown or a failing database stops it.
-pub async fn import(service: Arc<Service>, grant: Grant, upload: Upload, column: Option<String>) -> Result<Imported> {
+pub async fn import(service: Arc<Service>, grant: Grant, upload: Upload, options: ImportOptions) -> Result<Imported> {
     let project = grant.may(Action::Manage)?;
-    tokio::task::spawn_blocking(move || add_rows(&service, project, &upload, super::filled(&column))).await?
+    if let Some(list) = filled(&options.list).filter(|&list| list != "*") {
+        check_list(list)?;
+    }
+    tokio::task::spawn_blocking(move || add_rows(&service, project, &upload, &options)).await?
 }
 
-fn add_rows(service: &Service, project: ProjectId, upload: &Upload, column: Option<&str>) -> Result<Imported> {
+fn add_rows(service: &Service, project: ProjectId, upload: &Upload, options: &ImportOptions) -> Result<Imported> {
+    if workbook::is_one(&upload.file).map_err(Error::ours)? {
+        workbook::convert(&upload.file, filled(&options.sheet))?;
+    }
     let rows = || -> Result<_> {
         (&upload.file).rewind().map_err(Error::ours)?;
-        let rows = read(&upload.file, column).map_err(refusal)?;
+        let rows = read(&upload.file, filled(&options.column)).map_err(refusal)?;
         Ok(rows.map(|row| if service.stopping.is_cancelled() { Err(Error::Unavailable) } else { row.map_err(refusal) }))
     };
-    for row in rows()? {
-        row?;
+    if !options.dry_run {
+        for row in rows()? {
+            row?;
+        }
     }
 
     let (mut imported, mut entries, now) = (Imported::default(), Vec::new(), service.clock.now());
-    let mut rows = rows()?.peekable();
+    let (mut rows, mut seen) = (rows()?.peekable(), HashSet::new());
     while let Some(row) = rows.next() {
-        match row? {
-            Row::Address { line, address, exported } => match entry(project, address, exported, now) {
-                Ok(entry) => entries.push(entry),
-                Err(reason) => imported.skip(line, reason),
-            },
-            Row::Skipped { line, reason } => imported.skip(line, reason),
+        let Row { line, text, listing } = row?;
+        match listing.and_then(|listing| entry(project, listing, options, now)) {
+            Ok(entry) => {
+                imported.count(entry.origin);
+                entries.push(entry);
+            }
+            Err(reason) => imported.skip(Skipped { line, text, reason }),
         }
         if entries.len() == STEP || rows.peek().is_none() {
-            let added = Handle::current().block_on(service.store.suppress(&entries))?;
+            let count = entries.len() as u64;
+            let added = if options.dry_run {
+                entries.retain(|entry| seen.insert(seen.hasher().hash_one((entry.address.key(), &entry.scope))));
+                Handle::current().block_on(service.store.count_unlisted(&entries))?
+            } else {
+                Handle::current().block_on(service.store.suppress(&entries))?
+            };
             imported.added += added;
-            imported.already_listed += entries.len() as u64 - added;
+            imported.already_listed += count - added;
             entries.clear();
         }
     }
-    tracing::info!(%project, added = imported.added, skipped = imported.skipped_count, "imported a stop-list");
+    if !options.dry_run {
+        tracing::info!(%project, added = imported.added, skipped = imported.skipped_count, "imported a stop-list");
+    }
     Ok(imported)
 }
 
@@ -96,26 +151,33 @@ fn refusal(error: ImportError) -> Error {
     }
 }
 
-/// The entry that a row asks for, or why it cannot have one. Only our own export says more than the address.
+/// The entry that a row asks for, or why it cannot have one.
 fn entry(
     project: ProjectId,
-    address: Address,
-    exported: Option<Box<Exported>>,
+    listing: Listing,
+    options: &ImportOptions,
     now: Timestamp,
 ) -> std::result::Result<NewEntry, String> {
+    let Listing { address, cause, list, date, reason, evidence, expires_at, email_id } = listing;
     if address.is_simulated() {
         return Err("the simulator's addresses are never stop-listed".into());
     }
-    let Exported { origin, list, expires_at, email_id, reason, reply } = exported.map(|it| *it).unwrap_or_default();
-    let scope = Scope::from(list.unwrap_or_default());
+    let usual_list = filled(&options.list);
+    let origin = match cause {
+        Some(Cause::Bounce) => Origin::Bounce,
+        Some(Cause::Complaint) => Origin::Complaint,
+        Some(Cause::Unsubscribe) => Origin::Unsubscribe,
+        Some(_) => Origin::Manual,
+        None => options.origin.or(usual_list.map(|_| Origin::Unsubscribe)).unwrap_or(Origin::Manual),
+    };
+    let scope = match (origin, list.as_deref()) {
+        (Origin::Unsubscribe, own) => Scope::from(own.or(usual_list).unwrap_or("*").to_owned()),
+        (_, Some("*")) => Scope::AllLists,
+        _ => Scope::All,
+    };
     if let Scope::List(name) = &scope {
         check_list(name).map_err(|invalid| invalid.to_string())?;
     }
-    let origin = match (origin.and_then(|word| word.to_lowercase().parse().ok()), &scope) {
-        (_, Scope::List(_)) => Origin::Unsubscribe,
-        (Some(Origin::Unsubscribe), _) => return Err("an unsubscribe needs the name of its `list`".into()),
-        (origin, _) => origin.unwrap_or(Origin::Manual),
-    };
     let expires_at = expires_at.map(|text| match text.parse::<Timestamp>() {
         Ok(time) if time > now => Ok(time),
         Ok(_) => Err("the entry has lapsed".to_owned()),
@@ -125,7 +187,8 @@ fn entry(
     Ok(NewEntry {
         email: email_id.and_then(|id| id.parse().ok()),
         reason: reason.map(|reason| cut(reason, MAX_REASON)),
-        reply: reply.map(|reply| cut(reply, MAX_REPLY)),
+        reply: evidence.map(|evidence| cut(evidence, MAX_REPLY)),
+        listed_at: date.filter(|&date| date < now),
         expires_at: expires_at.transpose()?,
         ..NewEntry::new(project, address, origin, scope)
     })

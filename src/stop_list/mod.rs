@@ -4,12 +4,13 @@
 mod export;
 mod import;
 mod upload;
+mod workbook;
 
 use jiff::Timestamp;
 use synapsea_core::address::{Address, DomainName};
 
-pub use self::export::export;
-pub use self::import::{Imported, Skipped, import};
+pub use self::export::{Separator, export};
+pub use self::import::{ImportOptions, Imported, Origins, Skipped, import};
 pub use self::upload::{MAX_UPLOAD, Upload};
 use crate::error::{Error, Result, quoted};
 use crate::grant::{Action, Grant};

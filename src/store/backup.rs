@@ -11,9 +11,9 @@ use anyhow::{Context, ensure};
 use futures_util::TryStreamExt;
 use indicatif::ProgressBar;
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, Connection, Executor};
 use tempfile::TempDir;
 
+use super::connection::{self, Driver, execute, fetch};
 use super::database::Tx;
 use super::folder::LOG_FILE;
 use super::link::connect_to_any;
@@ -89,7 +89,7 @@ pub async fn back_up(source: &Location, folder: &Path, progress: &ProgressBar) -
         let _only_opener = data.lock_for_opening()?;
         data.refuse_a_foreign_log()?;
     }
-    let mut connection = connect_to_any(&source.urls()?).await?;
+    let mut connection = connect_to_any(source.backend(), &source.urls()?).await?;
     // A log left from another database would be applied to this one.
     for name in [DATABASE_FILE, LOG_FILE, KEY_FILE] {
         ensure!(!folder.join(name).exists(), "{} already holds {name}; choose a new folder", folder.display());
@@ -99,14 +99,17 @@ pub async fn back_up(source: &Location, folder: &Path, progress: &ProgressBar) -
     if let Location::Folder(_) = source {
         let file = draft.path().canonicalize()?.join(DATABASE_FILE);
         let vacuum = sql!("VACUUM INTO ?", file.to_str().context("the folder's name is not UTF-8")?);
-        connection.execute(vacuum.query(Backend::Sqlite)).await.map_err(super::Error::from).context("cannot copy")?;
+        execute(&mut *connection, vacuum.statement(Backend::Sqlite))
+            .await
+            .map_err(super::Error::from)
+            .context("cannot copy")?;
     } else {
-        let version = number(&mut connection, Backend::Postgres, sql!("SELECT MAX(version) FROM _sqlx_migrations"));
+        let version = number(&mut *connection, Backend::Postgres, sql!("SELECT MAX(version) FROM _sqlx_migrations"));
         let version = version.await.context("this is not a Synapsea database")?;
         ensure!(version == MIGRATIONS.len(), "another version of Synapsea serves this database; back it up with that");
         let target = Database::open(&Location::Folder(Folder(draft.path().into())), Clock::default()).await?;
         let mut tables = tables(&target).await?;
-        copy(&mut connection, Backend::Postgres, &target, &mut tables, progress).await?.commit().await?;
+        copy(&mut *connection, Backend::Postgres, &target, &mut tables, progress).await?.commit().await?;
         // This moves the log into the one file that is kept, and unlike closing it tells of a full disk.
         ensure!(target.empty_the_log().await?, "something else has opened the copy");
         target.close().await;
@@ -123,8 +126,8 @@ pub async fn move_to_postgres(folder: &Folder, to: &Location, progress: &Progres
     let target = Database::open(to, Clock::default()).await?;
     let is_new = target.identity().await?.is_none() && target.projects().await?.is_empty();
     ensure!(is_new, "the PostgreSQL database already holds an installation; make an empty one");
-    let mut source = connect_to_any(&from.urls()?).await?;
-    let tx = copy(&mut source, Backend::Sqlite, &target, &mut tables, progress).await?;
+    let mut source = connect_to_any(Backend::Sqlite, &from.urls()?).await?;
+    let tx = copy(&mut *source, Backend::Sqlite, &target, &mut tables, progress).await?;
     // Before the commit, so that there is no moment at which both could be served.
     folder.mark_as_moved().with_context(|| format!("cannot write to {folder}"))?;
     tx.commit().await?;
@@ -144,14 +147,14 @@ async fn tables(sqlite: &Database) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
-async fn number(connection: &mut AnyConnection, backend: Backend, query: Sql) -> Result<usize> {
-    let rows = connection.fetch_all(query.query(backend)).await?;
+async fn number(connection: &mut Driver, backend: Backend, query: Sql) -> Result<usize> {
+    let rows = fetch(connection, query.statement(backend)).await?;
     Ok(Row::map_all(&rows, |row| row.read())?.pop().unwrap_or_default())
 }
 
 /// Gives the target's transaction, ready to be committed.
 async fn copy(
-    source: &mut AnyConnection,
+    source: &mut Driver,
     backend: Backend,
     target: &Database,
     tables: &mut [Table],
@@ -160,10 +163,10 @@ async fn copy(
     const PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0";
     let mut tx = target.begin().await?;
     if backend == Backend::Postgres {
-        source.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-        source.execute(PATIENT).await?;
+        execute(source, Sql::script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")).await?;
+        execute(source, Sql::script(PATIENT)).await?;
     } else {
-        source.execute("BEGIN").await?;
+        execute(source, Sql::script("BEGIN")).await?;
         tx.command(PATIENT).await?;
     }
     let count = |table: &Table| sql!(format!("SELECT COUNT(*) FROM {}", table.name));
@@ -186,7 +189,7 @@ async fn copy(
 }
 
 async fn copy_rows(
-    source: &mut AnyConnection,
+    source: &mut Driver,
     backend: Backend,
     tx: &mut Tx,
     Table { name, columns, .. }: &Table,
@@ -197,7 +200,7 @@ async fn copy_rows(
     let read = |row: AnyRow| -> Result<Vec<Vec<Cell>>> {
         Row::map_all(&[row], |row| columns.iter().map(|(_, kind)| Cell::read(row, kind)).collect())
     };
-    let mut stream = source.fetch(sql!(format!("SELECT {names} FROM {name}")).query(backend));
+    let mut stream = connection::rows(source, sql!(format!("SELECT {names} FROM {name}")).statement(backend));
     let mut has_more = true;
     while has_more {
         let (mut rows, mut bytes) = (Vec::new(), 0);

@@ -10,10 +10,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use prometheus::{Histogram, IntCounter};
-use sqlx::pool::PoolConnection;
-use sqlx::{Any, AnyConnection, Executor};
 use synapsea_core::id;
 
+use super::connection::{Driver, Pooled, execute, fetch};
 use super::link::{Link, Pools};
 use super::sql::{Row, Sql, Values, sql};
 use super::{Backend, Folder, Result, postgres_url};
@@ -32,6 +31,13 @@ pub enum Location {
 }
 
 impl Location {
+    pub(super) fn backend(&self) -> Backend {
+        match self {
+            Self::Folder(_) => Backend::Sqlite,
+            Self::Postgres { .. } => Backend::Postgres,
+        }
+    }
+
     /// What the driver connects to; for PostgreSQL, each of its hosts.
     pub(super) fn urls(&self) -> anyhow::Result<Vec<String>> {
         match self {
@@ -150,7 +156,7 @@ impl Database {
 
     pub(super) async fn all<T>(&self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Vec<T>> {
         let pools = self.link.pools();
-        Row::map_all(&pools.unless_lost(sql.query(self.backend).fetch_all(&pools.readers)).await?, map)
+        Row::map_all(&pools.unless_lost(pools.readers.fetch(sql.statement(self.backend))).await?, map)
     }
 
     pub(super) async fn first<T>(&self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Option<T>> {
@@ -192,7 +198,7 @@ impl Database {
     pub(super) async fn empty_the_log(&self) -> Result<bool> {
         let statements = "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 10000";
         let pools = self.link.pools();
-        let rows = pools.unless_lost(sqlx::raw_sql(statements).fetch_all(&pools.writer)).await?;
+        let rows = pools.unless_lost(pools.writer.fetch(Sql::script(statements))).await?;
         let first_columns: Vec<i64> = Row::map_all(&rows, |row| row.read())?;
         Ok(first_columns.get(1) == Some(&0))
     }
@@ -204,7 +210,7 @@ impl Database {
 /// itself on a full disk, or when a caller goes away during `BEGIN`.
 pub(super) struct Tx {
     /// Until the commit.
-    connection: Option<PoolConnection<Any>>,
+    connection: Option<Pooled>,
     pools: Arc<Pools>,
     writes: Arc<Writes>,
     began: Instant,
@@ -216,7 +222,7 @@ impl Drop for Tx {
         let Some(mut connection) = self.connection.take() else { return };
         let pools = self.pools.clone();
         tokio::spawn(async move {
-            if pools.unless_lost(connection.execute("ROLLBACK")).await.is_err() {
+            if pools.unless_lost(execute(connection.driver(), Sql::script("ROLLBACK"))).await.is_err() {
                 connection.close_on_drop();
             }
         });
@@ -224,28 +230,28 @@ impl Drop for Tx {
 }
 
 impl Tx {
-    async fn step<'a, T, F>(&'a mut self, work: impl FnOnce(&'a mut AnyConnection) -> F) -> Result<T>
+    async fn step<'a, T, F>(&'a mut self, work: impl FnOnce(&'a mut Driver) -> F) -> Result<T>
     where
         F: Future<Output = sqlx::Result<T>>,
     {
-        let connection = self.connection.as_deref_mut().ok_or(sqlx::Error::PoolClosed)?;
+        let connection = self.connection.as_mut().ok_or(sqlx::Error::PoolClosed)?.driver();
         self.writes.note(self.pools.unless_lost(work(connection)).await)
     }
 
     /// Statements that take no values.
     pub async fn command(&mut self, text: &'static str) -> Result<()> {
-        self.step(|connection| connection.execute(text)).await?;
+        self.step(|connection| execute(connection, Sql::script(text))).await?;
         Ok(())
     }
 
     pub async fn run(&mut self, sql: Sql) -> Result<u64> {
-        let query = sql.query(self.backend);
-        Ok(self.step(|connection| connection.execute(query)).await?.rows_affected())
+        let statement = sql.statement(self.backend);
+        self.step(|connection| execute(connection, statement)).await
     }
 
     pub async fn all<T>(&mut self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        let query = sql.query(self.backend);
-        Row::map_all(&self.step(|connection| connection.fetch_all(query)).await?, map)
+        let statement = sql.statement(self.backend);
+        Row::map_all(&self.step(|connection| fetch(connection, statement)).await?, map)
     }
 
     pub async fn first<T>(&mut self, sql: Sql, map: impl FnMut(&mut Row) -> Result<T>) -> Result<Option<T>> {
@@ -283,7 +289,7 @@ impl Tx {
     }
 }
 
-fn chunks<T>(mut items: &[T]) -> Vec<&[T]> {
+pub(super) fn chunks<T>(mut items: &[T]) -> Vec<&[T]> {
     let mut chunks = Vec::new();
     while let Some(power) = items.len().min(MOST_ROWS).checked_ilog2() {
         chunks.extend(items.split_off(..1 << power));

@@ -9,6 +9,7 @@ use synapsea_core::event::EventType;
 use synapsea_core::id::{self, DeliveryId, EmailId, EndpointId, EventId, ProjectId, RecipientId};
 
 use super::codes::{BULK, DELIVERED, FAILED, PENDING, URGENT};
+use super::event_format::EventFormat;
 use super::projects::NO_PROJECT;
 use super::sql::{Row, Sql, sql};
 use super::{Backend, Error, Owner, Page, Paging, Result, Store};
@@ -95,6 +96,11 @@ pub struct Attempt {
     pub error: Option<String>,
     #[serde(rename = "r", skip_serializing_if = "String::is_empty")]
     pub response: String,
+    /// The answer was longer than `response`, or did not arrive whole.
+    #[serde(rename = "x", skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
+    #[serde(rename = "f", skip_serializing_if = "EventFormat::is_default")]
+    pub format: EventFormat,
     #[serde(rename = "s")]
     pub signature: String,
     #[serde(rename = "w")]

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use synapsea_core::event::EventTypes;
+use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{EndpointId, ProjectId};
 use synapsea_core::signature::Secret;
 
 use super::counts::hour_of;
 use super::deliveries::failed_deliveries;
 use super::directory_changes::Section;
+use super::event_format::EventFormat;
 use super::sql::{Row, Sql, sql};
 use super::{Error, Result, Store};
 
@@ -21,11 +22,19 @@ pub struct Endpoint {
     pub project: ProjectId,
     pub url: hyper::Uri,
     pub types: EventTypes,
+    pub format: EventFormat,
     pub paused: bool,
     pub max_concurrency: Option<u32>,
     /// Requests a second.
     pub rate_limit: Option<u32>,
     pub secrets: Secrets,
+}
+
+impl Endpoint {
+    pub fn wants(&self, kind: EventType) -> bool {
+        let counts_as_a_bounce = self.format == EventFormat::Resend && kind == EventType::Rejected;
+        self.types.contains(kind) || (counts_as_a_bounce && self.types.contains(EventType::Bounced))
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,7 +104,7 @@ impl Health {
 }
 
 const ENDPOINTS: &str =
-    "SELECT id, project_id, url, types, paused, max_concurrency, rate_limit, sealed_secrets FROM endpoints";
+    "SELECT id, project_id, url, types, format, paused, max_concurrency, rate_limit, sealed_secrets FROM endpoints";
 
 impl Store {
     fn read_endpoint(&self, row: &mut Row) -> Result<Endpoint> {
@@ -105,6 +114,7 @@ impl Store {
             project: row.read()?,
             url: row.read::<String>()?.parse().map_err(|_| Error::unreadable("an endpoint's URL"))?,
             types: row.read()?,
+            format: row.read()?,
             paused: row.read()?,
             max_concurrency: row.optional()?,
             rate_limit: row.optional()?,
@@ -113,14 +123,26 @@ impl Store {
     }
 
     fn upsert(&self, endpoint: &Endpoint) -> Result<Sql> {
-        let Endpoint { id, project, url, types, paused, max_concurrency, rate_limit, secrets } = endpoint.clone();
+        let Endpoint { id, project, url, types, format, paused, max_concurrency, rate_limit, secrets } =
+            endpoint.clone();
         let sealed = self.keyring.seal(id.0, &serde_json::to_vec(&secrets)?)?;
-        let upsert = "INSERT INTO endpoints (id, project_id, url, types, paused, max_concurrency, rate_limit,
-                sealed_secrets) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+        let upsert = "INSERT INTO endpoints (id, project_id, url, types, format, paused, max_concurrency, rate_limit,
+                sealed_secrets) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (id) DO UPDATE SET url = excluded.url, types = excluded.types, paused = excluded.paused,
                 max_concurrency = excluded.max_concurrency, rate_limit = excluded.rate_limit,
-                sealed_secrets = excluded.sealed_secrets";
-        Ok(sql!(upsert, id, project, url.to_string(), types, paused, max_concurrency, rate_limit, sealed.as_slice()))
+                format = excluded.format, sealed_secrets = excluded.sealed_secrets";
+        Ok(sql!(
+            upsert,
+            id,
+            project,
+            url.to_string(),
+            types,
+            format,
+            paused,
+            max_concurrency,
+            rate_limit,
+            sealed.as_slice()
+        ))
     }
 
     pub(super) async fn load_endpoints(&self, project: Option<ProjectId>) -> Result<Vec<Endpoint>> {

@@ -10,31 +10,18 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use futures_util::future::select_ok;
 use parking_lot::RwLock;
-use sqlx::any::AnyPoolOptions;
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::connection::{self, CONNECT_TIMEOUT, Driver, Pool, expect_primary};
+use super::sql::Sql;
 use super::{Backend, Error, Result};
 
 const BETWEEN_PINGS: Duration = Duration::from_millis(250);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// PostgreSQL's code for a write in a read-only transaction.
 const READ_ONLY: &str = "25006";
-
-/// Checkpoints are made in the background. The automatic one finds little left to copy, but lets the log start over.
-/// The default cache of 2 MB is too small for a commit that fans events out to many endpoints. What is deleted is
-/// overwritten, or an erased address would stay in freed pages.
-const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -8192; PRAGMA secure_delete = ON;";
-/// Every statement is written for an index. Left alone, the planner keeps plans that it made for empty tables.
-/// The timeouts end the transaction of a node that has stopped asking or reading, which would stop all the others.
-const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET enable_bitmapscan = off; SET jit = off; SET idle_in_transaction_session_timeout = '5s';
-    SET tcp_user_timeout = '5s'; SET client_min_messages = warning;";
 
 pub(super) struct Link {
     backend: Backend,
@@ -46,34 +33,19 @@ pub(super) struct Link {
 
 /// The connections of one stretch of time in which the database answers.
 pub(super) struct Pools {
-    pub readers: AnyPool,
-    pub writer: AnyPool,
+    pub readers: Pool,
+    pub writer: Pool,
     since: Instant,
     lost: CancellationToken,
 }
 
 impl Pools {
     fn new(backend: Backend, url: &str) -> Result<Arc<Self>> {
-        let (settings, readers) = match backend {
-            Backend::Sqlite => (SQLITE_SETTINGS, 4),
-            Backend::Postgres => (POSTGRES_SETTINGS, 8),
+        let readers = match backend {
+            Backend::Sqlite => 4,
+            Backend::Postgres => 8,
         };
-        let pool = |size| {
-            AnyPoolOptions::new()
-                .max_connections(size)
-                .acquire_timeout(CONNECT_TIMEOUT)
-                .idle_timeout(Duration::from_mins(1))
-                .test_before_acquire(false)
-                .after_connect(move |connection, _| {
-                    Box::pin(async move {
-                        connection.execute(settings).await?;
-                        // One name may lead to the primary and to a standby in turn.
-                        expect_primary(backend, connection).await
-                    })
-                })
-                .connect_lazy(url)
-        };
-        let (readers, writer) = (pool(readers)?, pool(1)?);
+        let (readers, writer) = (Pool::new(backend, url, readers)?, Pool::new(backend, url, 1)?);
         Ok(Arc::new(Self { readers, writer, since: Instant::now(), lost: CancellationToken::new() }))
     }
 
@@ -89,18 +61,8 @@ impl Pools {
     }
 }
 
-async fn expect_primary(backend: Backend, connection: &mut AnyConnection) -> sqlx::Result<()> {
-    let question = "SELECT 1 WHERE current_setting('transaction_read_only') = 'on'";
-    if backend == Backend::Postgres && !connection.fetch_all(question).await?.is_empty() {
-        return Err(sqlx::Error::Io(std::io::Error::other("the server is read-only, as a standby is")));
-    }
-    Ok(())
-}
-
-/// A connection outside the pools, with the server's own settings.
-async fn connect(url: &str) -> anyhow::Result<AnyConnection> {
-    sqlx::any::install_default_drivers();
-    let connection = timeout(CONNECT_TIMEOUT, AnyConnection::connect(url)).await;
+async fn connect(backend: Backend, url: &str) -> anyhow::Result<Box<Driver>> {
+    let connection = timeout(CONNECT_TIMEOUT, connection::connect(backend, url)).await;
     match connection.context("the database does not answer")? {
         Ok(connection) => Ok(connection),
         Err(error) if is_about_tls(&error) => Err(Error::from(error)).context(
@@ -120,17 +82,17 @@ fn is_about_tls(error: &sqlx::Error) -> bool {
 }
 
 /// For reading, any host will do.
-pub(super) async fn connect_to_any(urls: &[String]) -> anyhow::Result<AnyConnection> {
-    let (connection, _) = select_ok(urls.iter().map(|url| Box::pin(connect(url)))).await?;
+pub(super) async fn connect_to_any(backend: Backend, urls: &[String]) -> anyhow::Result<Box<Driver>> {
+    let (connection, _) = select_ok(urls.iter().map(|url| Box::pin(connect(backend, url)))).await?;
     Ok(connection)
 }
 
 /// All hosts are asked at once, so that a silent one costs no time.
-async fn connect_to_primary(backend: Backend, urls: &[String]) -> anyhow::Result<(&str, AnyConnection)> {
+async fn connect_to_primary(backend: Backend, urls: &[String]) -> anyhow::Result<(&str, Box<Driver>)> {
     let attempts = urls.iter().map(|url| {
         Box::pin(async move {
-            let mut connection = connect(url).await?;
-            let answer = timeout(PING_TIMEOUT, expect_primary(backend, &mut connection)).await;
+            let mut connection = connect(backend, url).await?;
+            let answer = timeout(PING_TIMEOUT, expect_primary(backend, &mut *connection)).await;
             answer.context("the database does not answer")?.map_err(Error::from)?;
             anyhow::Ok((url.as_str(), connection))
         })
@@ -178,16 +140,16 @@ impl Link {
     }
 
     /// Returns with the cause when the database no longer answers.
-    async fn follow(&self, url: &str, mut connection: AnyConnection, process: i64) -> String {
+    async fn follow(&self, url: &str, mut connection: Box<Driver>, process: i64) -> String {
         // If the host dies, the server closes the connection within a lease.
         let keepalive = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3";
         let mut lock = Some(format!("{keepalive}; SELECT pg_advisory_lock_shared({process})::text"));
         loop {
             let ping = async {
                 if let Some(lock) = lock.take() {
-                    connection.execute(AssertSqlSafe(lock)).await?;
+                    connection::execute(&mut *connection, Sql::script(lock)).await?;
                 }
-                expect_primary(self.backend, &mut connection).await
+                expect_primary(self.backend, &mut *connection).await
             };
             match timeout(PING_TIMEOUT, ping).await {
                 Ok(Ok(())) => {}

@@ -26,8 +26,13 @@ macro_rules! step {
     };
 }
 
-pub(super) const MIGRATIONS: &[Step] =
-    &[step!("0001", "start"), step!("0002", "faults"), step!("0003", "scheduler"), step!("0004", "routes")];
+pub(super) const MIGRATIONS: &[Step] = &[
+    step!("0001", "start"),
+    step!("0002", "faults"),
+    step!("0003", "scheduler"),
+    step!("0004", "routes"),
+    step!("0005", "programs"),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -48,7 +53,7 @@ impl Database {
             };
             Migration::new(version, step.name.into(), MigrationType::Simple, text.into_sql_str(), false)
         });
-        match Migrator::with_migrations(migrations.collect()).run(&self.link.pools().writer).await {
+        match self.link.pools().writer.migrate(&Migrator::with_migrations(migrations.collect())).await {
             Err(MigrateError::VersionMissing(version)) => bail!(
                 "the database is newer than this binary (its format is {version}, ours {}); run the newer Synapsea",
                 MIGRATIONS.len()

@@ -9,8 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::query::Query;
-use sqlx::{Any, Arguments, AssertSqlSafe, Row as _};
+use sqlx::{Any, Arguments, AssertSqlSafe, Row as _, SqlSafeStr, SqlStr};
 use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{
     DomainId, EmailId, EndpointId, EventId, InvitationId, KeyId, MemberId, ProjectId, ReportId, SuppressionId,
@@ -40,7 +39,18 @@ pub struct Sql {
     values: Values,
 }
 
+/// As the driver takes it.
+pub(super) struct Statement {
+    pub text: SqlStr,
+    pub values: Option<Values>,
+}
+
 impl Sql {
+    /// Any number of statements that take no values. They are not prepared.
+    pub(super) fn script(text: impl Into<String>) -> Statement {
+        Statement { text: AssertSqlSafe(text.into()).into_sql_str(), values: None }
+    }
+
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), values: Values::default() }
     }
@@ -74,7 +84,7 @@ impl Sql {
         }
     }
 
-    pub(super) fn query(self, backend: Backend) -> Query<'static, Any, Values> {
+    pub(super) fn statement(self, backend: Backend) -> Statement {
         tracing::trace!(statement = self.text);
         let text = match backend {
             Backend::Sqlite => self.text,
@@ -87,7 +97,7 @@ impl Sql {
                 numbered
             }
         };
-        sqlx::query_with(AssertSqlSafe(text), self.values)
+        Statement { text: AssertSqlSafe(text).into_sql_str(), values: Some(self.values) }
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use synapsea_core::address::Address;
-use synapsea_core::id::{EmailId, ProjectId, SuppressionId};
+use synapsea_core::id::{self, EmailId, ProjectId, SuppressionId};
 use synapsea_core::verdict::Reason;
 
-use super::database::Tx;
+use super::database::{Tx, chunks};
 use super::sql::{Bind, FromColumn, Row, Sql, Values, row, sql, words};
 use super::{Database, Page, Paging, Result, Store};
 
@@ -57,13 +57,14 @@ impl Scope {
         }
     }
 
-    /// Why mail of `list` is not sent to an address with entries of these scopes.
-    pub(super) fn reason_to_stop(scopes: &[Self], list: Option<&str>) -> Option<Reason> {
-        scopes.iter().find_map(|scope| match scope {
-            Self::All => Some(Reason::Suppressed),
-            Self::AllLists => list.map(|_| Reason::Suppressed),
-            Self::List(name) => (list == Some(name)).then_some(Reason::Unsubscribed),
-        })
+    /// Why mail of `list` is not sent to an address with these entries.
+    pub(super) fn reason_to_stop(entries: &[(Self, Origin)], list: Option<&str>) -> Option<Reason> {
+        let (_, origin) = entries.iter().find(|(scope, _)| match scope {
+            Self::All => true,
+            Self::AllLists => list.is_some(),
+            Self::List(name) => list == Some(name),
+        })?;
+        Some(if *origin == Origin::Unsubscribe { Reason::Unsubscribed } else { Reason::Suppressed })
     }
 }
 
@@ -100,18 +101,31 @@ pub struct NewEntry {
     pub email: Option<EmailId>,
     pub reason: Option<String>,
     pub reply: Option<String>,
+    /// When it was first made elsewhere.
+    pub listed_at: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
 }
 
 impl NewEntry {
     pub fn new(project: ProjectId, address: Address, origin: Origin, scope: Scope) -> Self {
-        Self { project, address, origin, scope, email: None, reason: None, reply: None, expires_at: None }
+        Self {
+            project,
+            address,
+            origin,
+            scope,
+            email: None,
+            reason: None,
+            reply: None,
+            listed_at: None,
+            expires_at: None,
+        }
     }
 }
 
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub id: SuppressionId,
+    pub created_at: Timestamp,
     pub address: String,
     pub origin: Origin,
     pub scope: Scope,
@@ -173,44 +187,55 @@ impl EntryFilter {
             .maybe("AND origin = ?", self.origin)
             .maybe("AND origin <> ?", hidden)
             .maybe("AND scope = ?", self.scope.as_ref());
-        Ok(paging.restrict(query, id))
+        // An imported entry is older than its id, so the ids only narrow the search.
+        let mut query = query.maybe("AND COALESCE(listed_at >= ?, TRUE)", paging.since);
+        if let Some(until) = paging.until {
+            query = query.then("AND COALESCE(listed_at < ?, id < ?)").bind(until).bind(id::first_at(until));
+        }
+        Ok(Paging { until: None, ..paging }.restrict(query, id))
     }
 }
 
-/// Adds entries and counts the new ones. One that is there stays, unless it was going to lapse, or it is a bounce and
-/// the new one is not: bounces get undone in bulk, and that must not lift a complaint or a block. The old evidence
-/// stays unless the new entry has its own.
+/// Adds entries and counts the new ones. One that is there stays, unless it was going to lapse, or it is a bounce or an
+/// unsubscribe and the new one is not: those get undone, and that must not lift a complaint or a block. The old evidence
+/// stays unless the new entry is about an email of ours.
 pub(super) async fn insert(database: &Database, tx: &mut Tx, entries: &[NewEntry]) -> Result<u64> {
     let mut rows: Vec<(i64, &NewEntry, String)> = (entries.iter())
         .filter(|entry| !entry.address.is_simulated())
         .map(|entry| (database.new_id(), entry, entry.address.key()))
         .collect();
     let mut seen = HashSet::new();
-    rows.sort_by_key(|(_, entry, _)| (entry.expires_at.is_some(), entry.origin == Origin::Bounce));
+    rows.sort_by_key(|(_, entry, _)| {
+        (entry.expires_at.is_some(), matches!(entry.origin, Origin::Bounce | Origin::Unsubscribe))
+    });
     rows.retain(|&(_, entry, ref key)| seen.insert((entry.project, key.clone(), &entry.scope)));
     let upsert = "INSERT INTO suppressions AS s
-            (id, project_id, address_key, scope, address, domain, origin, email_id, reason, reply, expires_at) {rows}
+            (id, project_id, address_key, scope, address, domain, origin, email_id, reason, reply, expires_at, listed_at) {rows}
         ON CONFLICT (project_id, address_key, scope) DO UPDATE
         SET id = CASE WHEN s.expires_at IS NULL THEN s.id ELSE excluded.id END,
+            listed_at = CASE WHEN s.expires_at IS NULL THEN s.listed_at ELSE excluded.listed_at END,
             origin = excluded.origin, expires_at = excluded.expires_at, email_id = COALESCE(excluded.email_id, s.email_id),
-            reason = CASE WHEN excluded.email_id IS NULL THEN COALESCE(excluded.reason, s.reason) ELSE excluded.reason END,
-            reply = CASE WHEN excluded.email_id IS NULL THEN COALESCE(excluded.reply, s.reply) ELSE excluded.reply END
+            reason = CASE WHEN excluded.email_id IS NULL THEN COALESCE(s.reason, excluded.reason) ELSE excluded.reason END,
+            reply = CASE WHEN excluded.email_id IS NULL THEN COALESCE(s.reply, excluded.reply) ELSE excluded.reply END
         WHERE (s.expires_at IS NOT NULL AND COALESCE(excluded.expires_at > s.expires_at, TRUE))
-            OR (s.origin = 'bounce' AND excluded.origin <> 'bounce' AND excluded.expires_at IS NULL)
+            OR (s.origin IN ('bounce', 'unsubscribe') AND excluded.origin IN ('complaint', 'manual') AND excluded.expires_at IS NULL)
         RETURNING id";
     let bind = |(id, entry, key): &(i64, &NewEntry, String), values: &mut Values| {
         row!(values; *id, entry.project, key, &entry.scope, entry.address.as_str(), entry.address.domain().as_str());
         row!(values; entry.origin, entry.email, entry.reason.as_ref(), entry.reply.as_ref(), entry.expires_at);
+        row!(values; entry.listed_at);
     };
     let written: HashSet<i64> = HashSet::from_iter(tx.all_rows(upsert, &rows, bind, |row| row.read()).await?);
     Ok(rows.iter().filter(|(id, ..)| written.contains(id)).count() as u64)
 }
 
-const COLUMNS: &str = "SELECT id, address, origin, scope, email_id, reason, reply, expires_at";
+const COLUMNS: &str = "SELECT id, listed_at, address, origin, scope, email_id, reason, reply, expires_at";
 
 fn read_entry(row: &mut Row) -> Result<Entry> {
+    let id: SuppressionId = row.read()?;
     Ok(Entry {
-        id: row.read()?,
+        id,
+        created_at: row.optional()?.unwrap_or(id.created_at()),
         address: row.read()?,
         origin: row.read()?,
         scope: row.read()?,
@@ -227,6 +252,22 @@ impl Store {
         let mut tx = self.database.begin().await?;
         let added = insert(&self.database, &mut tx, entries).await?;
         tx.commit().await.map(|()| added)
+    }
+
+    /// How many of these, which all differ, [`Self::suppress`] would count.
+    pub async fn count_unlisted(&self, entries: &[NewEntry]) -> Result<u64> {
+        let query = "WITH v (project_id, address_key, scope, expires_at) AS ({rows})
+            SELECT COUNT(*) FROM v CROSS JOIN suppressions s
+            WHERE s.project_id = v.project_id AND s.address_key = v.address_key AND s.scope = v.scope
+                AND (s.expires_at IS NULL OR s.expires_at >= v.expires_at)";
+        let mut listed = 0;
+        for chunk in chunks(entries) {
+            let query = Sql::rows(query, chunk, |entry, values| {
+                row!(values; entry.project, entry.address.key(), &entry.scope, entry.expires_at);
+            });
+            listed += self.database.first(query, |row| row.read::<usize>()).await?.unwrap_or_default();
+        }
+        Ok((entries.len() - listed) as u64)
     }
 
     pub async fn suppressions(&self, project: ProjectId, filter: &EntryFilter, paging: Paging) -> Result<Page<Entry>> {
@@ -248,15 +289,18 @@ impl Store {
         since: Option<Timestamp>,
         until: Option<Timestamp>,
     ) -> Result<u64> {
-        let (paging, mut total) = (Paging { since, until, ..Paging::newest(REMOVAL_STEP) }, 0);
+        let (mut paging, mut total) = (Paging { since, until, ..Paging::newest(REMOVAL_STEP) }, 0);
         loop {
             let delete = sql!("DELETE FROM suppressions WHERE id IN (SELECT id");
-            let removed =
-                self.database.write(filter.restrict(&self.database, delete, project, paging).await?.then(")")).await?;
-            total += removed;
-            if removed < REMOVAL_STEP as u64 {
+            let delete = filter.restrict(&self.database, delete, project, paging).await?.then(") RETURNING id");
+            let mut tx = self.database.begin().await?;
+            let removed: Vec<i64> = tx.all(delete, |row| row.read()).await?;
+            tx.commit().await?;
+            total += removed.len() as u64;
+            if removed.len() < REMOVAL_STEP {
                 return Ok(total);
             }
+            paging.after = removed.into_iter().min();
         }
     }
 }

@@ -56,13 +56,13 @@ impl Transport {
     async fn fetch_policy(&self, domain: &DomainName, id: &str) -> anyhow::Result<String> {
         let url = format!("https://mta-sts.{domain}:{}/.well-known/mta-sts.txt", self.0.settings.mta_sts_port);
         let request = Request::get(url).header("user-agent", "Synapsea").body(Default::default())?;
-        let answer = self.0.http.send(request, FETCH_TIMEOUT, MAX_LENGTH + 1).await?;
+        let answer = self.0.http.send(request, FETCH_TIMEOUT, MAX_LENGTH).await?;
         anyhow::ensure!(answer.status == StatusCode::OK, "the host answered {}", answer.status);
         // §3.2: the type keeps a page that the site's users can write from passing for a policy.
         let kind = answer.headers.get(CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase());
         anyhow::ensure!(kind.is_some_and(|kind| kind.starts_with(b"text/plain")), "it is not text/plain");
         let text = String::from_utf8(answer.body)?;
-        anyhow::ensure!(text.len() <= MAX_LENGTH && Policy::parse(id, &text).is_some(), "it is not a valid policy");
+        anyhow::ensure!(!answer.is_cut && Policy::parse(id, &text).is_some(), "it is not a valid policy");
         Ok(text)
     }
 }

@@ -94,8 +94,10 @@ impl SmtpResult {
         let judgement = judge(stage, &reply.text, Some(host));
         let smtp = reply.quote(host);
         // X.2.X is about one mailbox (RFC 3463 §3.3), and a flooded one must not hold up its provider's other mail.
-        let is_about_mailbox = smtp.enhanced_code.as_deref().is_some_and(|code| code.split('.').nth(1) == Some("2"));
-        let congested = reply.code == 421 || (judgement.reason == Some(Reason::RateLimited) && !is_about_mailbox);
+        let has_mailbox_code = smtp.enhanced_code.as_deref().is_some_and(|code| code.split('.').nth(1) == Some("2"));
+        let has_heard_recipient = matches!(stage, Stage::Rcpt | Stage::Data);
+        let is_about_mailbox = has_heard_recipient && (has_mailbox_code || judgement.is_about_one_mailbox());
+        let congested = !is_about_mailbox && (reply.code == 421 || judgement.reason == Some(Reason::RateLimited));
         Self {
             judgement,
             smtp: Some(smtp),

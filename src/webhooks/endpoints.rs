@@ -15,6 +15,7 @@ use crate::grant::{Action, Grant};
 use crate::keyring::random;
 use crate::service::Service;
 use crate::store::endpoints::{Endpoint, Previous, Secrets};
+use crate::store::event_format::EventFormat;
 
 const MAX_PER_PROJECT: usize = 200;
 const MAX_URL: usize = 2048;
@@ -30,6 +31,7 @@ pub const HEADERS_ANEW: &str = "must be given anew, or as {}, when `endpoint` ge
 pub struct Changes {
     pub url: Option<String>,
     pub types: Option<Vec<EventType>>,
+    pub format: Option<EventFormat>,
     pub paused: Option<bool>,
     /// Replaces them all. A value of [`request::HIDDEN`] keeps the stored one, unless the URL gets another origin.
     pub headers: Option<BTreeMap<String, String>>,
@@ -67,6 +69,7 @@ impl Changes {
             endpoint.secrets.headers = check_headers(headers, &endpoint.secrets.headers)?;
         }
         endpoint.types = self.types.map_or(endpoint.types, EventTypes::from_iter);
+        endpoint.format = self.format.unwrap_or(endpoint.format);
         endpoint.paused = self.paused.unwrap_or(endpoint.paused);
         endpoint.max_concurrency = self.max_concurrency.unwrap_or(endpoint.max_concurrency);
         endpoint.rate_limit = self.rate_limit.unwrap_or(endpoint.rate_limit);
@@ -146,6 +149,7 @@ pub async fn create(service: &Service, grant: Grant, url: String, changes: Chang
         project,
         url: hyper::Uri::default(),
         types: EventTypes::DEFAULT,
+        format: EventFormat::default(),
         paused: false,
         max_concurrency: None,
         rate_limit: None,

@@ -4,6 +4,7 @@ pub mod alerts;
 pub mod deliveries;
 pub mod endpoints;
 pub mod request;
+mod resend;
 mod sample;
 mod worker;
 

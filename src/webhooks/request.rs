@@ -7,14 +7,30 @@ use hyper::{Request, StatusCode, Uri};
 use synapsea_core::id::EventId;
 use synapsea_core::signature::{SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER};
 
+use super::resend;
 use crate::error::quoted;
 use crate::net::http_client::HttpResponse;
-use crate::store::deliveries::Attempt;
+use crate::store::deliveries::{Attempt, Delivery};
 use crate::store::endpoints::Endpoint;
+use crate::store::event_format::EventFormat;
 
 const USER_AGENT: &str = concat!("Synapsea/", env!("CARGO_PKG_VERSION"));
 /// What stands for the value of a custom header, which is as secret as the signing secret.
 pub const HIDDEN: &str = "(hidden)";
+
+/// The text to post for an event that is stored as `event`.
+pub fn body(event: Bytes, format: EventFormat) -> Bytes {
+    match format {
+        EventFormat::Synapsea => event,
+        EventFormat::Resend => resend::translate(&event).map_or(event, Bytes::from),
+    }
+}
+
+/// What the latest attempt posted, or the first will.
+pub fn shown_body(endpoint: &Endpoint, delivery: &Delivery) -> String {
+    let format = delivery.history.last().map_or(endpoint.format, |latest| latest.format);
+    String::from_utf8_lossy(&body(delivery.body.clone().into(), format)).into_owned()
+}
 
 /// Signs with `secret`; `webhook-signature` gets a signature from each of `live`.
 pub fn sign(event: EventId, body: &[u8], timestamp: i64, secret: &Secret, live: &[&Secret]) -> Attempt {

@@ -128,7 +128,7 @@ impl WebhookWorker {
             }
         }
         let duration_ms = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
-        (Attempt { url: endpoint.url.to_string(), duration_ms, ..attempt }, feedback)
+        (Attempt { url: endpoint.url.to_string(), format: endpoint.format, duration_ms, ..attempt }, feedback)
     }
 
     async fn post(
@@ -139,18 +139,24 @@ impl WebhookWorker {
         live: &[&Secret],
     ) -> (Attempt, Feedback) {
         let Service { network, config, clock, .. } = &*self.service;
-        let signed = request::sign(job.id.event, &job.body, clock.now().as_second(), secret, live);
-        let answer =
-            match request::build(&endpoint.url, &endpoint.secrets.headers, job.id.event, &signed, job.body.clone()) {
-                Ok(request) => network.http.send(request, config.webhook_timeout, RESPONSE_KEPT).await,
-                Err(error) => Err(HttpError::Other(error.to_string())),
-            };
+        let body = request::body(job.body.clone(), endpoint.format);
+        let signed = request::sign(job.id.event, &body, clock.now().as_second(), secret, live);
+        let answer = match request::build(&endpoint.url, &endpoint.secrets.headers, job.id.event, &signed, body) {
+            Ok(request) => network.http.send(request, config.webhook_timeout, RESPONSE_KEPT).await,
+            Err(error) => Err(HttpError::Other(error.to_string())),
+        };
         match answer {
             Ok(answer) => {
                 let is_overloaded = matches!(answer.status.as_u16(), 429 | 502..=504);
                 let (status_code, response) =
                     (Some(answer.status.as_u16()), String::from_utf8_lossy(&answer.body).into());
-                let attempt = Attempt { status_code, response, error: request::error_of(&answer), ..signed };
+                let attempt = Attempt {
+                    status_code,
+                    response,
+                    is_cut: answer.is_cut,
+                    error: request::error_of(&answer),
+                    ..signed
+                };
                 (attempt, if is_overloaded { Feedback::Congested } else { Feedback::Fine })
             }
             Err(error) => {

@@ -33,7 +33,7 @@ async fn a_bad_email_is_refused_by_its_field_and_nothing_is_stored() {
         ("tags", json!([""])),
         ("tags", json!(["я".repeat(1025)])),
         ("tags", json!([{"name": "kind"}])),
-        ("metadata", json!([])),
+        ("metadata", json!([1])),
         ("metadata", json!({"a": "x".repeat(4096)})),
         ("list", json!("*")),
         ("track", json!({"open": true})),

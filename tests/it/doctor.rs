@@ -11,7 +11,7 @@ use crate::lab::endpoint::Receiver;
 use crate::lab::mx::{Mx, Tls};
 use crate::lab::person::Person;
 use crate::lab::process::{free_port, run, synapsea};
-use crate::lab::{Lab, Settings};
+use crate::lab::{Lab, PUBLIC_URL, Settings};
 
 struct Report {
     is_fit: bool,
@@ -161,7 +161,7 @@ async fn a_certificate_is_judged_as_a_client_would_and_before_it_runs_out() {
 #[tokio::test]
 async fn a_relay_is_given_the_sender_and_a_hosted_one_its_events_url() {
     let (lab, relay) = (Lab::start().await, Mx::start().await);
-    let settings = [("RELAY_URL", &*relay.url()), ("RELAY_PROVIDER", "mailgun")];
+    let settings = [("RELAY_URL", &*relay.url()), ("RELAY_PROVIDER", "mailgun"), ("PUBLIC_URL", PUBLIC_URL)];
     let shop = lab.shop(&settings).await;
     let route = shop.admin().await.get("/routes/default").await;
     doctor(&lab, &settings).await.has("ok    events", route["events_url"].as_str().unwrap());

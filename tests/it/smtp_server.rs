@@ -50,7 +50,7 @@ impl<const LOGIN: bool> Handler for Keeper<LOGIN> {
 }
 
 fn server<H>(handler: H, tls: Option<TlsAcceptor>, implicit_tls: bool) -> Server<H> {
-    Server { hostname: "mail.shop.test".to_owned(), tls, implicit_tls, handler }
+    Server { hostname: "mail.shop.test".to_owned(), tls, implicit_tls, trusted: Vec::new(), handler }
 }
 
 /// Says everything at once, and gives the code of each reply after the greeting, and the messages kept.
@@ -59,7 +59,7 @@ async fn say<const LOGIN: bool>(peer: [u8; 4], input: impl Into<Vec<u8>>) -> (St
         (Keeper::<LOGIN>::default(), tokio::io::duplex(1 << 20), String::new());
     server(keeper.clone(), None, false).converse(tokio::io::join(Cursor::new(input.into()), output), peer.into()).await;
     heard.read_to_string(&mut text).await.unwrap();
-    assert!(text.is_ascii() && text.split_inclusive('\n').all(|line| line.len() <= 512 && line.ends_with("\r\n")));
+    assert!(text.split_inclusive('\n').all(|line| line.len() <= 512 && line.ends_with("\r\n")));
     let codes: Vec<_> = text.lines().skip(1).filter(|line| &line[3..4] == " ").map(|line| &line[..3]).collect();
     (codes.join(" "), keeper.0.lock().clone())
 }
@@ -93,7 +93,7 @@ async fn each_limit_has_its_refusal() {
         (message(20_000), "250 250 250 354 250 250".to_owned()),
         (message(20_001), "250 250 250 354 552 250".to_owned()),
         ("EHLO x\r\nMAIL FROM:<> SIZE=20001\r\n".to_owned(), "250 552".to_owned()),
-        (format!("{ENVELOPE}STARTTLS\r\n{LOGIN}"), "503 503 554 502 502".to_owned()),
+        (format!("RCPT TO:<a@here.test>\r\nDATA\r\nSTARTTLS\r\n{LOGIN}"), "503 554 502 502".to_owned()),
         (format!("NOOP {}\r\nNOOP\r\n", "x".repeat(5000)), "500".to_owned()),
         ("POST / HTTP/1.1\r\nEHLO x\r\n".to_owned(), "421".to_owned()),
         ("WHAT\r\n".repeat(100), "500 ".repeat(20) + "421"),
@@ -132,7 +132,7 @@ async fn starttls_forgets_what_came_before_it_and_unlocks_the_login() {
     client.expect(&[("STARTTLS\r\nEHLO injected\r\n", "220")]).await;
 
     let mut client = client.encrypted().await;
-    client.expect(&[(LOGIN, "503")]).await;
+    client.expect(&[("MAIL FROM:<>\r\n", "530")]).await;
     let offers = client.ask("EHLO x\r\n").await;
     assert!(!offers.contains("STARTTLS") && offers.contains("AUTH PLAIN LOGIN"));
     client.expect(&[(LOGIN, "235"), (ENVELOPE, "250"), ("", "250"), ("", "354"), (".\r\n", "250 2.0.0 Kept")]).await;

@@ -1,5 +1,6 @@
 //! Searching, importing, exporting and thinning out the stop-list.
 
+use std::io::Write;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::lab::Lab;
 use crate::lab::api::{Api, Response, text};
 
-const HEADER: &str = "email,origin,list,created_at,expires_at,email_id,reason,reply\r\n";
+const HEADER: &str = "\u{feff}email,origin,list,created_at,expires_at,email_id,reason,reply\r\n";
 
 async fn import(api: &Api, query: &str, file: impl Into<Bytes>) -> Response {
     api.call("POST", &format!("/suppressions/import{query}"), &[], file).await
@@ -41,6 +42,76 @@ async fn an_import_accounts_for_every_row_and_stops_the_mail() {
 }
 
 #[tokio::test]
+async fn each_row_stops_what_it_says_and_a_dry_run_foretells_it() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    let file = "Email,Type,Date\ngone@a.test,HardBounce,2023-05-24\nleft@a.test,Unsubscribed,\nwell@a.test,Delivered,\n\
+                other@a.test,,\nGONE@a.test,HardBounce,\n";
+    let foretold = import(&shop, "?dry_run=true&origin=complaint", file).await.json();
+    assert!(found(&shop, "").await.is_empty());
+    assert_eq!(import(&shop, "?origin=complaint", file).await.json(), foretold);
+    assert_eq!(foretold["origins"], json!({"bounce": 2, "complaint": 1, "manual": 0, "unsubscribe": 1}));
+    assert_eq!([&foretold["added"], &foretold["skipped"][0]["text"]], [&json!(3), &json!("well@a.test,Delivered")]);
+    assert_eq!(import(&shop, "?dry_run=true", file).await.json()["already_listed"], 4);
+
+    let gone = shop.get("/suppressions/gone@a.test").await;
+    assert_eq!(
+        [&gone["origin"], &gone["created_at"], &gone["reply"]],
+        ["bounce", "2023-05-24T00:00:00Z", "HardBounce"]
+    );
+    assert_eq!(found(&shop, "?until=2024-01-01T00:00:00Z").await, ["gone@a.test"]);
+    assert_eq!(found(&shop, "?since=2024-01-01T00:00:00Z").await, ["other@a.test"]);
+    assert_eq!(shop.send("left@a.test", json!({})).await["status"], "queued");
+    shop.send(["left@a.test", "well@a.test"], json!({"list": "news"})).await;
+    assert_eq!(shop.wait_for_events("email.suppressed", 1).await[0]["reason"], "unsubscribed");
+
+    import(&shop, "?list=digest", "ivan@a.test").await;
+    assert_eq!(shop.list("/unsubscribes?email=ivan@a.test").await[0]["list"], "digest");
+}
+
+/// A workbook with these sheets, each a name and its cells by their places.
+fn workbook(sheets: &[(&str, &[(&str, &str)])]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let mut add = |name: &str, xml: String| {
+        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(xml.as_bytes()).unwrap();
+    };
+    let kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let (mut names, mut links) = (String::new(), String::new());
+    for (number, (name, cells)) in sheets.iter().enumerate() {
+        names += &format!(r#"<sheet name="{name}" sheetId="{number}" r:id="r{number}"/>"#);
+        links += &format!(r#"<Relationship Id="r{number}" Type="{kind}/worksheet" Target="worksheets/{number}.xml"/>"#);
+        let cell =
+            |(at, text): &(&str, &str)| format!(r#"<row><c r="{at}" t="inlineStr"><is><t>{text}</t></is></c></row>"#);
+        let rows: String = cells.iter().map(cell).collect();
+        add(&format!("xl/worksheets/{number}.xml"), format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"));
+    }
+    let root = format!(r#"<Relationship Id="r" Type="{kind}/officeDocument" Target="xl/workbook.xml"/>"#);
+    add("_rels/.rels", format!("<Relationships>{root}</Relationships>"));
+    add("xl/workbook.xml", format!(r#"<workbook xmlns:r="{kind}"><sheets>{names}</sheets></workbook>"#));
+    add("xl/_rels/workbook.xml.rels", format!("<Relationships>{links}</Relationships>"));
+    zip.finish().unwrap().into_inner()
+}
+
+#[tokio::test]
+async fn a_workbook_is_read_by_its_own_rows_and_a_doubtful_one_is_refused() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[]).await;
+    let cells = [("B3", "Почта"), ("B4", "анна@пример.рф"), ("C4", "a\nb"), ("B7", "ivan"), ("XFD1048576", "stray")];
+    let result = import(&node, "", workbook(&[("Notes", &[("A1", "Nothing")]), ("List", &cells)])).await.json();
+    assert_eq!([&result["added"], &result["skipped_count"], &result["skipped"][0]["line"]], [1, 1, 7], "{result}");
+
+    let two = workbook(&[("Gone", &[("A1", "gone@a.test")]), ("Alive", &[("A1", "alive@a.test")])]);
+    let old_and_damaged = b"\xd0\xcf\x11\xe0\nalive@a.test\n".to_vec();
+    for (file, cause) in [(two.clone(), r#""Gone", "Alive""#), (old_and_damaged, "no workbook that can be read")] {
+        let refusal = import(&node, "", file).await;
+        assert!(refusal.status == 422 && text(&refusal.json()["message"]).contains(cause), "{refusal:?}");
+    }
+    import(&node, "?sheet=gone", two).await;
+    assert_eq!(found(&node, "").await, ["gone@a.test", "анна@пример.рф"]);
+}
+
+#[tokio::test]
 async fn an_ambiguous_unreadable_or_oversized_file_stores_nothing() {
     let lab = Lab::start().await;
     let node = lab.node(&[]).await;
@@ -48,7 +119,7 @@ async fn an_ambiguous_unreadable_or_oversized_file_stores_nothing() {
     let sound_rows: String = (0..600).map(|number| format!("user{number}@a.test\n")).collect();
     for (file, cause) in [
         (two_columns.to_owned(), r#"column 1 ("Work"), column 2 ("Home")"#),
-        (format!("{sound_rows}\"{}", "x".repeat(2 << 20)), "line 601"),
+        (format!("{sound_rows}\"{}", "x".repeat(2 << 20)), "row 601"),
         (String::new(), "no email address"),
     ] {
         let refusal = import(&node, "", file).await;
@@ -73,7 +144,7 @@ async fn a_long_file_goes_in_out_and_away_in_steps() {
     let file: String = (0..2100).map(|number| format!("user{number}@a.test\nuser{number}\n")).collect();
     let result = import(&node, "", file).await.json();
     assert_eq!([&result["added"], &result["skipped_count"]], [2100, 2100]);
-    assert_eq!(result["skipped"].as_array().unwrap().len(), 1000);
+    assert_eq!(result["skipped"].as_array().unwrap().len(), 2100);
 
     let exported = export(&node, "").await;
     let addresses = exported.lines().skip(1).map(|row| row.split(',').next().unwrap());
@@ -100,7 +171,7 @@ async fn an_export_runs_no_formula_and_imports_back_with_its_evidence_and_lists(
     let entries = async |api: &Api| {
         let mut entries = [api.list("/suppressions").await, api.list("/unsubscribes").await].concat();
         for entry in &mut entries {
-            (entry["id"], entry["created_at"]) = (Value::Null, Value::Null);
+            entry["id"] = Value::Null;
         }
         entries
     };

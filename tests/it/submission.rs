@@ -99,7 +99,7 @@ async fn the_from_domain_must_be_the_projects_own_unless_nothing_leaves() {
     let refusal = client.submit(&["anna@a.test", "delivered@simulator.test"], NOTE).await;
     assert!(refusal.starts_with("550 5.7.1 shop.test") && refusal.contains("POST /v1/domains"), "{refusal}");
     assert!(other.list("/emails").await.is_empty());
-    assert!(client.submit(&["delivered@simulator.test"], NOTE).await.starts_with("250 2.0.0 Queued as em_"));
+    assert!(client.submit(&["delivered@simulator.test"], NOTE).await.starts_with("250 2.0.0 Ok: queued as em_"));
 
     other.post("/domains", json!({"name": "shop.test"})).await;
     let reply = client.submit(&["anna@a.test"], NOTE).await;
@@ -108,7 +108,7 @@ async fn the_from_domain_must_be_the_projects_own_unless_nothing_leaves() {
 
     let lab = Lab::start().await;
     let dev = lab.node(&[("DEV", "true")]).await;
-    assert!(session(&dev, &dev.key).await.submit(&["anna@a.test"], NOTE).await.starts_with("250 2.0.0 Queued"));
+    assert!(session(&dev, &dev.key).await.submit(&["anna@a.test"], NOTE).await.starts_with("250 2.0.0 Ok: queued"));
 }
 
 #[tokio::test]
@@ -203,7 +203,7 @@ async fn swaks_submits_with_each_login_and_each_kind_of_tls() {
         let line = format!("--server {server} --helo app.shop.test --from orders@shop.test --to {to} {way}");
         swaks.args(line.split(' ')).args(["--auth-user", "app", "--auth-password", &shop.key, "--body", "Hi\n.\nAnna"]);
         let (is_sent, transcript) = run(swaks).await;
-        assert!(is_sent && transcript.contains("Queued as em_"), "{transcript}");
+        assert!(is_sent && transcript.contains("Ok: queued as em_"), "{transcript}");
         let mail = lab.mx.wait(to).await;
         assert!(mail.parsed().body_text(0).unwrap().starts_with("Hi\r\n.\r\nAnna") && lab.dkim_passes(&mail).await);
     }

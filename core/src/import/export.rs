@@ -1,36 +1,33 @@
 //! Synapsea's own export: CSV that no spreadsheet runs as a formula, and that reads back to the same text.
 
-pub const HEADER: &str = "email,origin,list,created_at,expires_at,email_id,reason,reply\r\n";
+const HEADINGS: [&str; 8] = ["email", "origin", "list", "created_at", "expires_at", "email_id", "reason", "reply"];
 
-/// What a row of an export says beside its address. An empty cell is `None`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Exported {
-    pub origin: Option<String>,
-    pub list: Option<String>,
-    pub expires_at: Option<String>,
-    pub email_id: Option<String>,
-    pub reason: Option<String>,
-    pub reply: Option<String>,
+/// Without the byte order mark, Excel reads the file in the system's legacy charset.
+pub fn header(separator: u8) -> String {
+    format!("\u{feff}{}\r\n", HEADINGS.join(&char::from(separator).to_string()))
 }
 
-/// Each row has its cells in the order of [`HEADER`].
-pub fn write_rows(rows: impl Iterator<Item = [String; 8]>) -> std::io::Result<Vec<u8>> {
-    let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+/// Each row has its cells in the order of the [`header`].
+pub fn write_rows(rows: impl Iterator<Item = [String; 8]>, separator: u8) -> std::io::Result<Vec<u8>> {
+    let mut writer =
+        csv::WriterBuilder::new().delimiter(separator).terminator(csv::Terminator::CRLF).from_writer(Vec::new());
     for cells in rows {
-        writer.write_record(cells.map(|cell| guarded(&cell)))?;
+        writer.write_record(cells.map(|cell| guarded(&cell, separator)))?;
     }
     writer.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 
-/// Where a spreadsheet may start a new cell inside ours: in many locales it splits at semicolons, and then it takes
-/// no notice of our quotes.
-const BREAKS: [char; 4] = [';', '\t', '\r', '\n'];
-
-fn guarded(cell: &str) -> String {
-    let guard = |piece: &str| if piece.starts_with(['=', '+', '-', '@', '\'', '"', '\t', '\r']) { "'" } else { "" };
-    cell.split_inclusive(BREAKS).flat_map(|piece| [guard(piece), piece]).collect()
+/// Where a spreadsheet may start a new cell inside ours: its locale may have the other separator, and then it takes no
+/// notice of our quotes.
+fn breaks(separator: u8) -> [char; 4] {
+    [if separator == b';' { ',' } else { ';' }, '\t', '\r', '\n']
 }
 
-pub(super) fn unguarded(cell: &str) -> String {
-    cell.split_inclusive(BREAKS).map(|piece| piece.strip_prefix('\'').unwrap_or(piece)).collect()
+fn guarded(cell: &str, separator: u8) -> String {
+    let guard = |piece: &str| if piece.starts_with(['=', '+', '-', '@', '\'', '"', '\t', '\r']) { "'" } else { "" };
+    cell.split_inclusive(breaks(separator)).flat_map(|piece| [guard(piece), piece]).collect()
+}
+
+pub(super) fn unguarded(cell: &str, separator: u8) -> String {
+    cell.split_inclusive(breaks(separator)).map(|piece| piece.strip_prefix('\'').unwrap_or(piece)).collect()
 }

@@ -3,6 +3,9 @@
 //! Below the header, every row that is not empty comes out, as an address or with the reason why it is none. Where the
 //! file can be read in two ways, nothing is guessed.
 
+mod cause;
+mod columns;
+mod date;
 pub mod export;
 mod layout;
 mod records;
@@ -11,39 +14,54 @@ mod tests;
 
 use std::io::{self, Read, Seek};
 
-use self::export::{Exported, unguarded};
+use jiff::Timestamp;
+
+pub use self::cause::Cause;
+use self::columns::Column;
+use self::export::unguarded;
 use self::layout::Layout;
-use self::records::{Record, Records};
+use self::records::{Record, Records, encoding_of};
 use crate::address::{Address, AddressError, Mailbox};
+use crate::text::quoted;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ImportError {
     #[error("cannot tell which to import of {}. Pass `column` with its name or number", .0.join(", "))]
     AmbiguousColumn(Vec<String>),
-    #[error("there is no column {wanted:?}; pass `column` with a name or number from: {}", .columns.join(", "))]
+    #[error("there is no column {wanted}; pass `column` with a name or number from: {}", .columns.join(", "))]
     NoSuchColumn { wanted: String, columns: Vec<String> },
-    #[error("the first rows hold no email address; send one address per line, or a table saved as CSV in UTF-8")]
+    #[error("the first rows hold no email address; send one address per line, a table as CSV, or a workbook")]
     NoAddresses,
-    #[error("the row at line {line} is longer than 1 MB; look for a quote that is never closed")]
+    #[error("row {line} is longer than 1 MB; look for a quote that is never closed")]
     RowTooLong { line: u64 },
     #[error("cannot read the file: {0}")]
     Io(#[from] io::Error),
 }
 
-/// A row, with the line of the file that it starts on, counted from 1.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Row {
-    /// `exported` is filled only from Synapsea's own export.
-    Address {
-        line: u64,
-        address: Address,
-        exported: Option<Box<Exported>>,
-    },
-    Skipped {
-        line: u64,
-        reason: String,
-    },
+pub struct Row {
+    /// Its number in a spreadsheet, from 1.
+    pub line: u64,
+    /// The start of it.
+    pub text: String,
+    /// Or why it asks for no listing.
+    pub listing: Result<Listing, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listing {
+    pub address: Address,
+    /// `None` if the row does not say, or says so in unknown words.
+    pub cause: Option<Cause>,
+    pub list: Option<String>,
+    pub date: Option<Timestamp>,
+    pub reason: Option<String>,
+    /// The row's own words on the cause.
+    pub evidence: Option<String>,
+    /// These two come only from Synapsea's own export.
+    pub expires_at: Option<String>,
+    pub email_id: Option<String>,
 }
 
 /// The rows of a file. It ends after the first error.
@@ -54,9 +72,11 @@ pub struct Rows<R> {
 
 /// Finds the address column from the start of the file. `column` names it instead: a heading, or a number from 1.
 pub fn read<R: Read + Seek>(mut file: R, column: Option<&str>) -> Result<Rows<R>, ImportError> {
-    let layout = Layout::of(&mut file, column)?;
+    let encoding = encoding_of(&mut file)?;
     file.rewind()?;
-    Ok(Rows { records: Records::new(file, layout.separator), layout })
+    let layout = Layout::of(&mut file, encoding, column)?;
+    file.rewind()?;
+    Ok(Rows { records: Records::new(file, encoding, layout.separator), layout })
 }
 
 impl<R: Read> Iterator for Rows<R> {
@@ -69,52 +89,86 @@ impl<R: Read> Iterator for Rows<R> {
 
 /// Nothing for titles and the header.
 fn row(record: &Record, layout: &Layout) -> Option<Row> {
-    let line = record.line;
-    let skipped = |reason: String| Some(Row::Skipped { line, reason });
     let text = record.cell(layout.column);
-    let plain = layout.export_headings.as_ref().map(|_| unguarded(text));
-    let text = plain.as_deref().unwrap_or(text);
+    let hides_rows = layout.export_headings.is_none() && hides_rows(record, layout);
+    let is_above = record.line < layout.first_line;
+    let listing = if hides_rows {
+        Err("a quote that opens here takes in the rows below; remove it".to_owned())
+    } else if is_above && is_address(text) {
+        Err("the address stands above the header".to_owned())
+    } else if is_above && (layout.has_known_header || !text.contains('@')) {
+        return None;
+    } else if layout.is_plain_list && record.cells().filter(|cell| is_address(cell)).count() > 1 {
+        Err("the row holds several addresses; give each its own line".to_owned())
+    } else if let Some(headings) = &layout.export_headings {
+        exported(record, layout, headings)
+    } else {
+        listing(record, layout)
+    };
+    Some(Row { line: record.line, text: record.text(layout.separator), listing })
+}
 
-    if layout.export_headings.is_none() && hides_rows(record, layout) {
-        return skipped(format!("a quote opened here takes in the rows up to line {}", record.last_line()));
+fn address_of_row(text: &str, layout: &Layout) -> Result<Address, String> {
+    address(text).map_err(|error| match error {
+        _ if text.is_empty() => format!("column {} is empty", layout.column + 1),
+        AddressError::Several => "the cell holds several addresses; give each its own line".to_owned(),
+        error => format!("{} {error}", quoted(text)),
+    })
+}
+
+fn listing(record: &Record, layout: &Layout) -> Result<Listing, String> {
+    let address = address_of_row(record.cell(layout.column), layout)?;
+    let filled = |wanted: Column| -> Vec<&str> {
+        let cells = record.cells().zip(&layout.columns);
+        cells.filter(|&(cell, &column)| column == wanted && !cell.is_empty()).map(|(cell, _)| cell).collect()
+    };
+    let (mut labels, notes, dates) = (filled(Column::Cause), filled(Column::Note), filled(Column::Date));
+    // With no headings, what follows the address may tell the cause.
+    let rest = record.cells().skip(layout.column + 1).take(8).collect::<Vec<_>>();
+    let sentence = rest.join(" ");
+    if layout.columns.is_empty() {
+        labels = if layout.separator == b' ' { vec![&sentence] } else { rest };
     }
-    if line < layout.first_line {
-        if is_address(text) {
-            return skipped("the address stands above the header".to_owned());
-        } else if layout.has_known_header || !text.contains('@') {
-            return None;
+    let (cause, reason) = cause::of(&labels, &notes);
+    let date = dates.iter().find_map(|text| date::parse(text));
+
+    labels.retain(|label| !label.is_empty() && (cause.is_some() || !layout.columns.is_empty()));
+    let unread_date = dates.first().filter(|_| date.is_none());
+    let evidence = labels.iter().chain(&notes).chain(unread_date).copied().collect::<Vec<_>>().join("; ");
+    match cause {
+        Some(Cause::PassingFailure) => {
+            Err(format!("{} is a passing failure, and no ground for listing", quoted(&evidence)))
         }
-    }
-    if layout.is_plain_list && record.cells().filter(|cell| address(cell).is_ok()).count() > 1 {
-        return skipped("the row holds several addresses; give each its own line".to_owned());
-    }
-    match address(text) {
-        Ok(address) => {
-            let exported = layout.export_headings.as_ref().map(|headings| Box::new(exported(record, headings)));
-            Some(Row::Address { line, address, exported })
-        }
-        Err(_) if text.is_empty() => skipped(format!("column {} is empty", layout.column + 1)),
-        Err(_) if text.contains('@') && text.contains(char::REPLACEMENT_CHARACTER) => {
-            skipped("the address has letters that are not UTF-8; save the file as CSV in UTF-8".to_owned())
-        }
-        Err(AddressError::Several) => skipped("the cell holds several addresses; give each its own line".to_owned()),
-        Err(error) => skipped(format!("{:?} {error}", shortened(text))),
+        Some(Cause::NoFailure) => Err(format!("{} is no ground for listing", quoted(&evidence))),
+        _ => Ok(Listing {
+            address,
+            cause,
+            list: filled(Column::List).first().map(|&list| list.to_owned()),
+            date,
+            reason: reason.map(|reason| reason.to_string()),
+            evidence: Some(evidence).filter(|text| !text.is_empty()),
+            expires_at: None,
+            email_id: None,
+        }),
     }
 }
 
-fn exported(record: &Record, headings: &[String]) -> Exported {
+/// Our own entries were judged when they were made.
+fn exported(record: &Record, layout: &Layout, headings: &[String]) -> Result<Listing, String> {
     let cell = |name: &str| {
         let column = headings.iter().position(|heading| heading == name)?;
-        Some(unguarded(record.cell(column))).filter(|text| !text.is_empty())
+        Some(unguarded(record.cell(column), layout.separator)).filter(|text| !text.is_empty())
     };
-    Exported {
-        origin: cell("origin"),
+    Ok(Listing {
+        address: address_of_row(&unguarded(record.cell(layout.column), layout.separator), layout)?,
+        cause: cell("origin").and_then(|origin| cause::of(&[&origin], &[]).0),
         list: cell("list"),
+        date: cell("createdat").and_then(|text| date::parse(&text)),
+        reason: cell("reason"),
+        evidence: cell("reply"),
         expires_at: cell("expiresat"),
         email_id: cell("emailid"),
-        reason: cell("reason"),
-        reply: cell("reply"),
-    }
+    })
 }
 
 /// Whether a cell's later lines look like rows, as they do after a stray quote.
@@ -131,8 +185,4 @@ fn address(cell: &str) -> Result<Address, AddressError> {
 
 fn is_address(cell: &str) -> bool {
     address(cell).is_ok()
-}
-
-fn shortened(text: &str) -> &str {
-    &text[..text.floor_char_boundary(100)]
 }

@@ -1,12 +1,15 @@
-//! The non-empty rows of a CSV file with their true line numbers, none longer than a megabyte.
+//! The non-empty rows of a CSV file with the numbers that a spreadsheet gives them, none longer than a megabyte.
 
 use std::io::{self, Read};
 
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs::Encoding;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::ImportError;
+use crate::charset;
 
 const MAX_ROW: u64 = 1024 * 1024;
+const MAX_SHOWN: usize = 200;
 
 pub(super) struct Record {
     pub line: u64,
@@ -24,24 +27,44 @@ impl Record {
         self.cells().nth(column).unwrap_or_default()
     }
 
-    pub fn last_line(&self) -> u64 {
-        self.line + self.cells.as_slice().trim_end().matches('\n').count() as u64
+    /// The cells that are not empty.
+    pub fn width(&self) -> usize {
+        self.cells().filter(|cell| !cell.is_empty()).count()
     }
+
+    pub fn text(&self, separator: u8) -> String {
+        let separator = char::from(separator);
+        let cells = self.cells().flat_map(|cell| cell.chars().chain([separator]));
+        cells.take(MAX_SHOWN).collect::<String>().trim_end_matches(separator).to_owned()
+    }
+}
+
+/// The file's charset, unless it has a byte order mark. Its first letter that is not ASCII may be anywhere.
+pub(super) fn encoding_of(mut file: impl Read) -> io::Result<&'static Encoding> {
+    let (mut sample, mut block) = (Vec::new(), Vec::new());
+    while sample.len() < charset::SAMPLE && file.by_ref().take(16 * 1024).read_to_end(&mut block)? > 0 {
+        sample.extend(block.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.is_ascii()).flatten());
+        block.clear();
+    }
+    Ok(charset::detect(&sample))
 }
 
 type Text<R> = io::Chain<LineFeeds<DecodeReaderBytes<R, Vec<u8>>>, &'static [u8]>;
 
 pub(super) struct Records<R> {
     reader: csv::Reader<io::Take<Text<R>>>,
+    /// Those that began inside a cell, and so are no rows.
+    inner_lines: u64,
     has_failed: bool,
 }
 
 impl<R: Read> Records<R> {
-    pub fn new(file: R, separator: u8) -> Self {
-        let text = LineFeeds { inner: DecodeReaderBytes::new(file), after_return: false }.chain(&b"\n"[..]);
+    pub fn new(file: R, encoding: &'static Encoding, separator: u8) -> Self {
+        let inner = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(file);
+        let text = LineFeeds { inner, after_return: false }.chain(&b"\n"[..]);
         let reader =
             csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.take(0));
-        Self { reader, has_failed: false }
+        Self { reader, inner_lines: 0, has_failed: false }
     }
 
     fn read(&mut self) -> Result<Option<Record>, ImportError> {
@@ -51,7 +74,8 @@ impl<R: Read> Records<R> {
         let is_found = self.reader.read_byte_record(&mut cells).map_err(io::Error::from)?;
         // The reader's own position of a row lies before the empty lines above it, so count back from its end.
         let breaks = cells.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-        let line = self.reader.position().line().saturating_sub(breaks + 1).max(earliest);
+        let line = self.reader.position().line().saturating_sub(breaks + 1).max(earliest) - self.inner_lines;
+        self.inner_lines += breaks;
         if self.reader.get_ref().limit() == 0 {
             return Err(ImportError::RowTooLong { line });
         }

@@ -115,7 +115,7 @@ impl Explanation<'_> {
 
     fn reply(&self) -> Option<String> {
         quoted_reply(self.diagnostic).or_else(|| {
-            if judge_refusal(&Wording::of(self.diagnostic), Speaker::Reporter) != Judgement::UNCLEAR {
+            if gives_a_cause(self.diagnostic) {
                 return None;
             }
             // In a Sendmail transcript the other side's lines start with `<<<`.
@@ -149,6 +149,10 @@ fn host_name(text: &str) -> Option<&str> {
 pub(super) fn tells_of_giving_up(text: &str) -> bool {
     let wording = Wording::of(text);
     wording.says(&GAVE_UP) || (text.starts_with('5') && matches!(wording.code(), Some("4.4.7" | "5.4.7")))
+}
+
+pub(super) fn gives_a_cause(text: &str) -> bool {
+    judge_refusal(&Wording::of(text), Speaker::Reporter) != Judgement::UNCLEAR
 }
 
 pub(super) fn quotes_a_reply(text: &str) -> bool {

@@ -56,5 +56,8 @@ pub(super) fn addresses(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || c.is_control() || "<>()[]\",;:".contains(c))
         .filter_map(|word| word.split("...").next())
         .map(|word| word.trim_matches(['.', '\'']))
-        .filter(|word| word.len() <= 320 && word.split_once('@').is_some_and(|(l, d)| !l.is_empty() && !d.is_empty()))
+        .filter(|word| {
+            word.len() <= crate::address::MAX_LENGTH
+                && word.split_once('@').is_some_and(|(l, d)| !l.is_empty() && !d.is_empty())
+        })
 }

@@ -1,12 +1,17 @@
 //! Delivery status notifications (RFC 3464), also when their fields are pasted into the text or out of order.
 
-use super::explanation::{Action, Explanation};
+use super::explanation::{self, Action, Explanation};
 use super::fields::{self, Field};
 use super::parts::Parts;
 use super::sections::Sections;
 use super::{Finding, MAX_FINDINGS, kind};
 
 const NAMES: [&str; 6] = ["final-recipient", "original-recipient", "action", "status", "diagnostic-code", "remote-mta"];
+
+const MAX_FIELDS: usize = 16;
+/// In the name of a field that holds no cause. One that quotes the sender's own text could be made to look like one.
+const NO_CAUSE: [&str; 10] =
+    ["sender", "from", "subject", "original", "recipient", "mta", "date", "until", "-id", "name"];
 
 /// The fields about one recipient.
 #[derive(Default)]
@@ -19,12 +24,19 @@ pub(super) fn read(parts: &Parts) -> Vec<Finding> {
     };
     let mut records = Vec::new();
     let mut record = Record::default();
-    for field in fields::all(text).filter(|field| NAMES.contains(&field.name.as_str())) {
+    let has_only_fields = !parts.fields.trim().is_empty();
+    for field in fields::all(text) {
+        let is_standard = NAMES.contains(&field.name.as_str());
+        if !is_standard && (!has_only_fields || NO_CAUSE.iter().any(|word| field.name.contains(word))) {
+            continue;
+        }
         // The blank lines between records are not reliable; a repeated field is.
-        if record.get(&field.name).is_some() {
+        if is_standard && record.get(&field.name).is_some() {
             records.push(std::mem::take(&mut record));
         }
-        record.0.push(field);
+        if is_standard || record.0.len() < MAX_FIELDS {
+            record.0.push(field);
+        }
     }
     records.push(record);
     records.retain(Record::is_complete);
@@ -49,6 +61,14 @@ impl Record {
             && self.get("action").or(self.get("status")).or(self.get("diagnostic-code")).is_some()
     }
 
+    /// Some servers keep the cause in a field of their own, or in a comment after the action.
+    fn diagnostic(&self) -> &str {
+        let standard = self.get("diagnostic-code");
+        let others = self.0.iter().filter(|field| field.name == "action" || !NAMES.contains(&field.name.as_str()));
+        let mut texts = standard.into_iter().chain(others.map(|field| fields::untyped(&field.value)));
+        texts.find(|text| explanation::gives_a_cause(text)).or(standard).unwrap_or_default()
+    }
+
     /// Exim may give a mailbox file or a pipe, which is no other recipient.
     fn recipient(&self, name: &str) -> Option<&str> {
         let value = self.get(name).filter(|value| !value.is_empty() && !value.starts_with(['/', '|']))?;
@@ -59,7 +79,7 @@ impl Record {
         let original_recipient = self.recipient("original-recipient");
         let recipient = self.recipient("final-recipient").or(original_recipient).or(parts.failed_recipient.as_deref());
         let explanation = Explanation {
-            diagnostic: self.get("diagnostic-code").unwrap_or_default(),
+            diagnostic: self.diagnostic(),
             status: self.get("status").unwrap_or_default(),
             host: self.get("remote-mta").and_then(|value| value.split_whitespace().next()),
             ..sections.explanation(recipient, is_alone)

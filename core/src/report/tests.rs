@@ -198,3 +198,22 @@ fn damaged_reports_never_panic() {
         }
     }
 }
+
+#[test]
+fn the_cause_is_found_in_any_field_but_those_that_quote_the_sender() {
+    let verdict = |fields: &str| {
+        let report = format!(
+            "Content-Type: message/delivery-status\n\nReporting-MTA: dns; mx.a.test\n\n\
+             Final-Recipient: rfc822; anna@a.test\nStatus: 5.0.0\n{fields}\n"
+        );
+        parse(report.as_bytes()).summary().judgement.verdict
+    };
+    assert_eq!(verdict("Action: failed\nX-Reason: 550 no such mailbox"), Verdict::Bounced);
+    assert_eq!(verdict("Action: failed (user unknown)"), Verdict::Bounced);
+    assert_eq!(verdict("Action: failed\nDiagnostic-Code: smtp; 550 Sorry\nX-Detail: User unknown"), Verdict::Bounced);
+    assert_eq!(
+        verdict("Action: failed\nDiagnostic-Code: smtp; 552 Over quota\nX-Detail: User unknown"),
+        Verdict::Rejected
+    );
+    assert_eq!(verdict("Action: failed\nX-Original-Subject: This account is closed"), Verdict::Rejected);
+}

@@ -74,6 +74,11 @@ impl Judgement {
         }
     }
 
+    /// Whether the cause is a limit on this one mailbox, which says nothing about its provider's other mail.
+    pub fn is_about_one_mailbox(self) -> bool {
+        self.rule == rules::MAILBOX_RATE || self.reason == Some(Reason::MailboxFull)
+    }
+
     pub(crate) const fn plain(verdict: Verdict, rule: &'static str) -> Self {
         Self { verdict, reason: None, rule }
     }

@@ -9,6 +9,7 @@ use super::wording::{Phrases, Wording};
 use crate::reply::Stage;
 
 pub(super) const TOO_MANY_RECIPIENTS: &str = "too-many-recipients";
+pub(super) const MAILBOX_RATE: &str = "mailbox-rate";
 pub(super) const CODE_NULL_MX: &str = "code-null-mx";
 
 pub(super) struct Rule {
@@ -28,9 +29,27 @@ enum Scope {
     Reporter,
     /// Hosts in these domains.
     Provider(&'static str),
-    /// A reply with this enhanced code.
+    /// A reply with one of these enhanced codes.
     Code(&'static str),
+    /// Words that speak of a mailbox, and not of us.
+    OneMailbox,
 }
+
+static OF_A_MAILBOX: Phrases = Phrases::new(
+    "BOX|@; incoming|inbound|receiving|receive; ящик*|получател*|адресат*|входящ*; empfänger*|destinat*|postfach",
+);
+static OF_US: Phrases = Phrases::new(
+    "sender*|sending|send|sent|from|you|your|ip|client|host|domain|connection*|session*|outgoing|outbound|relay|smtp
+     отправ*|ваш*",
+);
+
+const TOO_MUCH_MAIL: &str = "
+    rate limit*|exceeded|control*; ratelimit*; throttl*; unusual|excessive|unexpected|high rate|volume|number
+    too many|much _? connections|messages|mail|mails|emails|sessions|deliveries; sending _? too fast|quickly; slow down
+    sending|send|daily|hourly|relay|connection|connections|session|concurrency quota|limit*|rate|frequency
+    sender quota; max|maximum .. connections; messages|emails|mails per hour|day|minute|connection|session
+    frequency limit*; message|delivery|mail rate; too frequent*
+    слишком много писем|сообщений|соединений; лимит* отправ*";
 
 /// The rule matches any of `codes` or any of `phrases`.
 const fn rule(name: &'static str, reason: Reason, codes: &'static str, phrases: &'static str) -> Rule {
@@ -51,7 +70,9 @@ impl Rule {
                 let host = format!(".{}", host.trim_end_matches('.').to_ascii_lowercase());
                 domains.split(' ').any(|domain| host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')))
             }
-            (Scope::Code(code), _) => wording.code() == Some(code),
+            (Scope::Code(codes), _) => codes.split(' ').any(|code| wording.code() == Some(code)),
+            (Scope::OneMailbox, Speaker::Server { stage: Stage::Connect | Stage::Mail, .. }) => false,
+            (Scope::OneMailbox, _) => wording.says(&OF_A_MAILBOX) && !wording.says(&OF_US),
             _ => false,
         };
         let has_code = wording.code().and_then(|code| code.get(2..)).is_some_and(|code| {
@@ -67,7 +88,7 @@ pub(super) fn first_match(wording: &Wording, speaker: Speaker<'_>) -> Option<&'s
 
 /// Causes that outweigh any talk of a missing mailbox in the same reply.
 #[rustfmt::skip]
-static ALIVE: [Rule; 23] = [
+static ALIVE: [Rule; 24] = [
     // Amazon SES reports an address on its own list with 5.1.1, although it has asked nobody.
     rule("relay-suppression", RelayDropped, "", "suppression list; suppressed sending"),
     // A callout quotes our own server's answer, which may well be "user unknown".
@@ -79,23 +100,22 @@ static ALIVE: [Rule; 23] = [
     rule(TOO_MANY_RECIPIENTS, Policy, "5.3", "
         too many recipients|rcpts|rcpt; recipients|rcpt per message|transaction|envelope
         number of recipients exceed*; слишком много получателей"),
-    rule("mailbox-rate", Policy, "2.121 2.122", "
+    rule(MAILBOX_RATE, Policy, "2.121 2.122", "
         receiving _? mail|messages|email|emails too|at; BOX exceeded .. rate; BOX rate limit*; recipient receiving
-        too many recent messages; messages to @ deferred; BOX received too many; receiv* rate|limit
-        to this recipient|user|mailbox per; for|per this recipient|user|mailbox exceeded; rate limit* .. recipient"),
-    rule("sender-rate", RateLimited, "7.28 7.500 7.650 7.651", "
-        rate limit*|exceeded|control*; ratelimit*; throttl*; unusual|excessive|unexpected|high rate|volume|number
-        too many _? connections|messages|mails|emails|sessions; sending _? too fast|quickly; slow down
-        sending|send|daily|hourly|relay|connection|connections|session|concurrency quota|limit*|rate|frequency
-        sender quota; max|maximum .. connections; messages|emails|mails per hour|day|minute|connection|session
-        frequency limit*; слишком много писем|сообщений|соединений; лимит* отправ*"),
+        too many recent messages; messages to @ deferred; BOX received|receiving|receives|getting|got too; receiv* rate|limit
+        to this recipient|user|mailbox per; for|per this recipient|user|mailbox exceeded; rate limit* .. recipient
+        too many|much _? _? to|for same|one|single? recipient|mailbox|inbox|addressee|@
+        limit*|rate .. per|for|of|to same|one|single? recipient|mailbox|inbox; mailbox|inbox .. flood*|bomb*|busy
+        recipient|mailbox|inbox _? _? _? hourly|daily|incoming|inbound; лимит* _? входящ*|получени*; получает слишком"),
+    rule(MAILBOX_RATE, Policy, "", TOO_MUCH_MAIL).only(Scope::OneMailbox),
+    rule("sender-rate", RateLimited, "7.28 7.500 7.650 7.651", TOO_MUCH_MAIL),
     rule("mailbox-full", MailboxFull, "", "
         BOX|folder|mailfolder|disk|storage _? full; full BOX; quota|quotas|overquota|*quotaexceed*|mailboxfull
-        BOX size|storage limit|exceed*; exceed* _? storage|mailbox; out of storage|space; BOX over .. limit
+        BOX size|storage limit|exceed*; exceed*|exhaust* _? storage|mailbox; out of storage|space; BOX over .. limit
         not enough|sufficient .. space|storage; insufficient disk|mailbox space; too many messages in; no space left
         BOX .. would exceed; due to .. storage
         переполнен*|квот*|переповнен*; ящик* заполнен*; недостаточно места; нет свободного? места
-        postfach .. voll; speicherplatz; boite|boîte .. pleine; buzón|buzon .. lleno; casella .. piena; cuota|cota
+        postfach .. voll; speicherplatz|speichervolumen; boite|boîte .. pleine; buzón|buzon .. lleno; casella .. piena; cuota|cota
         caixa .. cheia; skrzynka .. pełna|pelna|przepełniona; postbus|mailbox .. vol; *いっぱい*|*一杯*|*容量*|*已满*"),
     rule("message-size", MessageTooLarge, "", "
         message|mail|email|file|size _? too large|big|long; message|mail size|length .. exceed*|limit|over
@@ -143,8 +163,10 @@ static ALIVE: [Rule; 23] = [
     // Such an account comes back when its owner logs in or pays.
     rule("mailbox-locked", Policy, "", "
         BOX _? locked|frozen|blocked|suspend*; locked|frozen|blocked|suspended BOX; or blocked|suspended|locked
-        on hold; not active yet; reactivat*; unpaid|payment|billing
-        заблокирован*|заморожен*|приостановлен*|gesperrt*|bloqué*|bloquead*|suspendid*"),
+        on hold; reactivat*; unpaid|payment|billing; until|unless .. logs|log|login|signs|renew*|pays
+        not yet; not active|activated|confirmed|verified yet; not activated; pending|awaiting|needs activation|confirmation
+        заблокирован*|заблокован*|заморожен*|приостановлен*; не активирован*; еще|пока не; noch nicht; pas encore
+        gesperrt*|bloqué*|bloquead*|suspendid*|suspendu*|bloccat*|sospes*|zablok*|geblokkeerd|zawieszon*"),
     rule("lookup-failure", Dns, "", "
         not found try again; servfail; name|dns|lookup .. timed|timeout|temporar*; temporar* .. lookup|dns|resolution
         host? name lookup failure; lookup failed temporarily; lookup did not complete"),
@@ -156,7 +178,7 @@ static ALIVE: [Rule; 23] = [
 
 /// Positive evidence that the address is dead.
 #[rustfmt::skip]
-static DEAD: [Rule; 11] = [
+static DEAD: [Rule; 13] = [
     rule("null-mx", NullMx, "", "
         null mx; nullmx; domain does not accept mail|email $; domain accepts no mail; mx .. no smtp service"
     ).only(Scope::Recipient),
@@ -181,7 +203,8 @@ static DEAD: [Rule; 11] = [
         disabled|deactivated|inactive|retired email|mail? BOX; closed|terminated|deleted|expired account|mailbox
         tried to reach disabled|inactive; BOX rejected inactive|disabled
         BOX|@ no longer active|valid|exist*|available|in|on|here|used|with|employed|works
-        BOX no longer accepts|accepting mail|email|messages
+        BOX no longer accepts|accepting|receiving mail|email|messages; BOX not in use any|anymore|$
+        BOX|employee|@ left _? company|organization|organisation|firm; BOX out of service|use; BOX disable|delete|expire $
         ящик*|аккаунт*|запись|пользовател*|адрес* был|была? удален*|отключен*|закрыт*|неактив*|деактивирован*
         konto|postfach|benutzer ist|wurde? deaktiviert|gelöscht|inaktiv
         compte|boite|boîte est? désactiv*|desactiv*|inacti*|supprim*
@@ -199,6 +222,17 @@ static DEAD: [Rule; 11] = [
         invalid|illegal|bad destination|final? delivery? mailbox|recipient|recipients|user|userid|rcpt|addressee
         not valid|known user|mailbox|recipient; mailbox|recipient|user address|name? invalid
         mailbox|recipient|user address|name? not valid; BOX marked|flagged as? invalid|nonexistent|unknown"),
+    // The same, with its words misspelled, left out or in another order.
+    rule("no-such-mailbox-loosely", NoSuchMailbox, "", "
+        BOX name|id? unknow|unkown|unknwon|uknown|notfound|notexist*|inexist*|nonexisting|unexist*|absent !error|host|domain
+        unknow|unkown|unknwon|uknown|inexist*|nonexisting|unexist* local|email|mail? BOX
+        BOX|@ name|id? no|non|doesnt|dont|dosnt|isnt|never exist*|found; no|not|non exist* such|email|mail? BOX
+        BOX|@ name|id? dose|doest|doe|can? not exit|exits|exsit*|exist*|find|fond; not|no found such? BOX
+        no|not such e? one|name|id|mail|rcptto|destination|customer; not such BOX; no _? one|body by name; nobody .. by name
+        no local|virtual|registered|known user|mailbox|account here|$|@|at|on; we not know|recognize|recognise? BOX
+        user|recipient|addressee|person|@ not _? account|mailbox $|here|on|at|with|@
+        BOX|@ not present|listed|configured|registered in|on|at|here|$; not local|registered|existing user|mailbox|recipient
+        BOX|@ not in|on _? _? _? list|table|map|database|db|directory $|@|of|here"),
     rule("no-such-mailbox-translated", NoSuchMailbox, "", "
         пользовател*|ящик*|адрес*|получател*|запись|аккаунт* _? не найден*|существует|зарегистрирован*|обнаружен*
         нет такого пользовател*|ящик*|адрес*|получател*|почтов*; такого пользовател*|ящик*|адрес*|получател* нет
@@ -214,11 +248,22 @@ static DEAD: [Rule; 11] = [
         onbekende gebruiker|ontvanger; gebruiker|ontvanger|adres onbekend; gebruiker|ontvanger|adres bestaat niet
         nie ma takiego użytkownika|uzytkownika|konta|adresu; użytkownik|uzytkownik|konto|skrzynka nie istnieje
         uživatel|uzivatel|schránka|schranka neexistuje; okänd användare|mottagare; ukjent|ukendt bruker|bruger
+        пользовател*|ящик*|адрес*|получател* _? отсутствует; неверн*|недействительн* адрес получател*
+        kein|keine solche* benutzer|empfänger|postfach|adresse; adresse|boite|boîte|compte inconnu*|inexistant*
+        dirección|direccion|endereço|endereco|caixa _? _? no|não|nao existe; no|não|nao existe el|la|o? usuario|usuário|cuenta|conta
+        nieznany użytkownik|uzytkownik|adresat|odbiorca; neznámý|neznamy uživatel|uzivatel|příjemce|prijemce
+        tuntematon käyttäjä|vastaanottaja; ismeretlen felhasználó|címzett; utilizator|destinatar necunoscut|inexistent
+        존재하지 않는 계정*|사용자*|주소*; *无此用户*|*用戶不存在*|*帐号不存在*|*账号不存在*|*地址不存在*|*ユーザーが見つかりません*
         kullanıcı|alıcı bulunamadı; *ユーザー不明*|*ユーザーが存在しません*|*アドレスが存在しません*|*宛先不明*
         *用户不存在*|*邮箱不存在*|*收件人不存在*|*查无此*"),
     rule("bad-address", NoSuchMailbox, "", "
         invalid|bad e? email|mail|destination? address; not valid e? email|mail|rfc? address; address invalid
         unrouteable|unroutable mail? address; email not found; no valid mailbox; malformed recipient address"
+    ).only(Scope::Recipient),
+    rule("bad-recipient", NoSuchMailbox, "", "
+        invalid|illegal|bad|wrong|incorrect rcptto|receiver|account|username|localpart|destination $|@|address|name
+        wrong|incorrect recipient|user|mailbox; rcptto|receiver|account|username|@ invalid|illegal|unknown $
+        rcptto|receiver not exist*|found|valid; validrcptto; not valid account|username; @ not valid|known $|here|at|on"
     ).only(Scope::Recipient),
     // Elsewhere the same words cover blocks and policies too.
     rule("microsoft-directory", NoSuchMailbox, "", "
@@ -229,7 +274,7 @@ static DEAD: [Rule; 11] = [
     ).only(Scope::Provider("gmx.net gmx.com web.de mail.com kundenserver.de ionos.de ionos.com 1and1.com")),
     rule("bad-destination", NoSuchDomain, "", "
         domain|host name? not found|exist*; no such domain|host; unknown|invalid domain|host"
-    ).only(Scope::Code("5.1.2")),
+    ).only(Scope::Code("5.1.2 5.4.4")),
 ];
 
 /// What is left: words too general to outweigh a missing mailbox, and then the codes alone.

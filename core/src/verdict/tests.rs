@@ -40,6 +40,28 @@ fn a_dead_address_is_known_by_words_under_any_code() {
 }
 
 #[test]
+fn broken_english_is_understood() {
+    for words in [
+        "user no exist",
+        "not exist user",
+        "Mailbox doesnt exists",
+        "account dose not exit",
+        "unkown recipient",
+        "user unknow",
+        "not found user",
+        "No one by that name here",
+        "addressee has not an account here",
+        "we don't know this user",
+        "mailbox not in our alias table",
+        "wrong receiver",
+        "Invalid account",
+        "anna@a.test is not present in our directory",
+    ] {
+        assert_judged(Stage::Rcpt, Verdict::Bounced, &[(&format!("550 {words}"), NoSuchMailbox)]);
+    }
+}
+
+#[test]
 fn a_living_cause_outweighs_words_and_codes_of_death() {
     let cases = [
         ("550-Called: 192.0.2.1\n550-Response: 550 5.1.1 user unknown\n550 Sender verify failed", Authentication),
@@ -53,6 +75,11 @@ fn a_living_cause_outweighs_words_and_codes_of_death() {
         ("550 5.1.1 Too many invalid recipients", Blocklist),
         ("550 5.1.1 Client listed at rbl.example", Blocklist),
         ("550 Invalid mailbox: account is frozen", Policy),
+        ("550 5.1.1 Mailbox inactive or not yet set up", Policy),
+        ("550 Account disabled until the owner logs in", Policy),
+        ("550 Ящик не найден или ещё не активирован", Policy),
+        ("550 You are not in the list", Unknown),
+        ("550 Your address is not on the list", Authentication),
         ("550 Account temporarily disabled", Unknown),
         ("550 User unknown or access denied", Unknown),
         ("550 Recipient address rejected: SPF record not found", Authentication),
@@ -113,6 +140,12 @@ fn temporary_failures_never_bounce_and_only_the_senders_limits_are_rate_limits()
         ("451 Daily sending quota exceeded", RateLimited),
         ("450 4.2.1 This user is receiving mail too fast", Temporary),
         ("450 Recipient rate limit reached", Temporary),
+        ("451 Too many messages for this mailbox", Temporary),
+        ("450 <anna@a.test>: hourly limit reached", Temporary),
+        ("451 4.7.0 Recipient is being throttled", Temporary),
+        ("450 Превышен лимит входящих писем", Temporary),
+        ("450 <anna@a.test>: too many messages from your IP", RateLimited),
+        ("451 Rate limit exceeded", RateLimited),
         ("552 Too many recipients", Temporary),
         ("552 5.5.3 Enough", Temporary),
         ("HTTP/1.1 400 Bad Request", Temporary),

@@ -9,9 +9,11 @@ use utoipa::ToSchema;
 use super::shapes::{Addresses, AtMost, Content, FileName, Headers, Tag, Template};
 use crate::api::input::Time;
 use crate::error::quoted;
-use crate::message::{Attachment, Body, Draft, Invalid};
+use crate::message::{Attachment, Body, Draft, Invalid, decode_name};
 use crate::sending::{Order, Tracking};
 use crate::store::emails::Addressing;
+
+type Tags = AtMost<Tag, 2048>;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,7 +36,7 @@ pub struct SendRequest {
     #[schema(value_type = Option<Vec<File>>)]
     attachments: Option<AtMost<File, 500>>,
     #[schema(value_type = Option<Vec<Tag>>)]
-    tags: Option<AtMost<Tag, 2048>>,
+    tags: Option<Tags>,
     /// Comes back unchanged in every event.
     #[schema(value_type = Option<Object>)]
     metadata: Option<Box<RawValue>>,
@@ -81,11 +83,32 @@ impl File {
 }
 
 fn mailbox(field: &str, text: &str) -> Result<Mailbox, Invalid> {
-    Mailbox::parse(text).map_err(|problem| Invalid::new(field, format!("has {}, which {problem}", quoted(text))))
+    let refuse = |problem| Invalid::new(field, format!("has {}, which {problem}", quoted(text)));
+    let Mailbox { name, address } = Mailbox::parse(text).map_err(refuse)?;
+    Ok(Mailbox { name: name.map(decode_name), address })
 }
 
 fn mailboxes(field: &str, texts: &[String]) -> Result<Vec<Mailbox>, Invalid> {
     texts.iter().map(|text| mailbox(field, text)).collect()
+}
+
+/// The tags and the metadata. django-anymail gives them as headers, which no recipient is meant to see.
+fn labels(
+    tags: Option<Tags>,
+    metadata: Option<Box<RawValue>>,
+    headers: &mut Headers,
+) -> Result<(Vec<String>, Option<String>), Invalid> {
+    let more_tags = headers.take_json("X-Tags", |json| serde_json::from_str::<Tags>(json).ok());
+    let tags = tags.into_iter().chain(more_tags).flat_map(|tags| tags.0).map(|tag| tag.0).collect();
+
+    let is_object = |json: &str| json.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(json).is_ok();
+    let in_header = headers.take_json("X-Metadata", |json| is_object(json).then(|| json.to_owned()));
+    // PHP writes an empty object as `[]`.
+    let in_field = metadata.map(|json| json.get().to_owned()).filter(|json| json != "[]" && json != "{}");
+    if in_field.is_some() && in_header.is_some() {
+        return Err(Invalid::new("metadata", "is also given as the header X-Metadata; keep one"));
+    }
+    Ok((tags, in_field.or(in_header)))
 }
 
 impl SendRequest {
@@ -93,7 +116,11 @@ impl SendRequest {
         if self.topic_id.is_some() {
             return Err(Invalid::new("topic_id", "is not supported; name the subscription in `list`"));
         }
-        let given = |addresses: Option<Addresses>| addresses.map(|addresses| addresses.0).unwrap_or_default();
+        let given = |addresses: Option<Addresses>| -> Vec<String> {
+            addresses.into_iter().flat_map(|addresses| addresses.0).filter(|address| !address.is_empty()).collect()
+        };
+        let mut headers = self.headers.unwrap_or_default();
+        let (tags, metadata) = labels(self.tags, self.metadata, &mut headers)?;
         let addressing =
             Addressing { to: self.to.0, cc: given(self.cc), bcc: given(self.bcc), reply_to: given(self.reply_to) };
         if addressing.to.is_empty() {
@@ -108,7 +135,7 @@ impl SendRequest {
             subject: self.subject.clone(),
             html: self.html,
             text: self.text,
-            headers: self.headers.map(|headers| headers.0).unwrap_or_default(),
+            headers: headers.0,
             attachments: files.map(|(index, file)| file.into_attachment(index)).collect::<Result<_, _>>()?,
         };
         let hidden = mailboxes("bcc", &addressing.bcc)?;
@@ -121,8 +148,8 @@ impl SendRequest {
             subject: self.subject,
             body: Body::compose(draft)?,
             message_id: None,
-            tags: self.tags.into_iter().flat_map(|tags| tags.0).map(|tag| tag.0).collect(),
-            metadata: self.metadata.map(|json| json.get().to_owned()),
+            tags,
+            metadata,
             list: self.list,
             track: self.track.unwrap_or_default(),
             scheduled_at: self.scheduled_at.map(|time| time.0),

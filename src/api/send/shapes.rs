@@ -102,7 +102,33 @@ pub struct Tag(pub String);
 #[serde(deny_unknown_fields)]
 struct Pair {
     name: String,
-    value: String,
+    #[schema(value_type = String)]
+    value: Text,
+}
+
+/// A string, or a number or a boolean that the caller's language did not make one.
+struct Text(String);
+
+read_as! { Text, "a string",
+    fn visit_str<E>(self, text: &str) -> Result<Text, E> {
+        Ok(Text(text.to_owned()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Text, E> {
+        Ok(Text(number.to_string()))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Text, E> {
+        Ok(Text(number.to_string()))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Text, E> {
+        Ok(Text(number.to_string()))
+    }
+
+    fn visit_bool<E>(self, truth: bool) -> Result<Text, E> {
+        Ok(Text(truth.to_string()))
+    }
 }
 
 one_of!(Tag: of_type(Type::String), <Pair as utoipa::PartialSchema>::schema());
@@ -111,21 +137,46 @@ read_as! { Tag, "a string, or an object with `name` and `value`",
         Ok(Tag(tag.to_owned()))
     }
 
+    fn visit_u64<E>(self, number: u64) -> Result<Tag, E> {
+        Ok(Tag(number.to_string()))
+    }
+
     fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Tag, A::Error> {
-        Pair::deserialize(MapAccessDeserializer::new(object)).map(|Pair { name, value }| Tag(format!("{name}:{value}")))
+        let Pair { name, value: Text(value) } = Pair::deserialize(MapAccessDeserializer::new(object))?;
+        Ok(Tag(format!("{name}:{value}")))
     }
 }
 
 /// In the order that they were given.
+#[derive(Default)]
 pub struct Headers(pub Vec<(String, String)>);
 
 read_as! { Headers, "an object of header names and their values",
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Headers, A::Error> {
-        let headers = std::iter::from_fn(|| object.next_entry().transpose()).take(MAX_HEADERS + 1);
-        match headers.collect::<Result<Vec<_>, _>>()? {
-            headers if headers.len() <= MAX_HEADERS => Ok(Headers(headers)),
-            _ => Err(A::Error::custom(format_args!("has too many headers; the limit is {MAX_HEADERS}"))),
+        let mut headers = Vec::new();
+        while let Some((name, value)) = object.next_entry::<String, Option<Text>>()? {
+            if headers.len() == MAX_HEADERS {
+                return Err(A::Error::custom(format_args!("has too many headers; the limit is {MAX_HEADERS}")));
+            }
+            headers.extend(value.map(|Text(value)| (name, value)));
         }
+        Ok(Headers(headers))
+    }
+
+    // PHP writes an empty object as `[]`.
+    fn visit_seq<A: SeqAccess<'de>>(self, array: A) -> Result<Headers, A::Error> {
+        let AtMost::<Pair, MAX_HEADERS>(pairs) = AtMost::deserialize(SeqAccessDeserializer::new(array))?;
+        Ok(Headers(pairs.into_iter().map(|Pair { name, value }| (name, value.0)).collect()))
+    }
+}
+
+impl Headers {
+    /// Removes a header of this name whose value is JSON of the wanted shape. Any other is an ordinary header.
+    pub fn take_json<T>(&mut self, name: &str, read: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let position = self.0.iter().position(|(other, _)| other.eq_ignore_ascii_case(name))?;
+        let value = read(&self.0[position].1)?;
+        self.0.remove(position);
+        Some(value)
     }
 }
 
@@ -157,6 +208,10 @@ pub struct Content(pub Vec<u8>);
 one_of!(Content: of_type(Type::String), ArrayBuilder::new().items(of_type(Type::Integer)), of_type(Type::Object));
 read_as! { Content, "the file in base64",
     fn visit_str<E: Error>(self, text: &str) -> Result<Content, E> {
+        // Laravel sends an invitation as it is. The colon keeps it from being base64.
+        if text.trim_start().starts_with("BEGIN:VCALENDAR") {
+            return Ok(Content(text.into()));
+        }
         // Encoders wrap their lines, and some use the alphabet of URLs.
         let digits: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
         let bytes = STANDARD.with_padding(Padding::Optional).any_alphabet().decode(&digits);

@@ -73,7 +73,7 @@ fn every_phrase_that_is_asked_for_exists_and_every_phrase_is_asked_for() {
     // A macro's arguments after the first are keys, except for a path and a style.
     for call in ["parts::dialog(", "parts::empty("].iter().flat_map(|name| sources.split(name).skip(1)) {
         let arguments = call.lines().next().unwrap().split('"').skip(3).step_by(2);
-        for key in arguments.filter(|word| !word.contains('/') && *word != "danger") {
+        for key in arguments.filter(|word| !word.contains('/') && !["danger", "plain"].contains(word)) {
             assert!(phrases.contains_key(key), "{key} is missing");
         }
     }

@@ -124,7 +124,10 @@ pub(super) fn readable(json: &str) -> String {
 
 pub async fn show(ui: Ui) -> Result {
     let (endpoint, delivery) = deliveries::find(&ui.service, ui.grant, ui.id("delivery")?).await?;
-    render(&DeliveryPage { ui: &ui, endpoint, delivery: delivery.into() })
+    let body = request::shown_body(&endpoint, &delivery);
+    let mut delivery = Shown::from(delivery);
+    delivery.delivery.body = body;
+    render(&DeliveryPage { ui: &ui, endpoint, delivery })
 }
 
 pub async fn retry(ui: Ui) -> Result {

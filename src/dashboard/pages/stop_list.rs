@@ -8,12 +8,13 @@ use synapsea_core::verdict::Reason;
 
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
-use crate::dashboard::ui::{Notice, Ui, render};
-use crate::stop_list::{self, MAX_UPLOAD, Search, Upload};
+use crate::dashboard::ui::{Ui, render};
+use crate::language::Language;
+use crate::stop_list::{self, ImportOptions, Imported, MAX_UPLOAD, Origins, Search, Separator, Upload};
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 use crate::store::{Page, Paging};
 
-const SKIPPED_SHOWN: usize = 100;
+const SKIPPED_SHOWN: usize = 5000;
 
 #[derive(Template)]
 #[template(path = "dashboard/stop_list.html")]
@@ -75,21 +76,43 @@ pub async fn remove_domain(ui: Ui) -> Result {
     ui.done("/stop-list", ui.t("addresses-removed").count(removed as i64)).await
 }
 
-/// The script sends the file as the whole body.
+#[derive(Template)]
+#[template(path = "dashboard/import_preview.html")]
+struct Preview<'a> {
+    ui: &'a Ui,
+    imported: Imported,
+}
+
+impl Preview<'_> {
+    fn origins(&self) -> impl Iterator<Item = (Origin, i64)> {
+        let Origins { bounce, complaint, manual, unsubscribe } = self.imported.origins;
+        let counts = Origin::iter().zip([bounce, complaint, manual, unsubscribe]);
+        counts.filter(|&(_, count)| count > 0).map(|(origin, count)| (origin, count as i64))
+    }
+}
+
+/// The script sends the file as the whole body: first for the preview, whose button then sends it again.
 pub async fn import(ui: Ui, file: Body) -> Result {
     if file.size_hint().lower() > MAX_UPLOAD as u64 {
         return Err(Upload::too_large().into());
     }
     let upload = Upload::receive(&ui.service, file.into_data_stream()).await?;
-    let imported = stop_list::import(ui.service.clone(), ui.grant, upload, ui.parsed("column")?).await?;
-    let counts = [("already-listed", imported.already_listed), ("rows-skipped", imported.skipped_count)];
-    let counts = counts.into_iter().filter(|&(_, count)| count > 0).map(|(key, count)| ui.t(key).count(count as i64));
-    let skipped = imported.skipped.iter().take(SKIPPED_SHOWN);
-    let skipped = skipped.map(|row| ui.t("skipped-line").with("line", row.line).with("reason", &row.reason));
-    let lines = counts.chain(skipped).map(|phrase| phrase.to_string()).collect();
-    ui.done("/stop-list", Notice { lines, ..ui.t("addresses-imported").count(imported.added as i64).into() }).await
+    let dry_run = ui.field("confirmed").is_empty();
+    let options = ImportOptions {
+        column: ui.parsed("column")?,
+        sheet: ui.parsed("sheet")?,
+        origin: ui.parsed("origin")?,
+        list: ui.parsed("list")?,
+        dry_run,
+    };
+    let imported = stop_list::import(ui.service.clone(), ui.grant, upload, options).await?;
+    if dry_run {
+        return render(&Preview { ui: &ui, imported });
+    }
+    ui.done("/stop-list", ui.t("addresses-imported").count(imported.added as i64)).await
 }
 
 pub async fn export(ui: Ui) -> Result {
-    Ok(stop_list::export(ui.service.clone(), ui.grant, &Search::default()).await?)
+    let separator = if ui.language == Language::Russian { Separator::Semicolon } else { Separator::Comma };
+    Ok(stop_list::export(ui.service.clone(), ui.grant, &Search::default(), separator).await?)
 }

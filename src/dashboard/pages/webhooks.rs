@@ -124,7 +124,7 @@ pub async fn show(ui: Ui) -> Result {
 }
 
 pub async fn create(ui: Ui) -> Result {
-    let changes = Changes { types: Some(chosen_types(&ui)), ..Changes::default() };
+    let changes = Changes { types: Some(chosen_types(&ui)), format: ui.parsed("format")?, ..Changes::default() };
     let endpoint = endpoints::create(&ui.service, ui.grant, ui.field("url").to_owned(), changes).await?;
     ui.done(&page_of(endpoint.id), Notice::revealing(ui.t("endpoint-added"), endpoint.secrets.current.reveal())).await
 }
@@ -136,6 +136,7 @@ pub async fn change(ui: Ui) -> Result {
         headers: Some(headers(ui.field("headers"))?),
         max_concurrency: Some(ui.parsed("max_concurrency")?),
         rate_limit: Some(ui.parsed("rate_limit")?),
+        format: ui.parsed("format")?,
         paused: None,
     };
     let endpoint = endpoints::change(&ui.service, ui.grant, ui.id("endpoint")?, changes).await?;

@@ -102,6 +102,7 @@ async fn fetch(service: &Service, url: &str, failure: &str) -> Result<Vec<u8>, R
     let request = Request::get(url).header("user-agent", "Synapsea").body(Default::default());
     let request = request.map_err(|error| Refusal::Malformed(format!("{failure}: {error}")))?;
     match service.network.http.send(request, FETCH_TIMEOUT, MAX_CERTIFICATE).await {
+        Ok(answer) if answer.is_cut => Err(Refusal::Later(format!("{failure}: Amazon's answer is not whole"))),
         Ok(answer) if answer.status == StatusCode::OK => Ok(answer.body),
         Ok(answer) => Err(Refusal::Later(format!("{failure}: Amazon answers {}", answer.status))),
         Err(error) => Err(Refusal::Later(format!("{failure}: {error}"))),

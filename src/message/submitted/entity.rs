@@ -2,7 +2,8 @@
 //!
 //! This works on the bytes themselves, which a tree of decoded parts would lose: signed content must stay exact.
 
-use synapsea_core::mime::{self, first_line};
+use synapsea_core::charset;
+use synapsea_core::mime::first_line;
 
 use crate::message::Invalid;
 use crate::message::body::MAX_HEADER_BYTES;
@@ -57,6 +58,10 @@ impl<'a> Entity<'a> {
         self.fields.iter().map(move |&(name, value)| (name, unfolded(value, charset)))
     }
 
+    pub fn raw_values(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.fields.iter().map(|&(_, value)| value)
+    }
+
     pub fn get(&self, name: &str, charset: &str) -> Option<String> {
         self.fields.iter().find(|field| field.0.eq_ignore_ascii_case(name)).map(|field| unfolded(field.1, charset))
     }
@@ -79,15 +84,17 @@ pub fn with_crlf(mut bytes: &[u8]) -> Vec<u8> {
     out
 }
 
-fn unfolded(value: &[u8], charset: &str) -> String {
+fn unfolded(value: &[u8], label: &str) -> String {
     // RFC 6532 makes raw 8-bit headers UTF-8, but older mailers use the charset of their text.
-    let legacy = if str::from_utf8(value).is_ok() { None } else { mime::decode(value, charset) };
+    let legacy = if charset::is_utf8(value) { None } else { charset::decode(value, label) };
     let text = legacy.map_or_else(|| String::from_utf8_lossy(value), Into::into);
     text.trim_ascii().replace(['\r', '\n'], "")
 }
 
 #[cfg(test)]
 mod tests {
+    use synapsea_core::mime;
+
     use super::*;
 
     #[test]

@@ -3,20 +3,21 @@
 //! The result shows exactly the one From address that is returned for checking, and never a blind copy's address or
 //! a control header.
 
+mod author;
 mod entity;
 mod parts;
 
 use mail_parser::DateTime;
-use synapsea_core::address::{Address, Mailbox};
+use synapsea_core::address::Mailbox;
+use synapsea_core::text::quoted;
 
 use self::parts::Part;
 use super::Invalid;
 use super::body::{Body, Layout, check_size};
 use super::compose::{is_control, is_ours, mailboxes};
-use super::header::{Field, SINGLE_FIELDS, decode_words, has_prefix, is_among, parse_mailboxes, without_controls};
-
-/// For raw 8-bit headers in a message that names no charset: it gives every byte a character, so none is lost.
-const DEFAULT_CHARSET: &str = "windows-1252";
+use super::header::{
+    Field, SINGLE_FIELDS, decode_words, has_prefix, is_among, parse_mailboxes, without_controls, wrapped_mailboxes,
+};
 
 #[derive(Debug, Clone)]
 pub struct Submitted {
@@ -33,30 +34,37 @@ pub struct Submitted {
     pub metadata: Option<String>,
     pub list: Option<String>,
     pub idempotency_key: Option<String>,
+    /// Whether opens and clicks are to be tracked, if the message says.
+    pub is_tracked: Option<bool>,
     pub body: Body,
 }
 
-pub fn read(raw: &[u8]) -> Result<Submitted, Invalid> {
+/// `envelope_sender` stands in for a From address that is missing.
+pub fn read(raw: &[u8], envelope_sender: &str) -> Result<Submitted, Invalid> {
     check_size(raw.len(), "message")?;
     let message = Part::parse(without_file_marks(raw))?;
-    let charset = message.legacy_charset().unwrap_or(DEFAULT_CHARSET);
+    let charset = &message.legacy_charset();
     let headers = Headers(message.entity.fields(charset).collect());
 
-    let from = headers.from()?;
+    let from = author::of(headers.all("From"), envelope_sender)?;
     let mut fields = vec![mailboxes("From", std::slice::from_ref(&from))];
     let mut shown = |name| {
         // Some mailers write a header for each recipient, where RFC 5322 §3.6 allows one in all.
         let value = headers.all(name).collect::<Vec<_>>().join(", ");
-        if !value.is_empty() {
-            fields.push(foreign_field(name, &value)?);
-        } else if name == "To" {
-            fields.push(mailboxes(name, &[]));
+        let field = match wrapped_mailboxes(&value) {
+            Some(unwrapped) => mailboxes(name, &unwrapped),
+            None if value.is_empty() => mailboxes(name, &[]),
+            None => foreign_field(name, &value)?,
+        };
+        let named = parse_mailboxes(&field.value());
+        if name == "To" || !value.is_empty() {
+            fields.push(field);
         }
         let show = |(name, address): (Option<String>, String)| match name {
             Some(name) => format!("{name} <{address}>"),
             None => address,
         };
-        Ok::<Vec<_>, Invalid>(parse_mailboxes(&value).into_iter().map(show).collect())
+        Ok::<Vec<_>, Invalid>(named.into_iter().map(show).collect())
     };
     let (to, cc, reply_to) = (shown("To")?, shown("Cc")?, shown("Reply-To")?);
     for (name, value) in &headers.0 {
@@ -81,6 +89,7 @@ pub fn read(raw: &[u8]) -> Result<Submitted, Invalid> {
         metadata: headers.text("X-Synapsea-Metadata"),
         list: headers.text("X-Synapsea-List"),
         idempotency_key: headers.text("X-Synapsea-Idempotency-Key").or_else(|| headers.text("Resend-Idempotency-Key")),
+        is_tracked: headers.text("X-Synapsea-Track").as_deref().map(is_on).transpose()?,
     })
 }
 
@@ -96,20 +105,15 @@ impl Headers<'_> {
     fn text(&self, name: &str) -> Option<String> {
         self.all(name).next().map(text)
     }
+}
 
-    /// DMARC judges one author (RFC 7489 §6.6.1), and a second could show a domain that is not the project's.
-    fn from(&self) -> Result<Mailbox, Invalid> {
-        let found: Vec<_> = self.all("From").flat_map(parse_mailboxes).collect();
-        match <[_; 1]>::try_from(found) {
-            Ok([(name, address)]) => match Address::parse(&address) {
-                Ok(address) => Ok(Mailbox { name, address }),
-                Err(error) => Err(Invalid::new("From", error.to_string())),
-            },
-            Err(found) if found.is_empty() => {
-                Err(Invalid::new("From", "has no address; write Name <name@example.com>"))
-            }
-            Err(_) => Err(Invalid::new("From", "holds more than one address; keep one")),
-        }
+fn is_on(switch: &str) -> Result<bool, Invalid> {
+    if is_among(switch, &["on", "yes", "true", "1"]) {
+        Ok(true)
+    } else if is_among(switch, &["off", "no", "false", "0", "none"]) {
+        Ok(false)
+    } else {
+        Err(Invalid::new("X-Synapsea-Track", format!("is {}; write on or off", quoted(switch))))
     }
 }
 
@@ -173,7 +177,7 @@ mod tests {
             b"\r<a href='https://shop.test/'>",
             padding.as_bytes(),
         ];
-        let submitted = read(&raw.concat()).unwrap();
+        let submitted = read(&raw.concat(), "").unwrap();
         assert_eq!((submitted.from.name.as_deref(), &*submitted.subject), (Some("Чек"), "Чек чек"));
         assert_eq!(submitted.to, ["anna@a.test", "Чек <bob@a.test>"]);
         assert_eq!(submitted.message_id, None);
@@ -196,7 +200,7 @@ mod tests {
                    X-Synapsea-Metadata: {\"secret\":\r\n \"я\"}\r\nX-Synapsea-List: news\r\nX-Synapsea-Other: secret\r\n\
                    Resend-Idempotency-Key: secret/1\r\nDKIM-Signature: secret\r\nMessage-ID: <7@app.test>\r\n\
                    Date: Thu, 1 Jan 2026 03:00:00 +0300\r\nX-Mailer: Shop\r\n\r\nHello";
-        let submitted = read(raw.as_bytes()).unwrap();
+        let submitted = read(raw.as_bytes(), "").unwrap();
         assert_eq!(submitted.tags, ["заказы", "чек", "paid"]);
         assert_eq!(submitted.metadata.as_deref(), Some(r#"{"secret": "я"}"#));
         assert_eq!((submitted.list.as_deref(), submitted.idempotency_key.as_deref()), (Some("news"), Some("secret/1")));
@@ -210,10 +214,11 @@ mod tests {
     }
 
     #[test]
-    fn there_is_exactly_one_from() {
-        for headers in ["", "From: Shop", "From: a@shop.test, b@bank.test", "From: a@shop.test\rfrom : b@bank.test"] {
-            assert_eq!(read(format!("{headers}\n\nHello").as_bytes()).unwrap_err().field, "From", "{headers}");
-        }
+    fn recipients_inside_encoded_words_come_out() {
+        let raw = "From: a@shop.test\nTo: =?utf-8?Q?=D0=AF_=3Cb=40a=2Etest=3E?=, \"Bob <c@a.test>\"\n\nHello";
+        let submitted = read(raw.as_bytes(), "").unwrap();
+        assert_eq!(submitted.to, ["Я <b@a.test>", "Bob <c@a.test>"]);
+        assert!(wire(&submitted.body, &stamp()).contains("To: =?utf-8?B?0K8=?= <b@a.test>, Bob <c@a.test>\r\n"));
     }
 
     #[test]
@@ -233,7 +238,7 @@ mod tests {
                 let at = random.usize(..raw.len());
                 raw.splice(at..at + random.usize(..2), damage[random.usize(..damage.len())].iter().copied());
             }
-            if let Ok(submitted) = read(&raw) {
+            if let Ok(submitted) = read(&raw, "") {
                 let copy =
                     wire(&submitted.body, &Stamp { pixel_url: Some("P"), link: Some(&|_, _| "L".into()), ..stamp() });
                 let from = parsed(&copy)

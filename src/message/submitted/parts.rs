@@ -3,8 +3,11 @@
 //! Text and HTML for reading become UTF-8, so that they can be shown and tracked. Any other part keeps its bytes and is
 //! encoded anew only if it could not travel as it is. What S/MIME or PGP has signed or encrypted is never altered.
 
+use std::borrow::Cow;
+
 use encodify::base64;
 use memchr::memmem;
+use synapsea_core::charset;
 use synapsea_core::mime::{self, Delimiters};
 
 use super::entity::{Entity, with_crlf};
@@ -13,6 +16,7 @@ use crate::message::Invalid;
 use crate::message::attachment::{UNKNOWN_TYPE, bare_id};
 use crate::message::body::{Attached, Layout, MAX_PARTS, Segment, new_boundary};
 use crate::message::header::{Parameterized, has_prefix, is_among, without_controls};
+use crate::message::html_charset;
 use crate::message::links::Html;
 use crate::message::transfer::{Encoding, MAX_LINE, is_seven_bit};
 
@@ -58,10 +62,39 @@ impl<'a> Part<'a> {
         Ok(Self { entity, content_type, children })
     }
 
-    /// The first charset that can explain 8-bit bytes. Old mailers write their headers in the charset of their text.
-    pub fn legacy_charset(&self) -> Option<&str> {
-        let own = self.content_type.get("charset").filter(|label| !is_utf8(label));
-        own.or_else(|| self.children.iter().find_map(Self::legacy_charset))
+    /// What explains the 8-bit bytes that are not UTF-8 and have no label. Old mailers write a whole message in one
+    /// charset, so it is that of a text which names its own, or else is guessed from all such bytes together.
+    pub fn legacy_charset(&self) -> String {
+        let mut sample = Vec::new();
+        match self.find_label_or_sample(&mut sample) {
+            Some(label) => label,
+            None => charset::detect(&sample).name().to_owned(),
+        }
+    }
+
+    fn find_label_or_sample(&self, sample: &mut Vec<u8>) -> Option<String> {
+        let text = self.text();
+        let legacy = text.as_deref().filter(|text| text.is_ascii() || !charset::is_utf8(text));
+        if let Some(label) = legacy.and_then(|text| label_of(&self.content_type, text))
+            && charset::decode(b"", label).is_some()
+        {
+            return Some(label.to_owned());
+        }
+        let lines = legacy.into_iter().flat_map(|text| text.split(|&byte| byte == b'\n'));
+        for line in self.entity.raw_values().chain(lines).filter(|line| !charset::is_utf8(line)) {
+            sample.extend(line.iter().chain(b"\n").take(charset::SAMPLE.saturating_sub(sample.len())));
+        }
+        self.children.iter().find_map(|child| child.find_label_or_sample(sample))
+    }
+
+    /// The bytes of plain text or HTML.
+    fn text(&self) -> Option<Cow<'a, [u8]>> {
+        let is_text = matches!(&*self.content_type.value, "text/plain" | "text/html");
+        is_text.then(|| encoding_named(&self.declared_encoding()).decode(self.entity.content)).flatten()
+    }
+
+    fn declared_encoding(&self) -> String {
+        self.entity.parameterized("Content-Transfer-Encoding", "").unwrap_or_default().value
     }
 
     /// Writes this part from its content headers on. `charset` is for raw 8-bit headers.
@@ -115,12 +148,8 @@ impl<'a> Part<'a> {
         let filename = disposition.get("filename").or(content_type.get("name")).map(without_controls);
         let is_message = content_type.value.starts_with("message/");
 
-        let declared = self.entity.parameterized("Content-Transfer-Encoding", charset).unwrap_or_default().value;
-        let mut encoding = match &*declared {
-            "base64" => Encoding::Base64,
-            "quoted-printable" => Encoding::QuotedPrintable,
-            _ => Encoding::SevenBit,
-        };
+        let declared = self.declared_encoding();
+        let mut encoding = encoding_named(&declared);
         // In an unencoded file that is not text, CR and LF are data.
         let has_lines = encoding != Encoding::SevenBit || content_type.value.starts_with("text/") || is_message;
         let is_data = !has_lines && (declared == "binary" || !self.entity.content.is_ascii());
@@ -129,7 +158,7 @@ impl<'a> Part<'a> {
 
         let is_for_reading = filename.is_none() && disposition.value != "attachment";
         if let Some(segment) =
-            content.as_deref().filter(|_| is_for_reading).and_then(|bytes| readable(&content_type, bytes))
+            content.as_deref().filter(|_| is_for_reading).and_then(|bytes| readable(&content_type, bytes, charset))
         {
             layout.field(&content_type.with("charset", "utf-8").field("Content-Type"));
             layout.push(segment);
@@ -164,40 +193,35 @@ fn content_type(entity: &Entity<'_>, charset: &str) -> Option<Parameterized> {
     entity.parameterized("Content-Type", charset).filter(|parsed| parsed.value.contains('/'))
 }
 
-/// ASCII is a subset of UTF-8, and what many mailers call UTF-8.
-fn is_utf8(label: &str) -> bool {
-    is_among(label, &["utf-8", "utf8", "us-ascii", "ascii"])
+fn encoding_named(name: &str) -> Encoding {
+    match name {
+        "base64" => Encoding::Base64,
+        "quoted-printable" => Encoding::QuotedPrintable,
+        _ => Encoding::SevenBit,
+    }
+}
+
+/// The charset that a text names, unless it is one that mailers write without looking.
+fn label_of<'a>(content_type: &'a Parameterized, text: &'a [u8]) -> Option<&'a str> {
+    let in_html = html_charset::declared(text).filter(|_| content_type.value == "text/html");
+    let mut labels = content_type.get("charset").into_iter().chain(in_html);
+    labels.find(|label| !is_among(label, &["utf-8", "utf8", "us-ascii", "ascii", "unknown-8bit", ""]))
 }
 
 /// Text or HTML in UTF-8. `None` for all else, and where converting would lose a character or break a PGP signature.
-fn readable(content_type: &Parameterized, bytes: &[u8]) -> Option<Segment> {
+fn readable(content_type: &Parameterized, bytes: &[u8], legacy_charset: &str) -> Option<Segment> {
     let is_html = content_type.value == "text/html";
     if !is_html && content_type.value != "text/plain" || memmem::find(bytes, b"-----BEGIN PGP ").is_some() {
         return None;
     }
-    let in_meta = meta_charset(bytes).filter(|_| is_html);
-    let Some(label) = content_type.get("charset").or(in_meta).filter(|label| !is_utf8(label)) else {
-        let text = str::from_utf8(bytes).ok()?.to_owned();
-        return Some(if is_html { Segment::Html(Html::new(text)) } else { Segment::Text(text) });
+    let text = match (label_of(content_type, bytes), str::from_utf8(bytes)) {
+        // PHPMailer, for one, calls any text ISO-8859-1 unless it is told otherwise.
+        (_, Ok(text)) if !text.is_ascii() => text.to_owned(),
+        (None, _) if charset::is_utf8(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        (label, _) => charset::decode(bytes, label.unwrap_or(legacy_charset))
+            .filter(|text| !text.contains(char::REPLACEMENT_CHARACTER))?,
     };
-    let text = mime::decode(bytes, label).filter(|text| !text.contains(char::REPLACEMENT_CHARACTER))?;
-    if !is_html {
-        return Some(Segment::Text(text));
-    }
-    // Some clients believe the `<meta>` before the header, so the two must go on agreeing.
-    Some(Segment::Html(Html::new(in_meta.map(|old| text.replacen(old, "utf-8", 1)).unwrap_or(text))))
-}
-
-/// The charset that HTML declares for itself, which it must do in its first 1024 bytes.
-fn meta_charset(html: &[u8]) -> Option<&str> {
-    let start = &html[..html.len().min(1024)];
-    let lower = start.to_ascii_lowercase();
-    let label = memmem::find_iter(&lower, b"<meta").find_map(|at| {
-        let tag = lower[at..].split(|&byte| byte == b'>').next()?;
-        Some(&start[at + memmem::find(tag, b"charset=")? + "charset=".len()..at + tag.len()])
-    })?;
-    let mut words = label.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'-' && byte != b'_');
-    str::from_utf8(words.find(|word| !word.is_empty())?).ok()
+    Some(if is_html { Segment::Html(Html::new(text)) } else { Segment::Text(text) })
 }
 
 #[cfg(test)]
@@ -209,7 +233,7 @@ mod tests {
     use crate::message::{Body, Invalid, Stamp};
 
     fn body_of(entity: &[u8]) -> Result<Body, Invalid> {
-        read(&[b"From: a@shop.test\n", entity].concat()).map(|submitted| submitted.body)
+        read(&[b"From: a@shop.test\n", entity].concat(), "").map(|submitted| submitted.body)
     }
 
     fn tracked(body: &Body) -> String {
@@ -266,11 +290,25 @@ mod tests {
     }
 
     #[test]
-    fn text_in_an_unknown_charset_keeps_its_bytes() {
-        for headers in ["", "Content-Type: text/plain; charset=x-unknown\n"] {
-            let body = body_of(&[headers.as_bytes(), b"\n\xf7\xe5\xea"].concat()).unwrap();
-            assert!(tracked(&body).ends_with("base64\r\n\r\n9+Xq\r\n"));
+    fn text_in_an_unknown_charset_keeps_its_bytes_and_its_label() {
+        let raw = tracked(&body_of(b"Content-Type: text/plain; charset=x-unknown\n\n\xf7\xe5\xea").unwrap());
+        assert!(raw.contains("charset=x-unknown") && raw.ends_with("base64\r\n\r\n9+Xq\r\n"));
+    }
+
+    #[test]
+    fn text_with_no_label_or_a_careless_one_is_read_as_what_it_is() {
+        let text = "Счёт оплачен, спасибо за покупку";
+        let windows = b"\xd1\xf7\xb8\xf2 \xee\xef\xeb\xe0\xf7\xe5\xed, \xf1\xef\xe0\xf1\xe8\xe1\xee \xe7\xe0 \xef\xee\xea\xf3\xef\xea\xf3";
+        let koi8 = b"\xf3\xde\xa3\xd4 \xcf\xd0\xcc\xc1\xde\xc5\xce, \xd3\xd0\xc1\xd3\xc9\xc2\xcf \xda\xc1 \xd0\xcf\xcb\xd5\xd0\xcb\xd5";
+        for (label, bytes) in
+            [("", &windows[..]), ("", koi8), ("utf-8", windows), ("us-ascii", koi8), ("iso-8859-1", text.as_bytes())]
+        {
+            let head = format!("\nContent-Type: text/plain; charset=\"{label}\"\n\n");
+            let body = body_of(&[b"Subject: ", bytes, head.as_bytes(), bytes].concat()).unwrap();
+            assert_eq!((parsed(&tracked(&body)).subject(), body.text()), (Some(text), Some(text)), "{label}");
         }
+        let cut_in_two = body_of(&[b"\n", &text.as_bytes()[..7]].concat()).unwrap();
+        assert_eq!(cut_in_two.text(), Some("Счё\u{fffd}"));
     }
 
     #[test]

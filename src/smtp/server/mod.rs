@@ -9,6 +9,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ipnet::IpNet;
+use moka::sync::Cache;
 use synapsea_core::id::ProjectId;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +20,6 @@ use crate::fair::Budget;
 use crate::net::guard::is_public;
 use crate::net::listener::{self, ConnectionLimits, client_of};
 use crate::net::tls::TlsAcceptor;
-use moka::sync::Cache;
 
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_PER_CLIENT: usize = 64;
@@ -52,17 +53,12 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// Printable ASCII that fits the 512 octets of a reply line (RFC 5321 §4.2, §4.5.3.1.5).
+/// One line that fits the 512 octets of a reply (RFC 5321 §4.5.3.1.5). It is ASCII, unless it quotes the client.
 fn reply_text(text: &str) -> String {
-    let printable = |c: char| match c {
-        ' '..='~' => c,
-        _ if c.is_control() => ' ',
-        _ => '?',
-    };
-    text.chars().take(480).map(printable).collect()
+    text[..text.floor_char_boundary(480)].replace(char::is_control, " ")
 }
 
-/// The addresses as the client gave them, without angle brackets. A report's sender is empty.
+/// The addresses as the client gave them, without the outer angle brackets but perhaps with names. A report's sender is empty.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Envelope {
     pub sender: String,
@@ -101,6 +97,8 @@ pub struct Server<H> {
     pub tls: Option<TlsAcceptor>,
     /// With `tls`: shake hands before the greeting (RFC 8314) instead of offering STARTTLS.
     pub implicit_tls: bool,
+    /// Besides loopback, the ranges that may log in without TLS.
+    pub trusted: Vec<IpNet>,
     pub handler: H,
 }
 
@@ -186,7 +184,13 @@ mod tests {
 
     #[tokio::test]
     async fn wrong_passwords_lock_out_a_public_address_only() {
-        let port = Port::new(Server { hostname: String::new(), tls: None, implicit_tls: false, handler: Door });
+        let port = Port::new(Server {
+            hostname: String::new(),
+            tls: None,
+            implicit_tls: false,
+            trusted: Vec::new(),
+            handler: Door,
+        });
         let [public, other, private] = [[1, 2, 3, 4], [1, 2, 3, 5], [10, 0, 0, 1]].map(IpAddr::from);
         for (peer, password) in [(public, "535"), (public, "454"), (public, "535")] {
             assert!(port.log_in(peer, password).await.is_err());

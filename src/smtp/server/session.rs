@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::pin::Pin;
 use std::time::Duration;
 
-use encodify::base64::STANDARD;
+use encodify::base64::{Padding, STANDARD};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -24,6 +24,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a message may stall.
 const DATA_PATIENCE: Duration = Duration::from_secs(3 * 60);
 const HANDLER_TIMEOUT: Duration = Duration::from_secs(2 * 60);
+/// A client that is silent for this long after a lone dot, whatever its line ends, is waiting for the answer.
+const DOUBT: Duration = Duration::from_secs(2);
 const LINGER: Duration = Duration::from_secs(2);
 // Both are counted since the last accepted message.
 const MAX_ERRORS: u32 = 20;
@@ -95,7 +97,8 @@ struct Session<'a, H: Handler> {
     peer: IpAddr,
     shutdown: CancellationToken,
     is_encrypted: bool,
-    is_greeted: bool,
+    /// After a message whose end was in doubt. What follows may be its text, and must not pass for commands.
+    may_only_quit: bool,
     login: Option<H::Login>,
     envelope: Option<Envelope>,
     errors: u32,
@@ -112,7 +115,7 @@ impl<'a, H: Handler> Session<'a, H> {
             peer,
             shutdown,
             is_encrypted: false,
-            is_greeted: false,
+            may_only_quit: false,
             login: None,
             envelope: None,
             errors: 0,
@@ -154,7 +157,13 @@ impl<'a, H: Handler> Session<'a, H> {
             return refuse(421, "4.7.0", "Too many errors or commands without a message");
         }
         let line = self.read_line().await?;
-        match Command::parse(&line)? {
+        // A computer's or a person's name may be in any charset. An address that is not UTF-8 is refused later.
+        let line = String::from_utf8_lossy(&line);
+        let command = Command::parse(&line);
+        if self.may_only_quit && command != Ok(Command::Quit) {
+            return refuse(421, "4.5.2", "The last message did not end with <CR><LF>.<CR><LF>; connect again");
+        }
+        match command? {
             Command::Ehlo => self.hello(true),
             Command::Helo => self.hello(false),
             Command::StartTls if self.can_start_tls() => {
@@ -199,11 +208,12 @@ impl<'a, H: Handler> Session<'a, H> {
     }
 
     fn is_safe_for_passwords(&self) -> bool {
-        self.is_encrypted || self.peer.to_canonical().is_loopback()
+        let peer = self.peer.to_canonical();
+        self.is_encrypted || peer.is_loopback() || self.port.server.trusted.iter().any(|range| range.contains(&peer))
     }
 
     fn hello(&mut self, is_extended: bool) {
-        (self.is_greeted, self.envelope) = (true, None);
+        self.envelope = None;
         let hostname = &self.port.server.hostname;
         if !is_extended {
             return self.wire.queue_line(&format!("250 {hostname}"));
@@ -227,10 +237,14 @@ impl<'a, H: Handler> Session<'a, H> {
             return refuse(502, "5.5.1", "This port takes no logins");
         }
         if !self.is_safe_for_passwords() {
-            return refuse(538, "5.7.11", "A login from another host needs TLS");
+            return refuse(
+                538,
+                "5.7.11",
+                "A login from another host needs TLS, or SYNAPSEA_SUBMISSION_TRUSTED_NETWORKS",
+            );
         }
-        if !self.is_greeted || self.login.is_some() {
-            return refuse(503, "5.5.1", "AUTH comes once, after EHLO");
+        if self.login.is_some() {
+            return refuse(503, "5.5.1", "You are logged in already");
         }
         let password = match mechanism.to_ascii_uppercase().as_str() {
             "PLAIN" => self.response("", initial).await?.splitn(3, '\0').nth(2).unwrap_or_default().to_owned(),
@@ -254,18 +268,15 @@ impl<'a, H: Handler> Session<'a, H> {
                 self.read_line().await?
             }
         };
-        match STANDARD.decode(encoded) {
+        match STANDARD.with_padding(Padding::Optional).decode(encoded.trim_ascii()) {
             Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
             Err(_) => refuse(501, "5.5.2", "The login was cancelled or is not base64"),
         }
     }
 
     fn mail(&mut self, sender: &str, size: usize) -> Result<(), Stop> {
-        if !self.is_greeted {
-            return refuse(503, "5.5.1", "Send EHLO first");
-        }
         if H::NEEDS_LOGIN && self.login.is_none() {
-            let how = if self.is_safe_for_passwords() { "" } else { " over TLS" };
+            let how = if self.is_safe_for_passwords() { "" } else { " over TLS or from a trusted network" };
             return refuse(530, "5.7.0", format!("Log in first{how}, with an API key as the password"));
         }
         if self.envelope.is_some() {
@@ -311,14 +322,25 @@ impl<'a, H: Handler> Session<'a, H> {
     async fn read_message(&mut self) -> Result<(Vec<u8>, Permit), Stop> {
         let flow = Flow::urgent(H::project_of(self.login.as_ref()));
         let (mut data, mut held, mut length) = (Vec::new(), Ok(self.port.memory.open(flow)), 0);
-        let (mut unstuffer, mut patience) = (Unstuffer::default(), Patience::new(DATA_PATIENCE));
+        let (mut unstuffer, mut patience) = (Unstuffer::new(self.wire.had_bare_lf), Patience::new(DATA_PATIENCE));
         let input = &mut self.wire.input;
-        while unstuffer != Unstuffer::Ended {
+        while !unstuffer.has_ended() {
             let arrival = poll_fn(|cx| {
                 let poll = Pin::new(&mut *input).poll_fill_buf(cx).map_ok(<[u8]>::len);
                 patience.watch(cx, poll, |&bytes| bytes)
             });
-            if arrival.await? == 0 {
+            let arrived = match unstuffer.doubtful_end() {
+                None => arrival.await?,
+                Some(end) => match timeout(DOUBT, arrival).await {
+                    Ok(arrived) => arrived?,
+                    Err(_) => {
+                        data.truncate(end);
+                        self.may_only_quit = true;
+                        break;
+                    }
+                },
+            };
+            if arrived == 0 {
                 return Err(Stop::Gone);
             }
             let before = data.len();

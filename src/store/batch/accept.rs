@@ -16,7 +16,7 @@ use super::{Batch, WriteResult};
 use crate::keyring::sha256;
 use crate::store::emails::Email;
 use crate::store::sql::row;
-use crate::store::suppressions::Scope;
+use crate::store::suppressions::{Origin, Scope};
 use crate::store::{Fact, Outcome};
 use crate::store::{MailLane, Result};
 
@@ -72,7 +72,7 @@ pub(super) struct RecipientRow<'a> {
 }
 
 type UsedKeys = HashMap<(ProjectId, String), (Vec<u8>, Vec<Receipt>)>;
-type StopList = HashMap<(ProjectId, String), Vec<Scope>>;
+type StopList = HashMap<(ProjectId, String), Vec<(Scope, Origin)>>;
 
 /// What an idempotency key is stored as once it has been found to name an erased address.
 pub(in crate::store) fn hidden_name(key: &str) -> String {
@@ -201,18 +201,18 @@ impl Batch<'_> {
             addresses.extend(new.recipients.iter().map(|recipient| (new.email.project, recipient.address.key())));
         }
         let query = "WITH v (project_id, address_key, now) AS ({rows})
-            SELECT s.project_id, s.address_key, s.scope FROM v CROSS JOIN suppressions s
+            SELECT s.project_id, s.address_key, s.scope, s.origin FROM v CROSS JOIN suppressions s
             WHERE s.project_id = v.project_id AND s.address_key = v.address_key AND COALESCE(s.expires_at > v.now, TRUE)";
         let now = self.now;
         let entries = self.tx.all_rows(
             query,
             &addresses,
             |(project, key), values| row!(values; *project, key, now),
-            |row| Ok(((row.read()?, row.read()?), row.read()?)),
+            |row| Ok(((row.read()?, row.read()?), (row.read()?, row.read()?))),
         );
         let mut stop_list = StopList::new();
-        for (address, scope) in entries.await? {
-            stop_list.entry(address).or_default().push(scope);
+        for (address, entry) in entries.await? {
+            stop_list.entry(address).or_default().push(entry);
         }
         Ok(stop_list)
     }

@@ -39,7 +39,7 @@ impl Batch<'_> {
         let created_at = self.time_of(id);
         let body = Event { id, kind, created_at, data }.to_json()?;
         let endpoints = self.directory.endpoints_of(project);
-        let subscribed = endpoints.iter().filter(|endpoint| endpoint.types.contains(kind));
+        let subscribed = endpoints.iter().filter(|endpoint| endpoint.wants(kind));
         let endpoints = subscribed.map(|endpoint| (endpoint.id, Flow::urgent(project))).collect();
         self.events.push(NewEvent { id, created_at, project, recipient, kind, body, endpoints });
         self.last_event = id;

@@ -60,7 +60,9 @@ async fn from_the_first_run_through_a_failed_delivery_to_a_successful_retry() {
     std::fs::write(&file, "anna@a.test\nboris@b.test\n").unwrap();
     browser.click(".empty [data-open=import]").await;
     browser.type_into("dialog[open] [type=file]", file.to_str().unwrap()).await;
-    browser.click(SUBMIT).await;
+    browser.click("dialog[open] footer button:last-child").await;
+    browser.see(".preview-of-form", "Import 2 new addresses").await;
+    browser.click("[name=confirmed]").await;
     browser.see(".toast", "2 addresses imported").await;
 
     // Were the email's image or script let loose, the receiver would hear of it.

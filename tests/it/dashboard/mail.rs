@@ -143,14 +143,15 @@ async fn the_stop_list_is_searched_changed_imported_and_exported() {
     owner.act("/stop-list", &[("address", "anna.k@a.test")]).await;
 
     let (csrf, file) = (owner.csrf().await, "name;email\nБорис;boris@b.test\nnobody;\nАнна;Anna.K@a.test\n");
-    let imported = owner
-        .request("POST", &format!("{}/stop-list/import", owner.base), &[("x-csrf-token", &csrf)], file.into())
-        .await;
-    let page = owner.get(location(&imported)).await.text();
-    assert!(
-        ["1 address imported", "Already on the list: 1", "Line 3"].iter().all(|words| page.contains(words)),
-        "{page}"
-    );
+    let import = async |query: &str| {
+        let path = format!("{}/stop-list/import{query}", owner.base);
+        owner.request("POST", &path, &[("x-csrf-token", &csrf)], file.into()).await
+    };
+    let preview = import("").await.text();
+    let expected = ["Import 1 new address", "Already on the list: 1", "Row 3", "nobody"];
+    assert!(expected.iter().all(|words| preview.contains(words)), "{preview}");
+    assert!(!node.is_suppressed("boris@b.test").await);
+    assert!(owner.get(location(&import("?confirmed=true").await)).await.text().contains("1 address imported"));
     for (query, rows) in
         [("", 3), ("q=Anna.k", 1), ("q=a.test", 2), ("q=%40b.test", 1), ("origin=bounce", 1), ("q=x", 0)]
     {

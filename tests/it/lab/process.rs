@@ -83,6 +83,11 @@ pub async fn run(mut command: Command) -> (bool, String) {
     (running.exit().await.success(), running.output())
 }
 
+async fn create_key(settings: &BTreeMap<String, String>, options: &[&str]) -> String {
+    let (_, output) = run(synapsea(settings, &[&["keys", "create"], options].concat())).await;
+    output.lines().find(|line| line.starts_with("syn_")).unwrap_or_else(|| panic!("no key in: {output}")).to_owned()
+}
+
 /// `synapsea serve`, on the real clock.
 pub struct Server {
     pub settings: BTreeMap<String, String>,
@@ -102,9 +107,8 @@ impl Lab {
     pub async fn server(&self, changes: Settings<'_>) -> Server {
         let address = format!("127.0.0.1:{}", free_port());
         let settings = self.settings(&[&[("HTTP_LISTEN", &*address)], changes].concat());
-        let (is_made, key) = run(synapsea(&settings, &["keys", "create"])).await;
-        assert!(is_made, "{key}");
-        let api = Api::new(format!("http://{}", settings["HTTP_LISTEN"]), key.trim().to_owned());
+        let key = create_key(&settings, &[]).await;
+        let api = Api::new(format!("http://{}", settings["HTTP_LISTEN"]), key);
         let mut server = Server { process: Running::spawn(&mut synapsea(&settings, &["serve"])), settings, api };
         server.ready().await;
         server
@@ -113,13 +117,12 @@ impl Lab {
 
 impl Server {
     pub async fn admin(&self) -> Api {
-        self.with_key(run(synapsea(&self.settings, &["keys", "create", "--admin"])).await.1.trim())
+        self.with_key(&create_key(&self.settings, &["--admin"]).await)
     }
 
     /// Makes a project on the command line, and gives its API.
     pub async fn project(&self, name: &str) -> Api {
-        let (_, key) = run(synapsea(&self.settings, &["keys", "create", "--project", name])).await;
-        self.with_key(key.trim())
+        self.with_key(&create_key(&self.settings, &["--project", name]).await)
     }
 
     /// `kill -9`, unless it has ended already, and a new start.
