@@ -207,7 +207,7 @@ addEventListener("pagehide", () => {
   for (const form of document.forms) form.ariaBusy = null;
 });
 
-document.cookie = `synapsea_offset=${-new Date().getTimezoneOffset()}; Path=/dashboard; Max-Age=31536000; SameSite=Lax`;
+document.cookie = `synapsea_zone=${withYear.resolvedOptions().timeZone}; Path=/dashboard; Max-Age=31536000; SameSite=Lax`;
 spellTimes();
 setInterval(spellTimes, 1000);
 document.querySelector(".sidebar [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });

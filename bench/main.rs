@@ -10,6 +10,7 @@ mod latency;
 mod load;
 mod peers;
 mod projects;
+mod reports;
 mod rig;
 mod scale;
 mod throughput;
@@ -75,6 +76,10 @@ async fn main() {
     if wanted("memory") {
         scale::memory().await;
         scale::large_email().await;
+    }
+    if wanted("reports") {
+        reports::run("SQLite", Lab::on_sqlite().await).await;
+        reports::run("PostgreSQL", Lab::on_postgres().await).await;
     }
     if wanted("history") {
         scale::history().await;

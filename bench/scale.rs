@@ -93,7 +93,7 @@ async fn pages(rig: &Rig) {
     row("the slowest dashboard page at that size", slowest(paths, async |path| drop(owner.page(path).await)).await);
 }
 
-async fn slowest(paths: impl Iterator<Item = String>, open: impl AsyncFn(&str)) -> String {
+pub async fn slowest(paths: impl Iterator<Item = String>, open: impl AsyncFn(&str)) -> String {
     let mut slowest = (Duration::ZERO, String::new());
     for path in paths {
         let began = Instant::now();

@@ -48,5 +48,3 @@ CREATE INDEX erased_addresses_by_time ON erased_addresses (erased_at);
 -- On SQLite: how many erasures there have been, and after how many the files were last cleared of their traces.
 ALTER TABLE installation ADD COLUMN erasures INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE installation ADD COLUMN scrubbed_erasures INTEGER NOT NULL DEFAULT 0;
-
-CREATE INDEX provider_counts_by_day ON provider_counts (day);

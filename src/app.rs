@@ -18,7 +18,7 @@ use crate::inbound::reports::ReportHandler;
 use crate::inbound::submission::SubmissionHandler;
 use crate::keyring::Keyring;
 use crate::metrics::Metrics;
-use crate::net::{http_server, tls};
+use crate::net::{http_server, proxy, tls};
 use crate::queue::Queue;
 use crate::routing::LiveRouting;
 use crate::service::{Network, Service, cores, machine_name};
@@ -125,6 +125,11 @@ impl App {
         tasks.start_chore("due times", &stop, async move {
             shared.store.keep_due_times_in_reach(&shared.config.mail_retries, &shared.config.webhook_retries).await;
         });
+        let shared = store.clone();
+        tasks.start_chore("expiry", &stop, async move { shared.keep_expiring().await });
+        let shared = store.clone();
+        tasks.start_chore("statistics", &stop, async move { shared.keep_folding_stats().await });
+        tasks.start_chore("sending again", &stop, sending::resend::keep_resending(service.clone()));
         if store.database.backend == Backend::Sqlite {
             let store = store.clone();
             tasks.start_chore("erasures", &stop, async move { store.keep_scrubbing().await });
@@ -151,7 +156,7 @@ impl App {
         }
         let site = api::router(service.clone()).merge(for_everyone).merge(dashboard::router(service.clone()));
         if let Some(https) = https {
-            let site = site.clone().layer(axum::Extension(dashboard::OverTls));
+            let site = site.clone().layer(axum::Extension(proxy::OverTls));
             tasks.start("HTTPS requests", http_server::serve(https, site, tls.clone(), stop.clone()));
         }
         tasks.start("HTTP requests", http_server::serve(http, site, None, stop.clone()));

@@ -14,6 +14,8 @@ pub enum Error {
     NotFound(&'static str),
     #[error("there is no route of this name")]
     NoSuchRoute,
+    #[error("the content of this email is gone: SYNAPSEA_BODY_RETENTION has passed, or a recipient was erased")]
+    Purged,
     #[error("this key or member may not do that")]
     Forbidden,
     /// The request is sound, but not in the present state.

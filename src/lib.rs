@@ -31,6 +31,7 @@ pub mod sending;
 pub mod service;
 pub mod signers;
 pub mod smtp;
+pub mod stats;
 pub mod stop_list;
 pub mod store;
 pub mod tasks;

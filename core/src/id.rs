@@ -21,6 +21,12 @@ pub fn time_of(id: i64) -> Timestamp {
     Timestamp::from_millisecond((id >> TIME_SHIFT) + EPOCH_MS).unwrap_or_default()
 }
 
+/// [`time_of`] in SQL, as milliseconds since 1970.
+#[doc(hidden)]
+pub fn time_sql(column: &str) -> String {
+    format!("(({column} >> {TIME_SHIFT}) + {EPOCH_MS})")
+}
+
 /// The next place in the feed: above `last`, even if the clock has stepped back.
 pub fn next_after(last: i64, now: Timestamp) -> i64 {
     (last + 1).max(first_at(now))

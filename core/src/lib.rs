@@ -19,6 +19,8 @@ mod json;
 #[doc(hidden)]
 pub mod machine;
 #[doc(hidden)]
+pub mod measure;
+#[doc(hidden)]
 pub mod mime;
 #[doc(hidden)]
 pub mod mta_sts;
@@ -30,6 +32,8 @@ pub mod reply;
 pub mod report;
 #[doc(hidden)]
 pub mod schedule;
+#[doc(hidden)]
+pub mod spreadsheet;
 #[doc(hidden)]
 pub mod text;
 #[doc(hidden)]

@@ -90,7 +90,7 @@ impl Progress {
         Self { status, sequence: 0, seen: EventTypes::default(), opens: 0, clicks: 0 }
     }
 
-    fn has_failed(&self) -> bool {
+    pub fn has_failed(&self) -> bool {
         let failures = [EventType::Bounced, EventType::Rejected, EventType::Failed, EventType::Suppressed];
         failures.into_iter().any(|kind| self.seen.contains(kind))
     }
@@ -117,7 +117,10 @@ impl Progress {
             self.sequence += 1;
             self.opens += u32::from(kind == EventType::Opened);
             self.clicks += u32::from(kind == EventType::Clicked);
-            if let Some(status) = Status::after(kind).filter(|next| !by_machine && next.rank() >= self.status.rank()) {
+            // A cancellation can come too late on another node.
+            let has_left = self.status == Status::Canceled && kind != EventType::Deferred;
+            let moves_on = |next: &Status| !by_machine && (has_left || next.rank() >= self.status.rank());
+            if let Some(status) = Status::after(kind).filter(moves_on) {
                 self.status = status;
             }
         }

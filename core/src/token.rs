@@ -7,12 +7,13 @@
 //! |---|---|---|
 //! | mail | email id, position, 9 bytes of HMAC-SHA256 | lower-case base32 |
 //! | message | email id, 10 bytes of HMAC-SHA256 | lower-case base32 |
-//! | open, click, unsubscribe | AES-256-GCM-SIV of project id, email id, position and the kind's own fields | base64url |
+//! | open, click, unsubscribe, download | AES-256-GCM-SIV of project id, email id, position and the kind's own fields | base64url |
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::{constant_time, hmac};
 use data_encoding::BASE32_NOPAD;
 use encodify::base64::URL_SAFE_NO_PAD;
+use jiff::Timestamp;
 
 use crate::id::{EmailId, ProjectId, RecipientId};
 
@@ -28,6 +29,7 @@ enum Kind {
     Open = 3,
     Click = 4,
     Unsubscribe = 5,
+    Download = 6,
 }
 
 /// What a tracking pixel's URL says.
@@ -54,6 +56,15 @@ pub struct Unsubscribe {
     pub recipient: RecipientId,
     pub list: String,
     pub address: String,
+}
+
+/// What the link to an attachment says.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Download {
+    pub project: ProjectId,
+    pub email: EmailId,
+    pub attachment: u16,
+    pub expires_at: Timestamp,
 }
 
 /// Makes and reads every token of one secret key.
@@ -125,6 +136,18 @@ impl Tokens {
         let (Open { project, recipient }, fields) = self.unseal(Kind::Unsubscribe, token)?;
         let mut texts = fields.split(|&byte| byte == 0xFF).map(text);
         Some(Unsubscribe { project, recipient, list: texts.next()??, address: texts.next()?? })
+    }
+
+    pub fn seal_download(&self, Download { project, email, attachment, expires_at }: Download) -> String {
+        let about = Open { project, recipient: RecipientId { email, position: 0 } };
+        self.seal(Kind::Download, about, &[&attachment.to_be_bytes(), &expires_at.as_second().to_be_bytes()])
+    }
+
+    pub fn read_download(&self, token: &str) -> Option<Download> {
+        let (Open { project, recipient }, fields) = self.unseal(Kind::Download, token)?;
+        let (attachment, second) = fields.split_first_chunk()?;
+        let expires_at = Timestamp::from_second(i64::from_be_bytes(second.try_into().ok()?)).ok()?;
+        Some(Download { project, email: recipient.email, attachment: u16::from_be_bytes(*attachment), expires_at })
     }
 
     fn authenticated(&self, kind: Kind, payload: &[u8]) -> Vec<u8> {

@@ -5,6 +5,7 @@
 sections = Sections
 section-overview = Overview
 section-emails = Emails
+section-reports = Reports
 section-webhooks = Webhooks
 section-domains = Domains
 section-stop-list = Stop-list
@@ -139,6 +140,9 @@ problem-unavailable = The database is not available right now. Try again shortly
 problem-too-large = That is too much data for this form.
 problem-conflict = This cannot be done right now.
 problem-invalid = A field has a value that cannot be used. Correct it and try again.
+problem-purged = The content of this email is no longer kept, so it cannot be shown or sent again.
+problem-no-recipient = Choose at least one recipient.
+problem-period = The first day lies after the last.
 problem-credentials = Wrong email or password.
 problem-current-password = The current password is wrong.
 problem-throttled = Too many attempts. Try again in 15 minutes.

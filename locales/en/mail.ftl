@@ -22,26 +22,41 @@ step-domain = Verify your domain
 step-hint-domain = Publish a few DNS records, and you can write to real people.
 step-action-domain = Set up domain
 look = View
-bounces-high = { $rate } of your mail bounces
-bounces-high-hint = Providers start to distrust a sender at about 5%. Confirm addresses at sign-up, and stop writing to old ones.
-complaints-high = { $rate } of your mail is reported as spam
-complaints-high-hint = Gmail asks for less than 0.1%, and 0.3% is its limit. Write only to people who expect it, and make it easy to unsubscribe.
-measure-sent = Sent
+high-bounced = { $rate } of your mail bounces, out of { $count } attempted
+high-hint-bounced = Providers start to distrust a sender at about 5%. Confirm addresses at sign-up, and stop writing to old ones.
+high-complained = { $rate } of your mail is reported as spam, out of { $count } attempted
+high-hint-complained = Gmail asks for less than 0.1%, and 0.3% is its limit. Write only to people who expect it, and make it easy to unsubscribe.
+chart-outcomes = Recipients
+measure-sent = With a relay
 measure-delivered = Delivered
 measure-bounced = Bounced
 measure-rejected = Rejected
 measure-complained = Complaints
-measure-failed = Failed
-measure-people = People
-measure-machines = Machines
-chart-delivery = Delivery
+measure-recipients = Recipients
+measure-attempted = Attempted
+measure-pending = Waiting
+measure-expired = Expired
+measure-not_sent = Not sent
+measure-opened = Opened
+measure-clicked = Clicked
+meaning-recipients = Everyone whom an accepted email was for
+meaning-attempted = Neither waiting nor held back: the base of every rate
+meaning-pending = Scheduled, queued, or waiting for a retry
+meaning-sent = Handed to a relay that has said no more
+meaning-delivered = Taken by their server, and not returned later
+meaning-bounced = The address is dead
+meaning-rejected = Refused for another reason than the address
+meaning-expired = No server took the mail in time
+meaning-not_sent = Stop-listed, canceled, from an unverified domain, or failed on our side
+meaning-complained = Reported the mail as spam
+meaning-opened = People who opened at least once; machines are left out
+meaning-clicked = People who clicked at least once; machines are left out
 chart-problems = Problems
-chart-opens = Opens
-chart-clicks = Clicks
+chart-opens = People who opened
+chart-clicks = People who clicked
 providers = Receiving providers
-providers-hint = The largest, counted by whole UTC days
+providers-hint = The largest. Rates are of those attempted.
 provider = Provider
-volume = Emails
 top-reasons = Top reasons for refusals
 no-mail-in-period = No mail in this period
 no-mail-in-period-hint = Send some, and you will see how each provider receives it.
@@ -55,7 +70,7 @@ waiting-webhooks = Webhooks waiting
 ## Emails
 
 email = Email
-address-or-id = Recipient’s address or email id
+address-or-id = Address, subject, Message-ID or id
 tag = Tag
 tags = Tags
 recipient = Recipient
@@ -70,16 +85,45 @@ list = List
 metadata = Metadata
 no-emails = No emails yet
 no-emails-hint = Send one from here, or from your application with an API key.
-no-such-emails-hint = Addresses and tags must be typed in full. Old emails are removed when their retention ends.
+no-such-emails-hint = A tag must be typed in full. Old emails are removed when their retention ends.
 send-test-email = Send a test email
 simulator-hint = Mail to simulator.test stays on this server. Try bounced@, rejected@, complained@, opened@ or clicked@ for other events.
 sample-subject = Hello from Synapsea
 sample-text = If you can read this, sending works.
 email-accepted = The email has been accepted
 cancel-email = Cancel sending
-cancel-email-question = Cancel this scheduled email? This cannot be undone.
-email-canceled = The email will not be sent
+cancel-email-question = Cancel this email for everyone who is still waiting for it?
+email-canceled = Those who were waiting will not get the email
 email-already-left = Too late: the email is no longer waiting
+nothing-found-yet = Nothing so far
+nothing-found-yet-hint = Go on to older emails, or narrow the dates.
+searched-to = Searched as far as
+drop-filter = Remove this filter
+send-by = Not sent after
+essential = Essential
+essential-hint = Not tracked; passes a complaint
+resent-from = A repeat of
+resent-as = Sent again as
+resend-email = Send again
+resend-email-hint = They get a new email with the same content. The stop-list applies.
+resend-failed = The new email was not sent; its timeline says why
+resend-many = Send many again
+resend-many-hint = Each recipient is taken once. Stop-listed addresses, expired codes and removed content are left out.
+resend-reason = Reason
+any-reason = Any reason
+recipients-domain = Recipients’ domain
+count-recipients = Count recipients
+nobody-to-resend = Nobody is left to send to again.
+resend-count =
+    { $count ->
+        [one] Send again to { $count } recipient
+       *[other] Send again to { $count } recipients
+    }
+resend-begun =
+    { $count ->
+        [one] { $count } recipient will get the email again
+       *[other] { $count } recipients will get their emails again
+    }
 status-scheduled = Scheduled
 status-queued = Queued
 status-sent = Sent
@@ -269,3 +313,26 @@ verdict-expired = Out of time
 verdict-complained = Complaint
 verdict-delivered = Delivery
 verdict-none = Not a report
+
+## Reports
+
+stats-hint = Each recipient counts once, on the day that their email was accepted ({ $zone }).
+grouping = Grouping
+by-day = By day
+by-tag = By first tag
+by-domain = By sender’s domain
+by-provider = By provider
+by-route = By route
+by-project = By project
+show-report = Show
+group-none = (none)
+group-other = (others)
+rate-of = { $rate } of { $count }
+of-recipients =
+    { $count ->
+        [one] of { $count } recipient
+       *[other] of { $count } recipients
+    }
+rates-hint = Rates are of those attempted. A number opens its recipients, for as long as their emails are kept.
+legacy-hint = This includes mail that version 0.1 had already removed. For it, events are counted instead of recipients.
+other-period-hint = Choose other dates.

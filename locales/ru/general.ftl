@@ -5,6 +5,7 @@
 sections = Разделы
 section-overview = Обзор
 section-emails = Письма
+section-reports = Отчёты
 section-webhooks = Вебхуки
 section-domains = Домены
 section-stop-list = Стоп-лист
@@ -139,6 +140,9 @@ problem-unavailable = База данных сейчас недоступна. �
 problem-too-large = Для этой формы слишком много данных.
 problem-conflict = Сейчас это сделать нельзя.
 problem-invalid = В одном из полей недопустимое значение. Исправьте его и попробуйте снова.
+problem-purged = Содержимое письма уже удалено: его нельзя ни показать, ни отправить снова.
+problem-no-recipient = Выберите хотя бы одного получателя.
+problem-period = Начало периода позже его конца.
 problem-credentials = Неверная почта или пароль.
 problem-current-password = Текущий пароль введён неверно.
 problem-throttled = Слишком много попыток. Попробуйте через 15 минут.

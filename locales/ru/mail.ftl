@@ -22,26 +22,41 @@ step-domain = Подтвердите домен
 step-hint-domain = Добавьте несколько DNS-записей — и можно писать настоящим получателям.
 step-action-domain = Настроить домен
 look = Посмотреть
-bounces-high = Доля возвратов — { $rate }
-bounces-high-hint = Когда возвратов около 5 %, почтовые сервисы перестают доверять отправителю. Подтверждайте адреса при регистрации и не пишите на устаревшие.
-complaints-high = Доля жалоб на спам — { $rate }
-complaints-high-hint = Gmail советует держать её ниже 0,1 %, а предел — 0,3 %. Пишите только тем, кто ждёт писем, и упростите отписку.
-measure-sent = Отправлено
+high-bounced = Доля возвратов — { $rate } из { $count }
+high-hint-bounced = Когда возвратов около 5 %, почтовые сервисы перестают доверять отправителю. Подтверждайте адреса при регистрации и не пишите на устаревшие.
+high-complained = Доля жалоб на спам — { $rate } из { $count }
+high-hint-complained = Gmail советует держать её ниже 0,1 %, а предел — 0,3 %. Пишите только тем, кто ждёт писем, и упростите отписку.
+chart-outcomes = Получатели
+measure-sent = У релея
 measure-delivered = Доставлено
 measure-bounced = Возвраты
 measure-rejected = Отклонено
 measure-complained = Жалобы
-measure-failed = Ошибки
-measure-people = Люди
-measure-machines = Роботы
-chart-delivery = Доставка
+measure-recipients = Получатели
+measure-attempted = Отправлено
+measure-pending = Ожидают
+measure-expired = Истёк срок
+measure-not_sent = Не отправлено
+measure-opened = Открыли
+measure-clicked = Кликнули
+meaning-recipients = Все, кому адресованы принятые письма
+meaning-attempted = Все, кроме ожидающих и неотправленных; от этого числа считаются доли
+meaning-pending = Запланированы, стоят в очереди или ждут повтора
+meaning-sent = Переданы релею, который больше ничего не сообщил
+meaning-delivered = Сервер получателя принял письмо и не вернул его
+meaning-bounced = Адрес не существует
+meaning-rejected = Отказ не из-за адреса
+meaning-expired = Сервер не принял письмо вовремя
+meaning-not_sent = Стоп-лист, отмена, неподтверждённый домен или наша ошибка
+meaning-complained = Пожаловались на спам
+meaning-opened = Люди, открывшие хотя бы раз; роботы не учитываются
+meaning-clicked = Люди, кликнувшие хотя бы раз; роботы не учитываются
 chart-problems = Проблемы
-chart-opens = Открытия
-chart-clicks = Клики
+chart-opens = Открыли письмо
+chart-clicks = Перешли по ссылке
 providers = Почтовые сервисы
-providers-hint = Крупнейшие, за полные сутки по UTC
+providers-hint = Крупнейшие. Доли считаются от отправленных.
 provider = Сервис
-volume = Письма
 top-reasons = Частые причины отказов
 no-mail-in-period = За этот период писем нет
 no-mail-in-period-hint = Отправьте несколько — и здесь будет видно, как их принимает каждый сервис.
@@ -55,7 +70,7 @@ waiting-webhooks = Вебхуки в очереди
 ## Emails
 
 email = Письмо
-address-or-id = Адрес получателя или id письма
+address-or-id = Адрес, тема, Message-ID или id
 tag = Тег
 tags = Теги
 recipient = Получатель
@@ -70,16 +85,47 @@ list = Рассылка
 metadata = Метаданные
 no-emails = Писем пока нет
 no-emails-hint = Отправьте первое отсюда или из своего приложения с помощью API-ключа.
-no-such-emails-hint = Адрес и тег нужно вводить целиком. Старые письма удаляются по истечении срока хранения.
+no-such-emails-hint = Тег нужно вводить целиком. Старые письма удаляются по истечении срока хранения.
 send-test-email = Отправить тестовое письмо
 simulator-hint = Письма на simulator.test не покидают сервер. Для других событий пишите на bounced@, rejected@, complained@, opened@ или clicked@.
 sample-subject = Привет от Synapsea
 sample-text = Если вы это читаете, отправка работает.
 email-accepted = Письмо принято
 cancel-email = Отменить отправку
-cancel-email-question = Отменить запланированное письмо? Вернуть его будет нельзя.
-email-canceled = Отправка отменена
+cancel-email-question = Отменить письмо для всех, кому оно ещё не ушло?
+email-canceled = Тем, кто ещё ждал, письмо не уйдёт
 email-already-left = Поздно: письмо уже не ждёт отправки
+nothing-found-yet = Пока ничего
+nothing-found-yet-hint = Перейдите к более старым письмам или уточните даты.
+searched-to = Просмотрено до
+drop-filter = Убрать этот фильтр
+send-by = Не отправлять после
+essential = Важное
+essential-hint = Без отслеживания; жалоба не мешает
+resent-from = Повтор письма
+resent-as = Отправлено повторно
+resend-email = Отправить снова
+resend-email-hint = Они получат новое письмо с тем же содержимым. Стоп-лист действует.
+resend-failed = Новое письмо не отправлено; причина — в хронологии
+resend-many = Повторить отправку
+resend-many-hint = Каждому получателю — один повтор. Адреса из стоп-листа, письма с истёкшим сроком и удалённым содержимым пропускаются.
+resend-reason = Причина
+any-reason = Любая причина
+recipients-domain = Домен получателей
+count-recipients = Посчитать получателей
+nobody-to-resend = Повторно отправлять некому.
+resend-count =
+    { $count ->
+        [one] Отправить снова { $count } получателю
+        [few] Отправить снова { $count } получателям
+       *[many] Отправить снова { $count } получателям
+    }
+resend-begun =
+    { $count ->
+        [one] { $count } получатель получит письмо снова
+        [few] { $count } получателя получат письма снова
+       *[many] { $count } получателей получат письма снова
+    }
 status-scheduled = Запланировано
 status-queued = В очереди
 status-sent = Отправлено
@@ -273,3 +319,27 @@ verdict-expired = Истёк срок
 verdict-complained = Жалоба
 verdict-delivered = Доставка
 verdict-none = Не отчёт
+
+## Reports
+
+stats-hint = Каждый получатель учтён один раз, в день приёма письма ({ $zone }).
+grouping = Группировка
+by-day = По дням
+by-tag = По первому тегу
+by-domain = По домену отправителя
+by-provider = По сервисам
+by-route = По маршрутам
+by-project = По проектам
+show-report = Показать
+group-none = (нет)
+group-other = (остальные)
+rate-of = { $rate } из { $count }
+of-recipients =
+    { $count ->
+        [one] из { $count } получателя
+        [few] из { $count } получателей
+       *[many] из { $count } получателей
+    }
+rates-hint = Доли считаются от отправленных. Число открывает список получателей, пока их письма хранятся.
+legacy-hint = Сюда входят письма, удалённые ещё версией 0.1. Для них посчитаны события, а не получатели.
+other-period-hint = Выберите другие даты.

@@ -30,5 +30,3 @@ CREATE TABLE erased_addresses (
 CREATE INDEX erased_addresses_by_time ON erased_addresses (erased_at);
 ALTER TABLE installation ADD COLUMN erasures BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE installation ADD COLUMN scrubbed_erasures BIGINT NOT NULL DEFAULT 0;
-
-CREATE INDEX provider_counts_by_day ON provider_counts (day);

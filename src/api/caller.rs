@@ -37,6 +37,7 @@ pub struct Admin {
 /// The holder of a full key, or of an admin key, who need name no project.
 pub struct Observer {
     pub service: Arc<Service>,
+    pub grant: Grant,
     pub project: Option<ProjectId>,
 }
 
@@ -46,10 +47,10 @@ impl FromRequestParts<Arc<Service>> for Observer {
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {
         let key = authenticate(parts, service).await?;
         if key.permission == Permission::Admin && !parts.headers.contains_key(PROJECT_HEADER) {
-            return Ok(Self { service: service.clone(), project: None });
+            return Ok(Self { service: service.clone(), grant: Grant::of_key(&key), project: None });
         }
-        let Caller { service, project, .. } = in_project(&key, parts, service).await?.with_a_full_key()?;
-        Ok(Self { service, project: Some(project) })
+        let Caller { service, grant, project } = in_project(&key, parts, service).await?.with_a_full_key()?;
+        Ok(Self { service, grant, project: Some(project) })
     }
 }
 

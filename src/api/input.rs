@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -16,6 +17,8 @@ use serde::{Deserialize, Deserializer};
 use super::problem::Problem;
 use crate::error::quoted;
 use crate::fair::Permit;
+use crate::net::proxy;
+use crate::service::Service;
 
 /// A body up to this size is cheap: it needs no budget, and no thread of its own.
 pub const SMALL: usize = 128 * 1024;
@@ -115,6 +118,17 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T
         let unknown =
             |_| Problem::new(StatusCode::NOT_FOUND, "not_found", "the id in the path is not one of this kind");
         Path::from_request_parts(parts, state).await.map(|Path(named)| Self(named)).map_err(unknown)
+    }
+}
+
+/// The scheme and host by which the caller has reached us.
+pub struct Origin(pub String);
+
+impl FromRequestParts<Arc<Service>> for Origin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {
+        Ok(Self(proxy::origin(parts, service.config.public_url.as_deref())))
     }
 }
 

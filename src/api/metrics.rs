@@ -47,7 +47,7 @@ struct ProjectFigures {
 }
 
 async fn metrics(observer: Observer, Extension(recent): Extension<Recent>) -> Result<impl IntoResponse, Problem> {
-    let Observer { service, project } = &observer;
+    let Observer { service, project, .. } = &observer;
     let figures = async {
         let project = match *project {
             Some(project) => Some(ProjectFigures {

@@ -1,6 +1,7 @@
 //! The HTTP API: thin handlers over the operations, and the OpenAPI document that is made from them.
 
 mod caller;
+mod content;
 mod deliveries;
 mod document;
 mod domains;
@@ -17,6 +18,7 @@ mod reports;
 mod routes;
 mod routing;
 mod send;
+mod stats;
 mod suppressions;
 mod unsubscribes;
 mod webhooks;
@@ -46,6 +48,8 @@ fn paths_without_prefix() -> Paths {
     Paths::new()
         .merge(send::paths())
         .merge(emails::paths())
+        .merge(content::paths())
+        .merge(stats::paths())
         .merge(domains::paths())
         .merge(webhooks::paths())
         .merge(deliveries::paths())
@@ -63,6 +67,7 @@ pub fn router(service: Arc<Service>) -> Router {
     Router::from(paths())
         // Some of Resend's SDKs drop the path of their base URL.
         .merge(paths_without_prefix())
+        .merge(content::downloads())
         .merge(health::paths())
         .merge(metrics::paths())
         .route("/openapi.json", get(async || axum::Json(openapi())))

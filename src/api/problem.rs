@@ -72,6 +72,7 @@ impl From<Error> for Problem {
             Error::Invalid(Invalid { too_large: true, .. }) => Self::too_large(message),
             Error::Invalid(_) => Self::invalid(message),
             Error::NotFound(_) | Error::NoSuchRoute => Self::new(StatusCode::NOT_FOUND, "not_found", message),
+            Error::Purged => Self::new(StatusCode::GONE, "content_purged", message),
             Error::Forbidden => Self::new(StatusCode::UNAUTHORIZED, "restricted_api_key", message),
             Error::Conflict(_) => Self::new(StatusCode::CONFLICT, "conflict", message),
             Error::KeyReused => Self::new(StatusCode::CONFLICT, "invalid_idempotent_request", message),

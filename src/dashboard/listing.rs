@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use jiff::civil::DateTime;
-use jiff::{SignedDuration, Timestamp};
+use jiff::civil::{Date, DateTime};
+use jiff::{Span, Timestamp, ToSpan};
 use url::form_urlencoded;
 
 use super::problem::{Problem, Result};
@@ -29,19 +29,26 @@ impl Visitor {
 
     /// A field that holds a date, or a date and a time, in the visitor's zone.
     pub fn time(&self, name: &str) -> Result<Option<Timestamp>> {
-        let time = self.parsed::<DateTime>(name)?.map(|time| self.offset.to_timestamp(time));
-        time.transpose().map_err(|_| Problem::invalid("problem-invalid").because(name))
+        self.time_after(name, Span::new())
     }
 
     /// The end of the day or the minute that a field names, since people mean to include it.
-    fn end_time(&self, name: &str) -> Result<Option<Timestamp>> {
-        let length = SignedDuration::from_mins(if self.field(name).contains('T') { 1 } else { 24 * 60 });
-        Ok(self.time(name)?.and_then(|start| start.checked_add(length).ok()))
+    pub fn end_time(&self, name: &str) -> Result<Option<Timestamp>> {
+        self.time_after(name, if self.field(name).contains('T') { 1.minute() } else { 1.day() })
+    }
+
+    fn time_after(&self, name: &str, span: Span) -> Result<Option<Timestamp>> {
+        let time = self.parsed::<DateTime>(name)?.map(|time| self.zone.to_timestamp(time.checked_add(span)?));
+        time.transpose().map_err(|_| Problem::invalid("problem-invalid").because(name))
     }
 
     /// A time as a `datetime-local` field holds it.
     pub fn local(&self, time: Timestamp) -> String {
-        self.offset.to_datetime(time).strftime("%Y-%m-%dT%H:%M").to_string()
+        self.zone.to_datetime(time).strftime("%Y-%m-%dT%H:%M").to_string()
+    }
+
+    pub fn today(&self) -> Date {
+        self.zone.to_datetime(self.now()).date()
     }
 
     fn query(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {

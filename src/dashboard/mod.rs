@@ -16,7 +16,6 @@ mod visitor;
 
 pub use self::access::{Entrance, entrance};
 pub use self::paths::router;
-pub use self::visitor::OverTls;
 
 /// Every page is under this path, and so is every cookie.
 pub const ROOT: &str = "/dashboard";

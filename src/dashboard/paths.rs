@@ -9,8 +9,8 @@ use axum::routing::{any, get, post};
 
 use super::access::{join, sign_in};
 use super::pages::{
-    account, compose, content, deliveries, domains, emails, keys, overview, reports, routes, rules, settings,
-    stop_list, webhooks,
+    account, compose, content, deliveries, domains, email, emails, keys, overview, reports, resend, routes, rules,
+    settings, stats, stop_list, webhooks,
 };
 use super::problem::Problem;
 use super::{ROOT, assets, guard};
@@ -29,11 +29,15 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/dashboard/preferences", post(account::set_preferences))
         .route("/dashboard/{project}", get(overview::show))
         .route("/dashboard/{project}/emails", get(emails::list).post(compose::send))
-        .route("/dashboard/{project}/emails/{email}", get(emails::show))
-        .route("/dashboard/{project}/emails/{email}/cancel", post(emails::cancel))
+        .route("/dashboard/{project}/emails/resend", post(resend::many))
+        .route("/dashboard/{project}/emails/{email}", get(email::show))
+        .route("/dashboard/{project}/emails/{email}/cancel", post(email::cancel))
+        .route("/dashboard/{project}/emails/{email}/resend", post(resend::one))
         .route("/dashboard/{project}/emails/{email}/preview", get(content::preview))
         .route("/dashboard/{project}/emails/{email}/source", get(content::download_source))
         .route("/dashboard/{project}/emails/{email}/files/{file}", get(content::download_file))
+        .route("/dashboard/{project}/reports", get(stats::show))
+        .route("/dashboard/{project}/reports/export", get(stats::export))
         .route("/dashboard/{project}/webhooks", get(webhooks::list).post(webhooks::create))
         .route("/dashboard/{project}/webhooks/{endpoint}", get(webhooks::show).post(webhooks::change))
         .route("/dashboard/{project}/webhooks/{endpoint}/pause", post(webhooks::pause))

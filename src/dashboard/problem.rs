@@ -60,6 +60,7 @@ impl From<Error> for Problem {
         match error {
             Error::Invalid(invalid) => invalid.into(),
             Error::NotFound(_) | Error::NoSuchRoute => Self::NOT_FOUND,
+            Error::Purged => Self::new(StatusCode::GONE, "problem-purged"),
             Error::Forbidden => Self::new(StatusCode::FORBIDDEN, "problem-owners-only"),
             Error::Unavailable => Self::new(StatusCode::SERVICE_UNAVAILABLE, "problem-unavailable"),
             conflict => Self::new(StatusCode::CONFLICT, "problem-conflict").because(conflict),

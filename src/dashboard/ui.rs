@@ -103,7 +103,8 @@ impl Ui {
     /// The navigation: each section with its path.
     pub fn sections(&self) -> impl Iterator<Item = (&'static str, String)> {
         let has_routes = self.is_owner() && (self.uses_routes() || self.section() == "routes");
-        let others = ["emails", "webhooks", "domains", "stop-list", "routes", "keys", "settings"].into_iter();
+        let others =
+            ["emails", "reports", "webhooks", "domains", "stop-list", "routes", "keys", "settings"].into_iter();
         let others = others.filter(move |&name| has_routes || name != "routes");
         [("overview", self.base.clone())].into_iter().chain(others.map(|name| (name, format!("{}/{name}", self.base))))
     }

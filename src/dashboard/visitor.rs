@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{ConnectInfo, FromRequestParts};
-use axum::http::header::{COOKIE, HOST, SET_COOKIE};
+use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Uri};
 use cookie::{Cookie, SameSite};
 use jiff::Timestamp;
-use jiff::tz::Offset;
+use jiff::tz::TimeZone;
 use strum::IntoEnumIterator;
 
 use super::language::{Language, Phrase};
@@ -22,16 +22,13 @@ use super::{ROOT, assets};
 use crate::keyring::random_text;
 use crate::net::proxy;
 use crate::service::Service;
+use crate::stop_list::Separator;
 
 pub const SESSION_COOKIE: &str = "synapsea_session";
 pub const LANGUAGE_COOKIE: &str = "synapsea_language";
 pub const THEME_COOKIE: &str = "synapsea_theme";
-/// Minutes east of UTC. The script sets it.
-const OFFSET_COOKIE: &str = "synapsea_offset";
-
-/// A request extension that says that the request came over this process's own TLS.
-#[derive(Debug, Clone, Copy)]
-pub struct OverTls;
+/// The IANA name of the browser's time zone. The script sets it.
+const ZONE_COOKIE: &str = "synapsea_zone";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumIter, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -46,7 +43,7 @@ pub struct Visitor {
     pub service: Arc<Service>,
     pub language: Language,
     pub theme: Theme,
-    pub offset: Offset,
+    pub zone: TimeZone,
     pub address: IpAddr,
     /// The scheme and host by which the browser knows us.
     pub origin: String,
@@ -62,28 +59,17 @@ pub struct Visitor {
 
 impl Visitor {
     pub fn new(service: Arc<Service>, request: &Parts) -> Self {
-        let header = |name: &str| request.headers.get(name).and_then(|value| value.to_str().ok());
         let cookies = cookies_in(&request.headers);
         let cookie = |name| cookies.iter().find(|cookie| cookie.name() == name).map(Cookie::value);
-        let host = header("x-forwarded-host").or(header(HOST.as_str())).unwrap_or("localhost");
-        let https = format!("https://{host}");
-        let is_public =
-            |url: &str| url.strip_prefix(&https).is_some_and(|path| path.is_empty() || path.starts_with('/'));
-        // These headers need no trusted proxy: a client that lies in them changes only its own cookies and links.
-        let is_secure = request.extensions.get::<OverTls>().is_some()
-            || header("x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"))
-            || header("origin").is_some_and(|origin| origin.starts_with("https://"))
-            || service.config.public_url.as_deref().is_some_and(is_public);
         let peer = request.extensions.get::<ConnectInfo<SocketAddr>>().map_or([0; 4].into(), |peer| peer.ip());
-        let minutes = cookie(OFFSET_COOKIE).and_then(|minutes| minutes.parse::<i16>().ok()).unwrap_or_default();
         let token = cookie(SESSION_COOKIE).filter(|token| !token.is_empty());
         let chosen_language = cookie(LANGUAGE_COOKIE).and_then(|code| code.parse().ok());
         Self {
             language: chosen_language.unwrap_or_else(|| Language::preferred(&request.headers)),
             theme: cookie(THEME_COOKIE).and_then(|name| name.parse().ok()).unwrap_or(Theme::System),
-            offset: Offset::from_seconds(i32::from(minutes) * 60).unwrap_or(Offset::UTC),
+            zone: cookie(ZONE_COOKIE).and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC),
             address: proxy::client_address(peer, &request.headers, &service.config.trusted_proxies),
-            origin: if is_secure { https } else { format!("http://{host}") },
+            origin: proxy::origin(request, service.config.public_url.as_deref()),
             uri: request.uri.clone(),
             is_new: token.is_none(),
             token: token.map_or_else(random_text, str::to_owned),
@@ -165,6 +151,11 @@ impl Visitor {
 
     pub fn size(&self, bytes: impl Borrow<usize>) -> Phrase {
         self.t("kilobytes").count(bytes.borrow().div_ceil(1024) as i64)
+    }
+
+    /// What a spreadsheet in the visitor's language expects.
+    pub fn separator(&self) -> Separator {
+        if self.language == Language::Russian { Separator::Semicolon } else { Separator::Comma }
     }
 
     pub fn asset(&self, name: &str) -> String {

@@ -107,10 +107,8 @@ impl From<Error> for Refusal {
         let (code, enhanced) = match error {
             Error::Invalid(Invalid { too_large: true, .. }) => (552, "5.3.4"),
             Error::Invalid(_) => (554, "5.6.0"),
-            Error::NotFound(_) | Error::NoSuchRoute | Error::Forbidden | Error::Conflict(_) | Error::KeyReused => {
-                (554, "5.5.0")
-            }
             Error::Unavailable => (451, "4.3.0"),
+            _ => (554, "5.5.0"),
         };
         Self::new(code, enhanced, error.to_string())
     }
@@ -132,8 +130,22 @@ fn prepare(
 }
 
 fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
-    let Submitted { from, to, cc, reply_to, subject, message_id, tags, metadata, list, is_tracked, body, .. } =
-        submitted;
+    let Submitted {
+        from,
+        to,
+        cc,
+        reply_to,
+        subject,
+        message_id,
+        tags,
+        metadata,
+        list,
+        is_tracked,
+        body,
+        expires_in,
+        essential,
+        ..
+    } = submitted;
     let address_in = |shown: &String| Address::parse(shown.rsplit('<').next()?.trim_end_matches('>')).ok();
     let shown: HashSet<String> = to.iter().chain(&cc).filter_map(address_in).map(|address| address.key()).collect();
     let bcc = recipients.iter().filter(|address| !shown.contains(&address.key())).map(Address::to_string).collect();
@@ -151,6 +163,8 @@ fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
         list,
         track: Tracking { opens: is_tracked, clicks: is_tracked },
         scheduled_at: None,
+        expires_in,
+        essential,
         internal: false,
     }
 }

@@ -116,6 +116,11 @@ impl Body {
         })
     }
 
+    /// Drops the sender's own date, so that each copy gets that of its new email.
+    pub fn forget_date(&mut self) {
+        self.fields.retain(|field| !field.is("Date"));
+    }
+
     /// Bytes once encoded, before tracking and our own headers.
     pub fn size(&self) -> usize {
         self.size

@@ -2,6 +2,7 @@
 
 pub mod certificate;
 pub mod dns;
+pub mod download;
 pub mod guard;
 pub mod http_client;
 pub mod http_server;

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use hyper::HeaderMap;
+use hyper::http::request::Parts;
 use ipnet::IpNet;
 
 /// The nearest address, from `peer` backwards, that is not a trusted proxy's.
@@ -22,6 +23,24 @@ pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> I
 fn address(hop: &[u8]) -> Option<IpAddr> {
     let hop = str::from_utf8(hop).ok()?.trim();
     hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
+}
+
+/// A request extension that says that the request came over this process's own TLS.
+#[derive(Debug, Clone, Copy)]
+pub struct OverTls;
+
+/// The scheme and host by which the client knows us. The headers need no trusted proxy: a client that lies in them
+/// changes only its own cookies and links.
+pub fn origin(request: &Parts, public_url: Option<&str>) -> String {
+    let header = |name: &str| request.headers.get(name).and_then(|value| value.to_str().ok());
+    let host = header("x-forwarded-host").or(header("host")).unwrap_or("localhost");
+    let https = format!("https://{host}");
+    let is_public = |url: &str| url.strip_prefix(&https).is_some_and(|path| path.is_empty() || path.starts_with('/'));
+    let is_secure = request.extensions.get::<OverTls>().is_some()
+        || header("x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"))
+        || header("origin").is_some_and(|origin| origin.starts_with("https://"))
+        || public_url.is_some_and(is_public);
+    if is_secure { https } else { format!("http://{host}") }
 }
 
 #[cfg(test)]

@@ -42,6 +42,8 @@ pub struct Order {
     pub list: Option<String>,
     pub track: Tracking,
     pub scheduled_at: Option<Timestamp>,
+    pub expires_in: Option<Duration>,
+    pub essential: bool,
     /// One of our own alerts, which causes no events.
     pub internal: bool,
 }
@@ -61,6 +63,9 @@ pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<Ne
     labels::check_tags(&order.tags)?;
     let can_link = service.config.public_url.is_some();
     if let Some(list) = &order.list {
+        if order.essential {
+            return Err(Error::invalid("essential", "cannot go with `list`: nobody subscribes to a login code"));
+        }
         labels::check_list(list)?;
         if !can_link {
             return Err(Error::invalid(
@@ -74,11 +79,11 @@ pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<Ne
     let id = EmailId(service.store.database.new_id());
     let (directory, sender_domain) = (service.store.directory(), order.sender.domain().as_str());
     let domain = directory.domain_named(project, sender_domain);
-    let message_id = || format!("<{}@{sender_domain}>", service.store.keyring.tokens.message_token(id));
+    let (has_own_message_id, can_track) = (order.message_id.is_some(), can_link && !order.essential);
     let email = Email {
         id,
         project,
-        message_id: order.message_id.unwrap_or_else(message_id),
+        message_id: order.message_id.unwrap_or_else(|| message_id(service, id, sender_domain)),
         from: order.from,
         sender_domain: sender_domain.to_owned(),
         subject: order.subject,
@@ -86,19 +91,33 @@ pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<Ne
         tags: order.tags,
         metadata: labels::metadata(order.metadata.as_deref())?,
         list: order.list,
-        track_opens: can_link && order.track.opens.unwrap_or(domain.as_ref().is_none_or(|domain| domain.open_tracking)),
-        track_clicks: can_link
+        track_opens: can_track
+            && order.track.opens.unwrap_or(domain.as_ref().is_none_or(|domain| domain.open_tracking)),
+        track_clicks: can_track
             && order.track.clicks.unwrap_or(domain.as_ref().is_none_or(|domain| domain.click_tracking)),
         internal: order.internal,
         scheduled_at: order.scheduled_at.map(|time| schedule(service, time)).transpose()?.flatten(),
         size: order.body.size(),
+        expires_in: order.expires_in,
+        essential: order.essential,
+        resent_from: None,
     };
-    Ok(NewEmail {
-        body: order.body.to_stored(),
+    Ok(NewEmail { has_own_message_id, ..new_email(service, email, &order.body, recipients) })
+}
+
+pub(super) fn message_id(service: &Service, id: EmailId, sender_domain: &str) -> String {
+    format!("<{}@{sender_domain}>", service.store.keyring.tokens.message_token(id))
+}
+
+pub(super) fn new_email(service: &Service, email: Email, body: &Body, recipients: Vec<Address>) -> NewEmail {
+    NewEmail {
+        body: body.to_stored(),
         needs_verified_domain: !recipients.iter().all(|address| simulator::takes(service, address)),
         recipients: recipients.into_iter().map(|address| new_recipient(service, &email, address)).collect(),
         email,
-    })
+        has_own_message_id: false,
+        resend: None,
+    }
 }
 
 /// Stores and queues prepared emails, all or none. The answer comes after the commit.

@@ -61,6 +61,8 @@ pub async fn send(service: &Service, project: ProjectId, Alert { key, subject, t
         list: None,
         track: Tracking { opens: Some(false), clicks: Some(false) },
         scheduled_at: None,
+        expires_in: None,
+        essential: false,
         internal: true,
     };
     // Two nodes may word one alert differently, so only the key tells a repeat.

@@ -22,7 +22,7 @@ use crate::service::Service;
 use crate::store::emails::Email;
 use crate::store::mail_queue::{MailJob, Outgoing};
 use crate::store::route_health::RouteNews;
-use crate::store::{Fact, MailLane, RouteUse};
+use crate::store::{Fact, MailLane, RouteUse, withdrawals};
 use crate::transport::{Blame, NextHop, SmtpResult};
 
 pub struct MailAttempt<'a> {
@@ -80,6 +80,9 @@ impl MailAttempt<'_> {
         let address = address.map_err(|problem| InternalError::Broken(format!("the address {problem}")))?;
         if outgoing.is_suppressed {
             return Ok(Disposition::failure(service, Reason::Suppressed, None));
+        }
+        if email.expires_at().is_some_and(|expiry| service.clock.now() >= expiry) {
+            return Ok(Disposition::failure(service, Reason::Expired, Some(withdrawals::EXPIRED.to_owned())));
         }
         if simulator::takes(service, &address) {
             let facts = simulator::facts(&address, self.job.attempts, service.clock.now());
@@ -219,6 +222,7 @@ impl MailAttempt<'_> {
         let feedback =
             if feedback == Feedback::Congested && (moves_on || is_leaving) { Feedback::Crowded } else { feedback };
         if moves_on {
+            service.store.handovers.call_off(self.job.recipient);
             service.metrics.failovers.with_label_values(&[&*route.name]).inc();
             if let Some(news) = route_use.news {
                 service.store.note_route(&route.name, news).await;
@@ -230,7 +234,7 @@ impl MailAttempt<'_> {
     }
 
     fn expiry(&self, email: &Email) -> Timestamp {
-        email.scheduled_at.unwrap_or(email.id.created_at()) + self.service.config.mail_lifetime
+        email.due_at() + self.service.config.mail_lifetime
     }
 
     /// A temporary failure is tried again, for the last time at the end of the email's life.

@@ -80,10 +80,13 @@ impl Content for CopyContent<'_> {
         message.reservation.is_wanted()
     }
 
-    /// After a pause of this process, another node may have sent it.
+    /// The copy may have expired or been cancelled while a server kept it waiting. After a pause of this process,
+    /// another node may have sent it.
     fn should_continue(&self) -> bool {
-        self.transmission.is_under_way.store(true, Ordering::Relaxed);
-        self.service.store.holds(self.job.owner)
+        let (store, job) = (&self.service.store, self.job);
+        let has_expired = || self.email.expires_at().is_some_and(|expiry| self.service.clock.now() >= expiry);
+        let was_under_way = self.transmission.is_under_way.swap(true, Ordering::Relaxed);
+        (was_under_way || !has_expired()) && store.holds(job.owner) && store.handovers.begin(job.recipient)
     }
 
     fn transmitted(&self) {

@@ -3,13 +3,15 @@
 use jiff::Timestamp;
 use synapsea_core::address::Address;
 use synapsea_core::id::EmailId;
-use synapsea_core::progress::Status;
 
 use super::accept::schedule;
+use super::copy;
 use crate::error::{Error, Result};
+use crate::fair::Flow;
 use crate::grant::{Action, Grant};
+use crate::message::Body;
 use crate::service::Service;
-use crate::store::emails::EmailWithRecipients;
+use crate::store::emails::{Email, EmailWithRecipients, Recipient};
 use crate::store::erasure::Erasure;
 
 pub async fn find(service: &Service, grant: Grant, id: EmailId) -> Result<EmailWithRecipients> {
@@ -21,14 +23,40 @@ pub async fn find(service: &Service, grant: Grant, id: EmailId) -> Result<EmailW
 pub async fn reschedule(service: &Service, grant: Grant, id: EmailId, time: Timestamp) -> Result<bool> {
     find(service, grant, id).await?;
     let time = schedule(service, time)?.unwrap_or(service.clock.now());
-    Ok(service.store.reschedule(id, Some(time)).await?)
+    Ok(service.store.reschedule(id, time).await?)
 }
 
-/// `false` if it is too late.
+/// Takes the recipients who are still waiting out of the queue. `false` if there are none.
 pub async fn cancel(service: &Service, grant: Grant, id: EmailId) -> Result<bool> {
-    let recipients = find(service, grant, id).await?.recipients;
-    let is_canceled = recipients.iter().any(|recipient| recipient.progress.status == Status::Canceled);
-    Ok(is_canceled || service.store.reschedule(id, None).await?)
+    find(service, grant, id).await?;
+    Ok(service.store.cancel(id).await? > 0)
+}
+
+/// Does `work` on an email's body off the async threads, since it may have 25 MB.
+pub async fn with_body<T: Send + 'static>(
+    service: &Service,
+    email: &Email,
+    work: impl FnOnce(Body) -> T + Send + 'static,
+) -> Result<T> {
+    let stored = service.store.body(email.id).await?.ok_or(Error::Purged)?;
+    let done = service.compute(Flow::urgent(email.project), move || Body::from_stored(&stored).map(work));
+    done.await?.map_err(Error::ours)
+}
+
+/// The name and the content of an attachment, by its place in the message.
+pub async fn attachment(service: &Service, email: &Email, number: usize) -> Result<(String, Vec<u8>)> {
+    let read = move |body: Body| {
+        let file = body.attachments().nth(number)?;
+        Some((file.filename.clone().unwrap_or_else(|| "attachment".into()), file.content().into_owned()))
+    };
+    with_body(service, email, read).await?.ok_or(Error::NotFound("attachment"))
+}
+
+/// The recipient's copy, made again as its route would get it now.
+pub fn source(service: &Service, email: &Email, recipient: &Recipient, body: &Body) -> Vec<u8> {
+    let routing = service.routing();
+    let route = recipient.route.as_ref().and_then(|name| routing.route(name)).map(|route| &**route);
+    copy::make(service, email, recipient.id, &recipient.address, route, body).concat()
 }
 
 pub async fn erase(service: &Service, grant: Grant, address: &Address) -> Result<Erasure> {

@@ -13,6 +13,8 @@ mod internal_error;
 pub mod labels;
 mod lanes;
 mod placement;
+pub mod resend;
+pub mod search;
 pub mod simulator;
 mod sites;
 mod worker;

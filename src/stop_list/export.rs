@@ -9,7 +9,8 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use synapsea_core::id::ProjectId;
-use synapsea_core::import::export::{header, write_rows};
+use synapsea_core::import::EXPORT_HEADINGS;
+use synapsea_core::spreadsheet::{header, write_rows};
 
 use super::Search;
 use crate::error::{Error, Result};
@@ -46,7 +47,9 @@ pub async fn export(service: Arc<Service>, grant: Grant, search: &Search, separa
         [(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, "attachment; filename=\"stop-list.csv\"")];
     Ok((
         headers,
-        Body::from_stream(stream::iter([Ok([header(separator as u8).as_bytes(), &rows].concat())]).chain(rest)),
+        Body::from_stream(
+            stream::iter([Ok([header(&EXPORT_HEADINGS, separator as u8).as_bytes(), &rows].concat())]).chain(rest),
+        ),
     )
         .into_response())
 }

@@ -16,6 +16,14 @@ impl Backend {
         }
     }
 
+    /// The first text of a column that holds a JSON array.
+    pub(super) fn first_in_json(self, column: &str) -> String {
+        match self {
+            Self::Sqlite => format!("{column} ->> 0"),
+            Self::Postgres => format!("CAST({column} AS json) ->> 0"),
+        }
+    }
+
     /// `IN (subquery)` for the first column of an index. Given that as a join, PostgreSQL may read the whole index.
     pub(super) fn among(self, subquery: &str) -> String {
         match self {

@@ -1,14 +1,17 @@
 //! Reading emails, their recipients and their bodies.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use synapsea_core::id::{EmailId, ProjectId, RecipientId};
 use synapsea_core::progress::{Progress, Status};
+use synapsea_core::verdict::Reason;
 
 use super::itinerary::Itinerary;
 use super::sql::{Row, Sql, row, sql};
-use super::{Page, Paging, Result, Store};
+use super::{Result, Store};
 
 #[derive(Debug, Clone)]
 pub struct Email {
@@ -30,6 +33,22 @@ pub struct Email {
     pub scheduled_at: Option<Timestamp>,
     /// Of the message, in bytes.
     pub size: usize,
+    pub expires_in: Option<Duration>,
+    /// A login code or the like, which a complaint does not stop.
+    pub essential: bool,
+    pub resent_from: Option<EmailId>,
+}
+
+impl Email {
+    /// When its life begins.
+    pub fn due_at(&self) -> Timestamp {
+        self.scheduled_at.unwrap_or(self.id.created_at())
+    }
+
+    /// From then on it must not be sent.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.expires_in.map(|life| self.due_at() + life)
+    }
 }
 
 /// The addresses as the caller gave them.
@@ -52,6 +71,8 @@ pub struct Recipient {
     pub provider: String,
     pub progress: Progress,
     pub changed_at: Timestamp,
+    /// Of the failure, or of the deferral that it waits after.
+    pub reason: Option<Reason>,
     /// The one that has the copy, or last tried it.
     pub route: Option<String>,
     pub itinerary: Itinerary,
@@ -63,7 +84,27 @@ pub struct EmailWithRecipients {
     pub recipients: Vec<Recipient>,
 }
 
+impl Recipient {
+    /// With nobody else to send to, the email of a stop-listed recipient fails. People call that stop-listed too.
+    pub fn shown_status(&self) -> Status {
+        let is_stopped = matches!(self.reason, Some(Reason::Suppressed | Reason::AllRecipientsSuppressed));
+        if is_stopped { Status::Suppressed } else { self.progress.status }
+    }
+}
+
 impl EmailWithRecipients {
+    /// Each status and how many have it, in the order of the recipients.
+    pub fn statuses(&self) -> Vec<(Status, usize)> {
+        let mut statuses: Vec<(Status, usize)> = Vec::new();
+        for status in self.recipients.iter().map(Recipient::shown_status) {
+            match statuses.iter_mut().find(|(other, _)| *other == status) {
+                Some((_, count)) => *count += 1,
+                None => statuses.push((status, 1)),
+            }
+        }
+        statuses
+    }
+
     /// The status of the recipient with the latest news. One who was skipped does not speak for the others.
     pub fn last_event(&self) -> Status {
         let latest =
@@ -72,17 +113,9 @@ impl EmailWithRecipients {
     }
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct EmailFilter {
-    /// A recipient's [`Address::key`](synapsea_core::address::Address::key).
-    pub address_key: Option<String>,
-    pub tag: Option<String>,
-    /// Of any recipient.
-    pub status: Option<Status>,
-}
-
 pub(super) const EMAIL_COLUMNS: &str = "e.id, e.project_id, e.message_id, e.sender, e.sender_domain, e.subject,
-    e.addressing, e.tags, e.metadata, e.list, e.track_opens, e.track_clicks, e.internal, e.scheduled_at, e.size";
+    e.addressing, e.tags, e.metadata, e.list, e.track_opens, e.track_clicks, e.internal, e.scheduled_at, e.size,
+    e.expires_in, e.essential, e.resent_from";
 
 pub(super) fn read_email(row: &mut Row) -> Result<Email> {
     Ok(Email {
@@ -101,6 +134,9 @@ pub(super) fn read_email(row: &mut Row) -> Result<Email> {
         internal: row.read()?,
         scheduled_at: row.optional()?,
         size: row.read()?,
+        expires_in: row.optional()?,
+        essential: row.read()?,
+        resent_from: row.optional()?,
     })
 }
 
@@ -126,40 +162,14 @@ impl Store {
         self.database.first(sql!("SELECT content FROM bodies WHERE email_id = ?", id), |row| row.read()).await
     }
 
-    pub async fn emails(
-        &self,
-        project: ProjectId,
-        filter: &EmailFilter,
-        paging: Paging,
-    ) -> Result<Page<EmailWithRecipients>> {
-        let has_tag = "AND EXISTS (SELECT 1 FROM email_tags t WHERE t.email_id = r.email_id AND t.tag = ?)";
-        let by_recipient = sql!("SELECT DISTINCT r.email_id FROM recipients r WHERE r.project_id = ?", project);
-        let has_status = "AND EXISTS (SELECT 1 FROM recipients r WHERE r.email_id = t.email_id AND r.status || '' = ?)";
-        let by_tag =
-            |tag| sql!("SELECT t.email_id FROM email_tags t WHERE t.project_id = ? AND t.tag = ?", project, tag);
-        // The narrowest filter chooses the index. `|| ''` keeps the status from choosing its own.
-        let (query, id) = match filter {
-            EmailFilter { address_key: Some(key), tag, status } => {
-                let query =
-                    by_recipient.then("AND r.address_key = ?").bind(key).maybe("AND r.status || '' = ?", *status);
-                (query.maybe(has_tag, tag.as_ref()), "r.email_id")
-            }
-            EmailFilter { tag: Some(tag), status, .. }
-                if status.is_none() || self.database.finds_few(by_tag(tag)).await? =>
-            {
-                (by_tag(tag).maybe(has_status, *status), "t.email_id")
-            }
-            EmailFilter { status: Some(status), tag, .. } => {
-                (by_recipient.then("AND r.status = ?").bind(*status).maybe(has_tag, tag.as_ref()), "r.email_id")
-            }
-            _ => (sql!("SELECT id FROM emails WHERE project_id = ?", project), "id"),
-        };
-        let ids = paging.page(self.database.all(paging.restrict(query, id), |row| row.read()).await?);
-        Ok(Page { items: self.emails_by_id(&ids.items).await?, has_more: ids.has_more })
+    /// The emails that were made by sending this one again, oldest first.
+    pub async fn resent_as(&self, id: EmailId) -> Result<Vec<EmailId>> {
+        let query = sql!("SELECT id FROM emails WHERE resent_from = ? ORDER BY id + 0 LIMIT 100", id);
+        self.database.all(query, |row| row.read()).await
     }
 
     /// Newest first.
-    async fn emails_by_id(&self, ids: &[EmailId]) -> Result<Vec<EmailWithRecipients>> {
+    pub(super) async fn emails_by_id(&self, ids: &[EmailId]) -> Result<Vec<EmailWithRecipients>> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
@@ -168,7 +178,7 @@ impl Store {
         let emails = self.database.all(query, read_email).await?;
         let query = among(
             "SELECT email_id, position, address, provider, status, sequence, seen, opens, clicks, changed_at,
-                route, itinerary
+                reason, route, itinerary
             FROM recipients WHERE email_id IN ({rows}) ORDER BY email_id, position",
         );
         let recipients = self.database.all(query, |row| {
@@ -178,6 +188,7 @@ impl Store {
                 provider: row.read()?,
                 progress: read_progress(row)?,
                 changed_at: row.read()?,
+                reason: row.optional()?,
                 route: row.optional()?,
                 itinerary: row.json_or_default()?,
             })

@@ -9,10 +9,10 @@ use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{EndpointId, ProjectId};
 use synapsea_core::signature::Secret;
 
-use super::counts::hour_of;
 use super::deliveries::failed_deliveries;
 use super::directory_changes::Section;
 use super::event_format::EventFormat;
+use super::periods::hour_of;
 use super::sql::{Row, Sql, sql};
 use super::{Error, Result, Store};
 

@@ -34,7 +34,9 @@ pub struct EndpointGauges {
 
 impl Store {
     pub async fn totals(&self, project: ProjectId) -> Result<QueueTotals> {
-        let query = "SELECT type, CAST(SUM(count) AS BIGINT) FROM hourly_counts WHERE project_id = ? GROUP BY type";
+        // A database that takes no writes still tells what it had counted by then.
+        let _ = self.fold_stats().await;
+        let query = "SELECT type, count FROM event_totals WHERE project_id = ?";
         let events = self.database.all(sql!(query, project), |row| Ok((row.read()?, row.read()?))).await?;
         let query = "SELECT COUNT(*), COUNT(NULLIF(attempts, 0)), MIN(due_at),
             MIN(CASE WHEN attempts > 0 THEN email_id END) FROM mail_queue WHERE project_id = ?";

@@ -11,10 +11,13 @@ use super::codes::URGENT;
 use super::emails::{EMAIL_COLUMNS, Email, read_email, read_progress};
 use super::itinerary::Itinerary;
 use super::sql::sql;
+use super::suppressions::IS_STOPPED;
 use super::{MailLane, Owner, Result, Store};
 use crate::fair::Flow;
 use crate::queue::Job;
 
+/// Waiting mail is counted up to here.
+pub const MOST_COUNTED: i64 = 10_000;
 /// The largest stored body that a waiting job carries with it. The queue's window may hold thousands.
 pub(super) const CARRIED_BODY: usize = 8 * 1024;
 /// The largest body that is read along with its email.
@@ -98,26 +101,40 @@ impl Store {
         }
         let query = format!(
             "SELECT {EMAIL_COLUMNS}, r.address, r.status, r.sequence, r.seen, r.opens, r.clicks, r.itinerary,
-                (SELECT 1 FROM suppressions s WHERE s.project_id = r.project_id AND s.address_key = r.address_key
-                    AND (s.scope = '' OR s.scope = e.list OR (s.scope = '*' AND e.list IS NOT NULL))
-                    AND COALESCE(s.expires_at > ?, TRUE) LIMIT 1),
+                ({IS_STOPPED}),
                 (SELECT content FROM bodies WHERE email_id = e.id AND e.size <= ?)
             FROM recipients r JOIN emails e ON e.id = r.email_id WHERE r.email_id = ? AND r.position = ?
                 AND (SELECT owner FROM mail_queue q WHERE q.email_id = r.email_id AND q.position = r.position) = ?"
         );
         let (largest_body, read_at) = (if with_body { SMALL_BODY } else { 0 }, Instant::now());
-        let outgoing = self.database.first(sql!(query, now, largest_body, id.email, id.position, job.owner.0), |row| {
-            Ok(Outgoing {
-                email: Arc::new(read_email(row)?),
-                address: row.read()?,
-                progress: read_progress(row)?,
-                itinerary: row.json_or_default()?,
-                is_suppressed: row.optional::<bool>()?.is_some(),
-                body: row.optional()?,
-                read_at,
-            })
-        });
+        let outgoing =
+            self.database.first(sql!(query, now, now, largest_body, id.email, id.position, job.owner.0), |row| {
+                Ok(Outgoing {
+                    email: Arc::new(read_email(row)?),
+                    address: row.read()?,
+                    progress: read_progress(row)?,
+                    itinerary: row.json_or_default()?,
+                    is_suppressed: row.optional::<bool>()?.is_some(),
+                    body: row.optional()?,
+                    read_at,
+                })
+            });
         outgoing.await
+    }
+
+    /// When each of an email's recipients who is still in the queue is due, by position.
+    pub async fn next_mail_attempts(&self, email: EmailId) -> Result<Vec<(u8, Timestamp)>> {
+        let query = sql!("SELECT position, due_at FROM mail_queue WHERE email_id = ?", email);
+        self.database.all(query, |row| Ok((row.read()?, row.read()?))).await
+    }
+
+    /// How many of the project's emails have a recipient in this status, up to [`MOST_COUNTED`].
+    pub async fn count_waiting(&self, project: ProjectId, status: Status) -> Result<i64> {
+        let query = "SELECT COUNT(*) FROM (
+            SELECT DISTINCT email_id FROM recipients WHERE project_id = ? AND status = ? LIMIT ?
+        ) AS few";
+        let count = self.database.first(sql!(query, project, status, MOST_COUNTED), |row| row.read()).await?;
+        Ok(count.unwrap_or_default())
     }
 
     /// How long the project's oldest due mail without a list has waited.
@@ -129,8 +146,8 @@ impl Store {
         Ok(wait.and_then(|wait| wait.try_into().ok()).unwrap_or_default())
     }
 
-    /// Moves a scheduled email to another time, or with `None` cancels it. `false` if it is not waiting for its time.
-    pub async fn reschedule(&self, id: EmailId, to: Option<Timestamp>) -> Result<bool> {
+    /// Moves a scheduled email to another time. `false` if it is not waiting for its time.
+    pub async fn reschedule(&self, id: EmailId, due: Timestamp) -> Result<bool> {
         let mut tx = self.database.begin().await?;
         let query = "SELECT q.lane, q.project_id, q.class, q.owner, q.attempts
             FROM mail_queue q JOIN emails e ON e.id = q.email_id
@@ -143,19 +160,14 @@ impl Store {
         if rows.is_empty() || !rows.iter().all(|&(_, _, is_untouched)| is_untouched) {
             return Ok(false);
         }
-        if let Some(due) = to {
-            tx.run(sql!("UPDATE emails SET scheduled_at = ? WHERE id = ?", due, id)).await?;
-            tx.run(sql!("UPDATE mail_queue SET due_at = ? WHERE email_id = ?", due, id)).await?;
-        } else {
-            tx.run(sql!("DELETE FROM mail_queue WHERE email_id = ?", id)).await?;
-            let cancel = "UPDATE recipients SET status = ? WHERE email_id = ? AND status = ?";
-            tx.run(sql!(cancel, Status::Canceled, id, Status::Scheduled)).await?;
-        }
+        tx.run(sql!("UPDATE emails SET scheduled_at = ? WHERE id = ?", due, id)).await?;
+        let update =
+            "UPDATE mail_queue SET due_at = ?, expires_at = ? + (SELECT expires_in FROM emails WHERE id = email_id)
+            WHERE email_id = ?";
+        tx.run(sql!(update, due, due, id)).await?;
         tx.commit().await?;
-        if let Some(due) = to {
-            for (lane, flow, _) in &rows {
-                self.mail.note_due(lane, *flow, due);
-            }
+        for (lane, flow, _) in &rows {
+            self.mail.note_due(lane, *flow, due);
         }
         Ok(true)
     }

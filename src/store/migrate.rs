@@ -32,6 +32,7 @@ pub(super) const MIGRATIONS: &[Step] = &[
     step!("0003", "scheduler"),
     step!("0004", "routes"),
     step!("0005", "programs"),
+    step!("0006", "aftercare"),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]

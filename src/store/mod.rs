@@ -5,7 +5,6 @@ pub mod backup;
 mod batch;
 mod codes;
 mod connection;
-pub mod counts;
 mod database;
 pub mod deliveries;
 mod directory;
@@ -27,21 +26,26 @@ pub mod members;
 mod migrate;
 mod node;
 mod outcome;
-pub mod overview;
 mod page;
+mod pattern;
+mod periods;
 mod policies;
 mod postgres_url;
 pub mod projects;
 pub mod relayed;
 pub mod reports;
+pub mod resends;
 mod reserve;
 pub mod retention;
 pub mod route_health;
 pub mod routes;
+pub mod search;
 mod sql;
+pub mod stats;
 pub mod suppressions;
 mod survey;
 mod visits;
+pub mod withdrawals;
 mod writer;
 
 use std::sync::Arc;
@@ -127,6 +131,7 @@ pub struct Store {
     pub keyring: Keyring,
     pub mail: Arc<Queue<MailJob>>,
     pub deliveries: Arc<Queue<DeliveryJob>>,
+    pub handovers: withdrawals::Handovers,
     directory: Directory,
     lease: watch::Sender<node::Lease>,
     /// This node's place among those that live, from 0, and their number.
@@ -160,6 +165,7 @@ impl Store {
             keyring,
             mail,
             deliveries,
+            handovers: Default::default(),
             directory: Directory::default(),
             lease: watch::Sender::default(),
             rank: Mutex::new((0, 1)),

@@ -68,6 +68,8 @@ pub struct Outcome {
     pub stop: Option<NewEntry>,
     /// All the email's addresses, when the facts are about the whole of it.
     pub everyone: Option<Vec<String>>,
+    /// It counts only if it takes the recipient out of the queue in time. Without a fact, it is a cancellation.
+    pub is_withdrawal: bool,
 }
 
 impl Outcome {
@@ -82,6 +84,7 @@ impl Outcome {
             reported_delay: None,
             stop: None,
             everyone: None,
+            is_withdrawal: false,
         }
     }
 

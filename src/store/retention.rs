@@ -1,6 +1,6 @@
 //! Removes old history in small transactions, which take turns with the writer's.
 //!
-//! Never removed: queued or scheduled mail, waiting webhooks and their events, the stop-list, the counts by hour.
+//! Never removed: mail that is to be sent or sent again, waiting webhooks and their events, the stop-list, statistics.
 //! A sweep meets each row once, as it comes of age. The rows that had to stay are looked at again by a second, slow
 //! sweep, so a round costs the same however many of them there are.
 
@@ -12,6 +12,7 @@ use synapsea_core::id::{self, EndpointId, ProjectId};
 
 use super::codes::PENDING;
 use super::database::Tx;
+use super::resends::WAITING;
 use super::sql::{row, sql};
 use super::{Database, Result};
 use synapsea_core::mta_sts;
@@ -24,8 +25,6 @@ const STEP_ROWS: usize = 500;
 const STEP_BYTES: usize = 32 << 20;
 /// An endpoint's health covers the last day, however short the retention.
 const ENDPOINT_COUNTS_LAST: Duration = Duration::from_hours(25);
-/// The overview's longest period, in any time zone. A provider's name can be a person's own domain.
-const PROVIDER_COUNTS_LAST: Duration = Duration::from_hours(32 * 24);
 /// After this long without a commit, a process is taken to be gone.
 const WRITERS_LAST: Duration = Duration::from_hours(7 * 24);
 /// Reports that name an erased address are turned away for this long.
@@ -111,7 +110,6 @@ impl Retention {
             ("suppressions", "id", "expires_at", ago(Duration::ZERO)),
             ("unmatched_reports", "id", "id", id::first_at(now - self.history)),
             ("endpoint_counts", "endpoint_id, hour", "hour", ago(self.history.max(ENDPOINT_COUNTS_LAST))),
-            ("provider_counts", "project_id, day, provider, type, detail", "day", ago(PROVIDER_COUNTS_LAST)),
             ("writers", "id", "seen_at", ago(WRITERS_LAST)),
             ("erased_addresses", "project_id, digest", "erased_at", ago(ERASURES_LAST)),
             ("mta_sts_policies", "domain", "fetched_at", ago(Duration::from_secs(mta_sts::MAX_AGE))),
@@ -194,8 +192,11 @@ impl Sweep {
             Kind::Events => remove_events(&mut tx, (after, last), before, lately).await?,
             Kind::Emails => remove_emails(&mut tx, (after, last), lately).await?,
             Kind::Bodies => {
-                let delete = "DELETE FROM bodies WHERE email_id > ? AND email_id <= ?
-                    AND NOT EXISTS (SELECT 1 FROM mail_queue q WHERE q.email_id = bodies.email_id)";
+                let delete = format!(
+                    "DELETE FROM bodies WHERE email_id > ? AND email_id <= ?
+                    AND NOT EXISTS (SELECT 1 FROM mail_queue q WHERE q.email_id = bodies.email_id)
+                    AND NOT EXISTS (SELECT 1 FROM recipients r WHERE r.email_id = bodies.email_id AND r.resend = {WAITING})"
+                );
                 tx.run(sql!(delete, after, last)).await?
             }
         };
@@ -233,10 +234,10 @@ async fn remove_events(tx: &mut Tx, (after, last): Span, before: Timestamp, late
 
 /// An email outlives its events, since erasure finds them only through its recipients.
 async fn remove_emails(tx: &mut Tx, (after, last): Span, lately: Timestamp) -> Result<u64> {
-    let delete = "DELETE FROM emails WHERE id > ? AND id <= ?
+    let delete = format!("DELETE FROM emails WHERE id > ? AND id <= ?
         AND NOT EXISTS (SELECT 1 FROM mail_queue q WHERE q.email_id = emails.id)
         AND NOT EXISTS (SELECT 1 FROM events v WHERE v.email_id = emails.id)
-        AND NOT EXISTS (SELECT 1 FROM recipients r WHERE r.email_id = emails.id AND r.changed_at >= ?)";
+        AND NOT EXISTS (SELECT 1 FROM recipients r WHERE r.email_id = emails.id AND (r.changed_at >= ? OR r.resend = {WAITING}))");
     let removed = tx.run(sql!(delete, after, last, lately)).await?;
     if removed > 0 {
         remove_remains(tx, (after, last)).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::counts::day_of;
+use super::periods::day_of;
 use super::sql::sql;
 use super::{Result, Store};
 

@@ -5,6 +5,7 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -14,7 +15,9 @@ use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{
     DomainId, EmailId, EndpointId, EventId, InvitationId, KeyId, MemberId, ProjectId, ReportId, SuppressionId,
 };
+use synapsea_core::measure::Measures;
 use synapsea_core::progress::Status;
+use synapsea_core::verdict::Reason;
 
 use super::Backend;
 use super::{Error, Result};
@@ -223,6 +226,8 @@ integers! {
     usize: |number| number.try_into().unwrap_or(i64::MAX), |raw| raw.try_into().ok();
     bool: i64::from, |raw| Some(raw != 0);
     Timestamp: Timestamp::as_millisecond, |raw| Timestamp::from_millisecond(raw).ok();
+    Duration: |length| length.as_millis() as i64, |raw| raw.try_into().ok().map(Duration::from_millis);
+    Measures: |measures| i64::from(measures.0), |raw| raw.try_into().ok().map(Measures);
     Class: |class| class as i64, |raw| Class::from_repr(raw.try_into().ok()?);
     EventType: |kind| kind as i64, |raw| EventType::from_repr(raw.try_into().ok()?);
     EventTypes: |kinds| i64::from(kinds.0), |raw| raw.try_into().ok().map(EventTypes);
@@ -249,4 +254,4 @@ macro_rules! words {
 
 pub(super) use words;
 
-words!(Status);
+words!(Status, Reason);

@@ -8,6 +8,7 @@ use synapsea_core::id::{self, EmailId, ProjectId, SuppressionId};
 use synapsea_core::verdict::Reason;
 
 use super::database::{Tx, chunks};
+use super::emails::Email;
 use super::sql::{Bind, FromColumn, Row, Sql, Values, row, sql, words};
 use super::{Database, Page, Paging, Result, Store};
 
@@ -57,16 +58,37 @@ impl Scope {
         }
     }
 
-    /// Why mail of `list` is not sent to an address with these entries.
-    pub(super) fn reason_to_stop(entries: &[(Self, Origin)], list: Option<&str>) -> Option<Reason> {
-        let (_, origin) = entries.iter().find(|(scope, _)| match scope {
+    fn covers(&self, list: Option<&str>) -> bool {
+        match self {
             Self::All => true,
             Self::AllLists => list.is_some(),
             Self::List(name) => list == Some(name),
-        })?;
-        Some(if *origin == Origin::Unsubscribe { Reason::Unsubscribed } else { Reason::Suppressed })
+        }
     }
 }
+
+/// An entry, as far as sending needs it.
+pub(super) struct Stop {
+    pub scope: Scope,
+    pub origin: Origin,
+    /// The address has also bounced, or been blocked by hand.
+    pub is_more_than_a_complaint: bool,
+}
+
+impl Stop {
+    /// Why the email is not sent to this entry's address.
+    pub fn reason_against(&self, email: &Email) -> Option<Reason> {
+        let is_passed = email.essential && self.origin == Origin::Complaint && !self.is_more_than_a_complaint;
+        let reason = if self.origin == Origin::Unsubscribe { Reason::Unsubscribed } else { Reason::Suppressed };
+        (self.scope.covers(email.list.as_deref()) && !is_passed).then_some(reason)
+    }
+}
+
+/// The same as a subquery about the recipient `r` of the email `e`. Both of its placeholders take the time.
+pub(super) const IS_STOPPED: &str = "SELECT 1 FROM suppressions s
+    WHERE s.project_id = r.project_id AND s.address_key = r.address_key AND COALESCE(s.expires_at > ?, TRUE)
+        AND (s.scope = '' OR s.scope = e.list OR (s.scope = '*' AND e.list IS NOT NULL))
+        AND (e.essential = 0 OR s.origin || '' <> 'complaint' OR s.stops_essential_until > ?) LIMIT 1";
 
 impl From<String> for Scope {
     fn from(text: String) -> Self {
@@ -214,6 +236,8 @@ pub(super) async fn insert(database: &Database, tx: &mut Tx, entries: &[NewEntry
         ON CONFLICT (project_id, address_key, scope) DO UPDATE
         SET id = CASE WHEN s.expires_at IS NULL THEN s.id ELSE excluded.id END,
             listed_at = CASE WHEN s.expires_at IS NULL THEN s.listed_at ELSE excluded.listed_at END,
+            stops_essential_until = CASE WHEN s.origin IN ('bounce', 'manual')
+                THEN COALESCE(s.expires_at, 9223372036854775807) ELSE s.stops_essential_until END,
             origin = excluded.origin, expires_at = excluded.expires_at, email_id = COALESCE(excluded.email_id, s.email_id),
             reason = CASE WHEN excluded.email_id IS NULL THEN COALESCE(s.reason, excluded.reason) ELSE excluded.reason END,
             reply = CASE WHEN excluded.email_id IS NULL THEN COALESCE(s.reply, excluded.reply) ELSE excluded.reply END
@@ -226,7 +250,27 @@ pub(super) async fn insert(database: &Database, tx: &mut Tx, entries: &[NewEntry
         row!(values; entry.listed_at);
     };
     let written: HashSet<i64> = HashSet::from_iter(tx.all_rows(upsert, &rows, bind, |row| row.read()).await?);
-    Ok(rows.iter().filter(|(id, ..)| written.contains(id)).count() as u64)
+    rows.retain(|(id, ..)| written.contains(id));
+    if rows.len() < entries.len() {
+        note_behind_complaints(tx, entries).await?;
+    }
+    Ok(rows.len() as u64)
+}
+
+/// A complaint stays in the place of a later bounce or block, and essential mail must not pass it then.
+async fn note_behind_complaints(tx: &mut Tx, entries: &[NewEntry]) -> Result<()> {
+    let is_firm =
+        |entry: &&NewEntry| matches!(entry.origin, Origin::Bounce | Origin::Manual) && entry.scope == Scope::All;
+    let firm: Vec<&NewEntry> = entries.iter().filter(is_firm).collect();
+    let update = "WITH v (project_id, address_key, until) AS ({rows})
+        UPDATE suppressions AS s SET stops_essential_until = v.until FROM v
+        WHERE s.project_id = v.project_id AND s.address_key = v.address_key AND s.scope = ''
+            AND s.origin || '' = 'complaint' AND s.stops_essential_until < v.until";
+    let update = tx.run_rows(update, &firm, |entry, values| {
+        row!(values; entry.project, entry.address.key(), entry.expires_at.map_or(i64::MAX, Timestamp::as_millisecond));
+    });
+    update.await?;
+    Ok(())
 }
 
 const COLUMNS: &str = "SELECT id, listed_at, address, origin, scope, email_id, reason, reply, expires_at";

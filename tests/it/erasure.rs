@@ -112,7 +112,9 @@ async fn no_file_keeps_an_erased_address_or_its_own_domain() {
     assert_gone_from_the_files(&lab, &["petrova".into()]).await;
     let repeat = send().await;
     assert_eq!([&repeat["id"], &repeat["suppressed"]], [&first["id"], &json!([])]);
-    assert!(lab.number("SELECT COUNT(*) FROM provider_counts WHERE provider = 'lab.test'").await > 0);
+    let providers = shop.list("/stats?group_by=provider").await;
+    let counted: Vec<_> = providers.iter().map(|row| (row["key"].as_str(), row["recipients"].as_i64())).collect();
+    assert_eq!(counted, [(Some("lab.test"), Some(1)), (Some("(other)"), Some(2))]);
 }
 
 #[tokio::test]

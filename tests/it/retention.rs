@@ -41,7 +41,7 @@ async fn every_table_and_the_file_level_off_while_what_is_owed_survives() {
         lab.clock.advance(31 * DAY);
         lab.wait_for_rows(&[("emails", 3), ("events", 1), ("idempotency_keys", 0), ("endpoint_counts", 0)]).await;
         tables.push(lab.rows().await);
-        tables[cycle - 1].retain(|table, _| !["hourly_counts", "provider_counts", "writers"].contains(&table.as_str()));
+        tables[cycle - 1].retain(|table, _| !["stats", "stats_log", "writers"].contains(&table.as_str()));
         if lab.database_url.is_none() {
             pages.push(lab.number("PRAGMA page_count").await);
         }
@@ -49,7 +49,7 @@ async fn every_table_and_the_file_level_off_while_what_is_owed_survives() {
     assert!(tables.iter().all(|rows| *rows == tables[0]), "{tables:#?}");
     assert_eq!(["bodies", "recipients", "email_tags", "deliveries"].map(|table| tables[0][table]), [3, 3, 0, 1]);
     assert!(pages.iter().all(|&size| size <= pages[0] * 11 / 10), "{pages:?}");
-    let opens = lab.number("SELECT CAST(SUM(count) AS BIGINT) FROM hourly_counts WHERE type = 5").await;
+    let opens = shop.get("/stats?since=2020-01-01T00:00:00Z").await["total"]["opened"].clone();
     assert_eq!(opens, 5 * 100 * hundreds);
 
     assert!(shop.is_suppressed("gone@a.test").await);
@@ -151,5 +151,5 @@ async fn what_has_lapsed_or_lost_its_endpoint_goes() {
         [("deliveries", 0), ("events", 0), ("suppressions", 0), ("unmatched_reports", 0), ("mta_sts_policies", 1)];
     lab.wait_for_rows(&left).await;
     lab.clock.advance(340 * DAY);
-    lab.wait_for_rows(&[("mta_sts_policies", 0), ("provider_counts", 0), ("endpoint_health", 1)]).await;
+    lab.wait_for_rows(&[("mta_sts_policies", 0), ("endpoint_health", 1)]).await;
 }

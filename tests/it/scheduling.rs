@@ -49,8 +49,8 @@ async fn mail_can_be_moved_or_cancelled_only_while_it_waits_for_its_time() {
         (schedule("sooner@a.test").await, schedule("later@a.test").await, schedule("never@a.test").await);
     assert_eq!(shop.ok("PATCH", &sooner, in_hours(&lab, 1)).await["object"], "email");
     shop.ok("PATCH", &later, in_hours(&lab, 9)).await;
-    for _ in 0..2 {
-        assert_eq!(shop.call("POST", &format!("{never}/cancel"), &[], "").await.status, 200);
+    for status in [200, 422] {
+        assert_eq!(shop.call("POST", &format!("{never}/cancel"), &[], "").await.status, status);
     }
     assert!(refusal(&shop, "PATCH", &never, in_hours(&lab, 1)).await.contains("not waiting"));
 

@@ -20,7 +20,7 @@ const LARGE: [&str; 10] = [
     "deliveries",
     "suppressions",
     "idempotency_keys",
-    "provider_counts",
+    "stats",
 ];
 
 async fn texts(lab: &Lab, query: &str) -> BTreeSet<String> {
@@ -86,7 +86,9 @@ async fn on_sqlite_no_statement_of_an_emails_way_scans_a_large_table() {
         for step in texts(&lab, &format!("EXPLAIN QUERY PLAN {statement}")).await {
             let [verb, table, ..] = step.split(' ').collect::<Vec<_>>()[..] else { continue };
             // Nearly all rows of a queue have no owner, so that alone narrows nothing.
-            let reads_it_all = verb == "SCAN" || step.contains("AUTOMATIC") || step.ends_with("(owner=?)");
+            let is_of_waiting_rows = step.ends_with("INDEX recipients_to_resend");
+            let reads_it_all =
+                (verb == "SCAN" && !is_of_waiting_rows) || step.contains("AUTOMATIC") || step.ends_with("(owner=?)");
             assert!(!(reads_it_all && is_large(table)), "{step} in {statement}");
             steps.insert(step);
         }

@@ -96,6 +96,8 @@ async fn finish_the_work_in(folder: &Path) {
     let mail = lab.mx.wait("busy@a.test").await;
     assert!(mail.raw.starts_with(b"DKIM-Signature:"));
     assert_eq!(MessageParser::new().parse(&mail.raw).unwrap().attachment(0).unwrap().contents(), b"48151");
+    let total = shop.get("/stats?since=2020-01-01T00:00:00Z").await["total"].clone();
+    assert_eq!(["recipients", "delivered", "bounced", "pending"].map(|name| total[name].clone()), [3, 2, 1, 0]);
     assert_eq!(shop.post("/emails", email("gone@a.test", json!({}))).await["reason"], "all_recipients_suppressed");
 }
 

@@ -6,7 +6,6 @@
 mod cause;
 mod columns;
 mod date;
-pub mod export;
 mod layout;
 mod records;
 #[cfg(test)]
@@ -18,11 +17,15 @@ use jiff::Timestamp;
 
 pub use self::cause::Cause;
 use self::columns::Column;
-use self::export::unguarded;
 use self::layout::Layout;
 use self::records::{Record, Records, encoding_of};
 use crate::address::{Address, AddressError, Mailbox};
+use crate::spreadsheet::unguarded;
 use crate::text::quoted;
+
+/// Of Synapsea's own export, which reads back to the same entries.
+pub const EXPORT_HEADINGS: [&str; 8] =
+    ["email", "origin", "list", "created_at", "expires_at", "email_id", "reason", "reply"];
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -180,8 +180,8 @@ fn no_exported_text_starts_a_formula_and_all_of_it_reads_back() {
         let reply: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).chain(["."]).collect();
         let cells = ["a@a.test", "bounce", "", "", "", "", "", reply.trim_start()].map(String::from);
         for (separator, other) in [(b',', ';'), (b';', ',')] {
-            let rows = export::write_rows([cells.clone()].into_iter(), separator).unwrap();
-            let file = export::header(separator) + str::from_utf8(&rows).unwrap();
+            let rows = crate::spreadsheet::write_rows([cells.clone()].into_iter(), separator).unwrap();
+            let file = crate::spreadsheet::header(&EXPORT_HEADINGS, separator) + str::from_utf8(&rows).unwrap();
             let mut cells = file.split([other, '\t', '\n']).map(|cell| cell.trim_start_matches('"'));
             assert!(!cells.any(|cell| cell.starts_with(['=', '+', '-', '@'])), "{file}");
             let row = read(Cursor::new(&file), None).unwrap().next().unwrap().unwrap();

@@ -1,5 +1,6 @@
-//! Sending one email or a batch.
+//! Sending one email or a batch, and sending again.
 
+mod again;
 mod request;
 mod shapes;
 
@@ -30,7 +31,7 @@ const MAX_BATCH: usize = 100;
 static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(96 << 20));
 
 pub fn paths() -> Paths {
-    Paths::new().routes(routes!(send_email)).routes(routes!(send_batch))
+    Paths::new().routes(routes!(send_email)).routes(routes!(send_batch)).merge(again::paths())
 }
 
 #[derive(Serialize, ToSchema)]
@@ -126,7 +127,7 @@ async fn submit<T: Send + 'static>(
     body: Body,
     prepare: impl FnOnce(&Caller, &[u8]) -> Result<(Vec<NewEmail>, T), Problem> + Send + 'static,
 ) -> Result<(Vec<Accepted>, T), Problem> {
-    let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    let key = idempotency_key(headers);
     let (service, flow) = (caller.service.clone(), Flow::urgent(caller.project));
     let mut room = BUDGET.open(flow);
     let json = read_body(body, MAX_REQUEST, Some(&mut room)).await?;
@@ -140,6 +141,10 @@ async fn submit<T: Send + 'static>(
         if is_small { work() } else { service.compute(flow, work).await? }?;
     let receipts = sending::accept(&caller.service, caller.project, emails, idempotency).await?;
     Ok((receipts.into_iter().map(Accepted::from).collect(), extra))
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+    headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned())
 }
 
 /// A retry may order its keys or space its JSON otherwise. A large body is taken as it is: as a tree it would be huge.

@@ -1,9 +1,12 @@
-//! The body of a send: Resend's fields, and `metadata`, `list` and `track`.
+//! The body of a send: Resend's fields, and some of our own.
+
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use synapsea_core::address::Mailbox;
+use synapsea_core::schedule::parse_duration;
 use utoipa::ToSchema;
 
 use super::shapes::{Addresses, AtMost, Content, FileName, Headers, Tag, Template};
@@ -44,6 +47,10 @@ pub struct SendRequest {
     list: Option<String>,
     track: Option<Tracking>,
     scheduled_at: Option<Time>,
+    /// If no server has taken it after this long, such as `10m`, it fails as `expired`.
+    expires_in: Option<String>,
+    /// For login codes and the like: it is never tracked, and an earlier complaint does not stop it.
+    essential: Option<bool>,
     #[schema(ignore, value_type = Option<Object>)]
     #[serde(rename = "template")]
     _template: Option<Template>,
@@ -90,6 +97,10 @@ fn mailbox(field: &str, text: &str) -> Result<Mailbox, Invalid> {
 
 fn mailboxes(field: &str, texts: &[String]) -> Result<Vec<Mailbox>, Invalid> {
     texts.iter().map(|text| mailbox(field, text)).collect()
+}
+
+fn expires_in(text: &str) -> Result<Duration, Invalid> {
+    parse_duration(text).map_err(|advice| Invalid::new("expires_in", format!("is {}; {advice}", quoted(text))))
 }
 
 /// The tags and the metadata. django-anymail gives them as headers, which no recipient is meant to see.
@@ -153,6 +164,8 @@ impl SendRequest {
             list: self.list,
             track: self.track.unwrap_or_default(),
             scheduled_at: self.scheduled_at.map(|time| time.0),
+            expires_in: self.expires_in.as_deref().map(expires_in).transpose()?,
+            essential: self.essential.unwrap_or(false),
             internal: false,
         })
     }

@@ -7,6 +7,7 @@ use strum::IntoEnumIterator;
 use synapsea_core::event::EventType;
 use synapsea_core::hosted::HostedRelay;
 use synapsea_core::machine::Machine;
+use synapsea_core::measure::Measure;
 use synapsea_core::progress::Status;
 use synapsea_core::verdict::{Reason, Verdict};
 
@@ -95,6 +96,8 @@ fn every_word_of_the_product_has_a_phrase() {
         family("detour", DetourCause::iter()),
         family("event", EventType::iter().map(EventType::word)),
         family("machine", [Machine::ApplePrivacy, Machine::GmailPrefetch, Machine::Scanner, Machine::Burst]),
+        family("meaning", Measure::iter()),
+        family("measure", Measure::iter()),
         family("origin", Origin::iter()),
         family("period", Period::iter()),
         family("reason", Reason::iter()),

@@ -1,49 +1,85 @@
-//! Column charts of the rolled-up counts, laid out here so that a page draws them with no script.
+//! Column charts of a report, laid out here so that a page draws them with no script.
 
-use jiff::Timestamp;
-use synapsea_core::event::EventType;
+use std::collections::BTreeMap;
 
-use crate::store::counts::Count;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+use synapsea_core::measure::{Counts, Measure};
 
-/// What one colour of a chart counts.
-#[derive(Clone, Copy)]
-pub enum Measure {
-    All(EventType),
-    People(EventType),
-    Machines(EventType),
+use crate::store::stats::{Key, Report, Step};
+
+/// Past this, a column stands for several days.
+const MOST_COLUMNS: usize = 62;
+const MOST_TICKS: usize = 7;
+
+/// A report by time, with a place for each step, empty ones too.
+pub struct Series {
+    /// How a column's time is spelled.
+    pub style: &'static str,
+    total: Counts,
+    columns: Vec<(Timestamp, Counts)>,
 }
 
-impl Measure {
-    /// Names both its colour and its phrase.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::All(kind) => kind.word(),
-            Self::People(_) => "people",
-            Self::Machines(_) => "machines",
-        }
-    }
-
-    pub fn total<'a, Key: 'a>(self, counts: impl IntoIterator<Item = &'a Count<Key>>) -> i64 {
-        let is_counted = |count: &&Count<Key>| match self {
-            Self::All(kind) => count.kind == kind,
-            Self::People(kind) => count.kind == kind && count.detail.is_empty(),
-            Self::Machines(kind) => count.kind == kind && !count.detail.is_empty(),
+impl Series {
+    /// From the step that `first` lies in, through that of `last`.
+    pub fn new(report: &Report, step: Step, zone: &TimeZone, first: Timestamp, last: Timestamp) -> Self {
+        let (first, last) = (zone.to_datetime(first), zone.to_datetime(last));
+        let (style, start, length) = match step {
+            Step::Hour => ("hour", first.date().at(first.hour(), 0, 0, 0), 1.hour()),
+            Step::Day => {
+                let days = first.date().duration_until(last.date()).as_hours() / 24;
+                ("day", first.start_of_day(), (days.max(0) / MOST_COLUMNS as i64 + 1).days())
+            }
         };
-        counts.into_iter().filter(is_counted).map(|count| count.count).sum()
+        let starts = start.series(length).take_while(|&start| start <= last);
+        let mut columns: BTreeMap<DateTime, Counts> = starts.map(|start| (start, Counts::default())).collect();
+        for (key, group) in &report.groups {
+            if let Key::Time(time) = key
+                && let Some((_, counts)) = columns.range_mut(..=time).next_back()
+            {
+                *counts += group.counts;
+            }
+        }
+        let columns = columns.into_iter().filter_map(|(start, counts)| Some((zone.to_timestamp(start).ok()?, counts)));
+        Self { style, total: report.total.counts, columns: columns.collect() }
     }
-}
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Layout {
-    Stacked,
-    /// Each bar stands in front of the one before, of which it is a part.
-    Layered,
+    /// Every recipient, by outcome.
+    pub fn outcomes(&self) -> Chart {
+        use Measure::{Bounced, Delivered, Expired, NotSent, Pending, Rejected, Sent};
+        self.chart("chart-outcomes", &[Delivered, Sent, Pending, Bounced, Rejected, Expired, NotSent])
+    }
+
+    /// The measures are stacked.
+    pub fn chart(&self, title: &'static str, measures: &[Measure]) -> Chart {
+        let height = |counts: &Counts| measures.iter().map(|&measure| counts.get(measure)).sum();
+        let ceiling = ceiling(self.columns.iter().map(|(_, counts)| height(counts)).max().unwrap_or_default());
+        let percent = |value: i64| 100.0 * value as f64 / ceiling as f64;
+        // The first is always named, so that an empty chart still says what it is of.
+        let is_shown = |measure: &Measure| *measure == measures[0] || self.total.get(*measure) > 0;
+        let shown: Vec<Measure> = measures.iter().copied().filter(is_shown).collect();
+
+        let (mut columns, between_ticks) = (Vec::new(), self.columns.len().div_ceil(MOST_TICKS));
+        for (index, &(at, counts)) in self.columns.iter().enumerate() {
+            let (mut bars, mut reach) = (Vec::new(), 0);
+            for &measure in &shown {
+                let count = counts.get(measure);
+                reach += count;
+                bars.push(Bar { measure, count, top: 100.0 - percent(reach), height: percent(count) });
+            }
+            let (has_tick, is_late) = (index % between_ticks == between_ticks / 2, index >= self.columns.len() / 2);
+            columns.push(Column { at, bars, has_tick, is_late });
+        }
+        let legend = shown.into_iter().map(|measure| (measure, self.total.get(measure))).collect();
+        Chart { title, style: self.style, legend, ceiling, columns }
+    }
 }
 
 pub struct Chart {
     pub title: &'static str,
-    /// Each measure's name and total.
-    pub legend: Vec<(&'static str, i64)>,
+    pub style: &'static str,
+    pub legend: Vec<(Measure, i64)>,
     /// The value at the top line. It is even, so the middle line has a whole one too.
     pub ceiling: i64,
     pub columns: Vec<Column>,
@@ -52,43 +88,17 @@ pub struct Chart {
 pub struct Column {
     pub at: Timestamp,
     pub bars: Vec<Bar>,
+    pub has_tick: bool,
+    /// In the right half, so that its tip opens to the left.
+    pub is_late: bool,
 }
 
 pub struct Bar {
-    pub name: &'static str,
+    pub measure: Measure,
     pub count: i64,
     /// These two are in percent of the chart's height, from its top.
     pub top: f64,
     pub height: f64,
-}
-
-impl Chart {
-    /// `times` labels the steps that `counts` are numbered by.
-    pub fn new(
-        title: &'static str,
-        layout: Layout,
-        measures: &[Measure],
-        times: &[Timestamp],
-        counts: &[Count<usize>],
-    ) -> Self {
-        // For each step and measure: the count, and the value that its bar reaches.
-        let column = |step| {
-            let with_reach = |below: &mut i64, measure: &Measure| {
-                let count = measure.total(counts.iter().filter(|count| count.key == step));
-                *below = count + if layout == Layout::Stacked { *below } else { 0 };
-                Some((measure.name(), count, *below))
-            };
-            measures.iter().scan(0, with_reach).collect::<Vec<_>>()
-        };
-        let values: Vec<_> = (0..times.len()).map(column).collect();
-        let ceiling = ceiling(values.iter().flatten().map(|&(.., reach)| reach).max().unwrap_or_default());
-        let percent = |value: i64| 100.0 * value as f64 / ceiling as f64;
-        let bar = |(name, count, reach)| Bar { name, count, top: 100.0 - percent(reach), height: percent(count) };
-        let columns =
-            times.iter().zip(values).map(|(&at, bars)| Column { at, bars: bars.into_iter().map(bar).collect() });
-        let legend = measures.iter().map(|measure| (measure.name(), measure.total(counts))).collect();
-        Self { title, legend, ceiling, columns: columns.collect() }
-    }
 }
 
 /// The next round number.

@@ -4,7 +4,7 @@ use crate::accounts::keys;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::Ui;
 use crate::store::Paging;
-use crate::store::emails::EmailFilter;
+use crate::store::search::EmailFilter;
 
 use super::webhooks::Listed;
 
@@ -18,7 +18,7 @@ pub struct Step {
 /// Empty when every step is done.
 pub async fn steps(ui: &Ui, endpoints: &[Listed]) -> Result<Vec<Step>> {
     let (store, project) = (ui.store(), ui.project.id);
-    let has_email = !store.emails(project, &EmailFilter::default(), Paging::newest(1)).await?.items.is_empty();
+    let has_email = !store.emails(project, &EmailFilter::default(), Paging::newest(1)).await?.page.items.is_empty();
     let has_webhook = endpoints.iter().any(|listed| listed.health.last_success_at.is_some());
     let history =
         endpoints.first().map_or("/webhooks".to_owned(), |listed| format!("/webhooks/{}", listed.endpoint.id));

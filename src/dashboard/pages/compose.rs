@@ -69,6 +69,8 @@ pub async fn send(ui: Ui) -> Result {
         list: None,
         track: Tracking::default(),
         scheduled_at: None,
+        expires_in: None,
+        essential: false,
         internal: false,
     };
     let prepared = sending::prepare(&ui.service, ui.project.id, order)?;

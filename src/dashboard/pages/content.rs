@@ -2,18 +2,19 @@
 //! looking at an email never counts as opening it.
 
 use askama::Template;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
-use axum::response::{Html, IntoResponse, Response};
+use axum::http::header::CONTENT_SECURITY_POLICY;
+use axum::response::{Html, IntoResponse};
 use encodify::base64::STANDARD;
 use lol_html::{RewriteStrSettings, element, rewrite_str};
 use mail_parser::MessageParser;
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::Ui;
 use crate::error::Error;
 use crate::message::{Body, MAX_SIZE};
-use crate::sending::{copy, emails};
+use crate::net::download::download;
+use crate::sending::emails;
 use crate::store::emails::EmailWithRecipients;
 
 /// The most that a page shows of a text or a source; the download has it all.
@@ -45,8 +46,8 @@ struct PreviewPage {
     html: String,
 }
 
-/// Does `work` on the body off the async threads, since it may have 25 MB. It also gets a way to make the copy of the
-/// recipient that the field `recipient` names.
+/// Does `work` on the body, with a way to make the copy of the recipient that the field `recipient` names. `None` if
+/// the body is gone.
 async fn with_body<T: Send + 'static>(
     ui: &Ui,
     found: &EmailWithRecipients,
@@ -54,14 +55,11 @@ async fn with_body<T: Send + 'static>(
 ) -> Result<Option<T>> {
     let recipient = found.recipients.get(ui.parsed("recipient")?.unwrap_or(0_usize)).ok_or(Problem::NOT_FOUND)?;
     let (service, email, recipient) = (ui.service.clone(), found.email.clone(), recipient.clone());
-    let Some(stored) = ui.store().body(email.id).await? else { return Ok(None) };
-    let done = tokio::task::spawn_blocking(move || {
-        let body = Body::from_stored(&stored).map_err(Error::ours)?;
-        let routing = service.routing();
-        let route = recipient.route.as_ref().and_then(|name| routing.route(name)).map(|route| &**route);
-        Ok(Some(work(&body, &|| copy::make(&service, &email, recipient.id, &recipient.address, route, &body).concat())))
-    });
-    done.await?
+    let work = move |body| work(&body, &|| emails::source(&service, &email, &recipient, &body));
+    match emails::with_body(&ui.service, &found.email, work).await {
+        Err(Error::Purged) => Ok(None),
+        done => Ok(Some(done?)),
+    }
 }
 
 pub async fn read(ui: &Ui, found: &EmailWithRecipients) -> Result<Option<Content>> {
@@ -143,15 +141,6 @@ pub async fn download_source(ui: Ui) -> Result {
 
 pub async fn download_file(ui: Ui) -> Result {
     let (found, index) = (emails::find(&ui.service, ui.grant, ui.id("email")?).await?, ui.id::<usize>("file")?);
-    let file = with_body(&ui, &found, move |body, _| {
-        body.attachments().nth(index).map(|file| (file.filename.clone(), file.content().into_owned()))
-    });
-    let (name, content) = file.await?.flatten().ok_or(Problem::NOT_FOUND)?;
-    Ok(download(name.as_deref().unwrap_or("attachment"), content))
-}
-
-/// Never under the file's own type, or the browser might run it as one of our pages.
-pub(super) fn download(name: &str, content: impl Into<axum::body::Body>) -> Response {
-    let disposition = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
-    ([(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, &disposition)], content.into()).into_response()
+    let (name, content) = emails::attachment(&ui.service, &found.email, index).await?;
+    Ok(download(&name, content))
 }

@@ -1,148 +1,94 @@
-//! Finding an email, and what became of it for each recipient.
+//! The list of emails, and searching it.
 
 use askama::Template;
 use jiff::Timestamp;
 use strum::IntoEnumIterator;
-use synapsea_core::address::Address;
-use synapsea_core::event::{Event, EventType};
-use synapsea_core::id::{EmailId, EventId};
+use synapsea_core::measure::Measure;
 use synapsea_core::progress::Status;
 use synapsea_core::verdict::Reason;
 
 use super::compose::{self, Suggestion};
-use super::content::{self, Content, View};
-use super::deliveries::readable;
-use crate::dashboard::language::Language;
+use super::figures::GROUP_FILTERS;
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
-use crate::dashboard::visitor::Visitor;
-use crate::error::Error;
-use crate::sending::emails;
-use crate::store::Page;
-use crate::store::deliveries::Delivery;
-use crate::store::emails::{Email, EmailFilter, EmailWithRecipients, Recipient};
-use crate::store::routes::DEFAULT_ROUTE;
-
-/// A timeline keeps this many of its events from each end; what lies between is repeated opens, clicks and delays.
-const TIMELINE_ENDS: usize = 20;
+use crate::sending::search;
+use crate::store::emails::Email;
+use crate::store::search::{EmailFilter, Found};
 
 #[derive(Template)]
 #[template(path = "dashboard/emails.html")]
 struct ListPage<'a> {
     ui: &'a Ui,
-    emails: Vec<EmailWithRecipients>,
+    rows: Vec<Row<'a>>,
+    /// How far a search has got, if it has stopped before the page was full.
+    searched_to: Option<Timestamp>,
     pager: Pager,
     suggestion: Suggestion,
 }
 
-#[derive(Template)]
-#[template(path = "dashboard/email.html")]
-struct EmailPage<'a> {
-    ui: &'a Ui,
+struct Row<'a> {
     email: &'a Email,
-    status: Status,
-    timelines: Vec<Timeline<'a>>,
-    /// The webhooks that it caused.
-    deliveries: Vec<Delivery>,
-    /// `None` once retention has removed the body.
-    content: Option<Content>,
-}
-
-struct Timeline<'a> {
-    recipient: &'a Recipient,
-    events: Vec<&'a Event>,
-    /// The event that the routes which were passed over have led to.
-    detours_before: Option<EventId>,
-    left_out: i64,
-    next_attempt: Option<Timestamp>,
+    address: &'a str,
+    /// How many more recipients the row stands for.
+    others: usize,
+    statuses: Vec<(Status, usize)>,
 }
 
 impl ListPage<'_> {
-    /// The recipient who speaks for a row, and the status: of the one that was searched for, if any.
-    fn summary<'a>(&self, found: &'a EmailWithRecipients) -> (&'a str, Status) {
-        let key = |text: &str| Address::parse(text).ok().map(|address| address.key());
-        let (address, status) = (key(self.ui.field("q")), self.ui.field("status").parse().ok());
-        let is_wanted = |one: &&Recipient| match &address {
-            Some(_) => key(&one.address) == address,
-            None => Some(one.progress.status) == status,
-        };
-        match found.recipients.iter().find(is_wanted) {
-            Some(wanted) => (&wanted.address, wanted.progress.status),
-            None => (found.recipients.first().map_or("", |first| &first.address), found.last_event()),
-        }
+    /// The filters that a link from a report has set: each field, its value, and the value's name.
+    fn report_filters(&self) -> Vec<(&'static str, &str, String)> {
+        let measure = self.ui.field("counted_as").parse::<Measure>().ok();
+        let measure =
+            measure.map(|measure| ("counted_as", measure.into(), self.ui.word("measure", measure).to_string()));
+        let groups = GROUP_FILTERS.map(|(name, _)| (name, self.ui.raw_field(name), self.ui.raw_field(name).to_owned()));
+        measure.into_iter().chain(groups).filter(|(_, value, _)| !value.is_empty()).collect()
+    }
+
+    fn time_kind(&self) -> &'static str {
+        if self.ui.field("since").contains('T') { "datetime-local" } else { "date" }
     }
 }
 
-impl EmailPage<'_> {
-    /// What a reader did with the mail has nothing to do with its route.
-    fn route_of<'a>(&self, event: &'a Event) -> Option<&'a str> {
-        let is_the_readers = matches!(event.kind, EventType::Opened | EventType::Clicked | EventType::Unsubscribed);
-        let is_worth_a_word = |route: &&str| !is_the_readers && (*route != DEFAULT_ROUTE || self.ui.uses_routes());
-        event.data.details.route.as_deref().filter(is_worth_a_word)
-    }
-
-    /// Each with its endpoint's host.
-    fn webhooks_of(&self, event: &Event) -> Vec<(&Delivery, String)> {
-        let directory = self.ui.store().directory();
-        let host = |delivery: &Delivery| Some(directory.endpoint(delivery.id.endpoint)?.url.authority()?.to_string());
-        let caused = self.deliveries.iter().filter(|delivery| delivery.id.event == event.id);
-        caused.filter_map(|delivery| Some((delivery, host(delivery)?))).collect()
-    }
-}
-
-impl Visitor {
-    pub fn advice(&self, reason: &Reason) -> &'static str {
-        match self.language {
-            Language::English => reason.advice().en,
-            Language::Russian => reason.advice().ru,
+/// A filter on recipients gives a row for each, so that a report's number is the length of its list.
+fn rows<'a>(found: &'a Found, filter: &EmailFilter) -> Vec<Row<'a>> {
+    let mut rows = Vec::new();
+    for item in &found.page.items {
+        let (email, mut matches) = (&item.email, item.recipients.iter().filter(|one| found.matches.contains(&one.id)));
+        if filter.is_about_recipients() {
+            rows.extend(matches.map(|one| Row {
+                email,
+                address: &one.address,
+                others: 0,
+                statuses: vec![(one.shown_status(), 1)],
+            }));
+        } else if let Some(first) = matches.next().or(item.recipients.first()) {
+            let mut statuses = item.statuses();
+            statuses.sort_by_key(|&(status, _)| status != first.shown_status());
+            rows.push(Row { email, address: &first.address, others: item.recipients.len() - 1, statuses });
         }
     }
+    rows
 }
 
 pub async fn list(ui: Ui) -> Result {
-    let (wanted, paging) = (ui.field("q"), ui.paging()?);
-    let page = if let Ok(id) = wanted.parse() {
-        match emails::find(&ui.service, ui.grant, id).await {
-            Err(Error::NotFound(_)) => Page { items: Vec::new(), has_more: false },
-            found => Page { items: vec![found?], has_more: false },
-        }
-    } else {
-        let key = Address::parse(wanted).map_or_else(|_| wanted.to_owned(), |address| address.key());
-        let address_key = Some(key).filter(|key| !key.is_empty());
-        let filter = EmailFilter { address_key, tag: ui.parsed("tag")?, status: ui.parsed("status")? };
-        ui.store().emails(ui.project.id, &filter, paging).await?
+    let groups = GROUP_FILTERS.map(|(name, dimension)| (dimension, ui.raw_field(name).to_owned()));
+    let mut filter = EmailFilter {
+        tag: ui.parsed("tag")?,
+        status: ui.parsed("status")?,
+        counted_as: ui.parsed("counted_as")?,
+        groups: groups.into_iter().filter(|(_, key)| !key.is_empty()).collect(),
+        ..EmailFilter::default()
     };
-    let pager = ui.pager(paging, &page, |found| found.email.id.0);
-    render(&ListPage { ui: &ui, emails: page.items, pager, suggestion: compose::suggestion(&ui) })
-}
-
-pub async fn show(ui: Ui) -> Result {
-    let found = emails::find(&ui.service, ui.grant, ui.id("email")?).await?;
-    let (store, email) = (ui.store(), &found.email);
-    let (events, due) = (store.events_of_email(email.id).await?, store.next_mail_attempts(email.id).await?);
-    let timeline = |position: usize| {
-        let recipient = &found.recipients[position];
-        let Recipient { id, address, .. } = recipient;
-        let mut events: Vec<&Event> = events.iter().filter(|event| event.data.to.contains(address)).collect();
-        let middle = TIMELINE_ENDS.min(events.len())..events.len().saturating_sub(TIMELINE_ENDS);
-        let left_out = if middle.is_empty() { 0 } else { events.drain(middle).count() as i64 };
-        let next_attempt = due.iter().find(|&&(position, _)| position == id.position).map(|&(_, due)| due);
-        // The detours are the latest attempt's, and that ends with the copy's handover, if there has been one.
-        let of_its_route = || events.iter().filter(|event| event.data.details.route == recipient.route);
-        let handover = of_its_route().find(|event| event.kind == EventType::Sent);
-        let detours_before = handover.or_else(|| of_its_route().next_back()).map(|event| event.id);
-        Timeline { recipient, events, detours_before, left_out, next_attempt }
-    };
-    // The script refreshes only the timelines, so it need not wait for a large body.
-    let content = if ui.is_script { None } else { content::read(&ui, &found).await? };
-    let deliveries = store.deliveries_of_email(ui.project.id, email.id).await?;
-    let timelines = (0..found.recipients.len()).map(timeline).collect();
-    render(&EmailPage { ui: &ui, email, status: found.last_event(), timelines, deliveries, content })
-}
-
-pub async fn cancel(ui: Ui) -> Result {
-    let id: EmailId = ui.id("email")?;
-    let was_waiting = emails::cancel(&ui.service, ui.grant, id).await?;
-    ui.done(&format!("/emails/{id}"), ui.t(if was_waiting { "email-canceled" } else { "email-already-left" })).await
+    search::narrow(&ui.service, ui.grant, &mut filter, ui.field("q")).await?;
+    let paging = ui.paging()?;
+    let found = search::find(&ui.service, ui.grant, &filter, paging).await?;
+    let mut pager = ui.pager(paging, &found.page, |found| found.email.id.0);
+    match found.stopped_at {
+        Some(id) if paging.before.is_some() => pager.newer = Some(ui.link_with("before", id.0)),
+        Some(id) => pager.older = Some(ui.link_with("after", id.0)),
+        None => {}
+    }
+    let searched_to = found.stopped_at.map(|id| id.created_at());
+    render(&ListPage { ui: &ui, rows: rows(&found, &filter), searched_to, pager, suggestion: compose::suggestion(&ui) })
 }

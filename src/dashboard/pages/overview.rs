@@ -6,27 +6,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use askama::Template;
-use jiff::Timestamp;
+use jiff::{Timestamp, ToSpan};
 use strum::IntoEnumIterator;
-use synapsea_core::event::EventType::{Bounced, Clicked, Complained, Delivered, Failed, Opened, Rejected, Sent};
+use synapsea_core::address::SIMULATOR_DOMAIN;
+use synapsea_core::measure::Measure;
 use synapsea_core::progress::Status;
 
-use super::chart::Measure::{All, Machines, People};
-use super::chart::{Chart, Layout};
+use super::chart::{Chart, Series};
 use super::checklist::{self, Step};
-use super::providers::{self, Provider, Totals};
+use super::figures::Figures;
+use super::providers::{self, Provider};
 use super::routes;
 use super::webhooks::{self, Listed};
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
-use crate::domains;
-use crate::store::counts::Count;
+use crate::error::Error;
 use crate::store::domains::Domain;
-use crate::store::overview::{MOST_COUNTED, Waiting};
-use synapsea_core::address::SIMULATOR_DOMAIN;
-
-const HOUR: Duration = Duration::from_hours(1);
-const PROVIDERS_SHOWN: usize = 12;
+use crate::store::mail_queue::MOST_COUNTED;
+use crate::store::stats::{self as counted, Dimension, Grouping, Key};
+use crate::{domains, stats};
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -37,17 +35,16 @@ pub enum Period {
 }
 
 impl Period {
-    fn label_style(self) -> &'static str {
-        if self == Self::Day { "hour" } else { "day" }
-    }
-
-    /// The number of columns, and the time that each stands for.
-    fn steps(self) -> (u32, Duration) {
-        match self {
-            Self::Day => (24, HOUR),
-            Self::Week => (7, 24 * HOUR),
-            Self::Month => (30, 24 * HOUR),
-        }
+    /// Its start, and the time that a column stands for. It starts with a quarter of an hour, which is counted at once.
+    pub fn start(self, ui: &Ui) -> Result<(Timestamp, counted::Step)> {
+        let days_ago =
+            |days: i64| ui.today().checked_sub(days.days())?.to_zoned(ui.zone.clone()).map(|day| day.timestamp());
+        let start = match self {
+            Self::Day => Timestamp::from_second((ui.now().as_second() - 24 * 3600) / 900 * 900),
+            Self::Week => days_ago(6),
+            Self::Month => days_ago(29),
+        };
+        Ok((start.map_err(Error::ours)?, if self == Self::Day { counted::Step::Hour } else { counted::Step::Day }))
     }
 }
 
@@ -57,10 +54,13 @@ struct OverviewPage<'a> {
     ui: &'a Ui,
     period: Period,
     steps: Vec<Step>,
-    totals: Totals,
+    all: Figures<'a>,
+    /// Simulated bounces and complaints cost no reputation.
+    real: Figures<'a>,
+    is_legacy: bool,
     charts: [Chart; 4],
-    providers: Vec<Provider>,
-    waiting: Vec<Waiting>,
+    providers: Vec<Provider<'a>>,
+    waiting: Vec<(Status, i64)>,
     urgent_wait: Duration,
     endpoints: Vec<Listed>,
     /// Those that the project's mail can take.
@@ -85,46 +85,43 @@ impl OverviewPage<'_> {
         };
         self.ui.t(unit).count(count as i64)
     }
-
-    /// Simulated bounces and complaints cost no reputation.
-    fn real_totals(&self) -> Totals {
-        let simulator = self.providers.iter().find(|one| one.name == SIMULATOR_DOMAIN);
-        simulator.map_or(self.totals, |simulator| self.totals.without(simulator.totals))
-    }
 }
 
 pub async fn show(ui: Ui) -> Result {
     let (store, project) = (ui.store(), ui.project.id);
     let period = ui.parsed("period")?.unwrap_or(Period::Week);
-    let (columns, step) = period.steps();
-    let since = start_of_step(&ui, step) - step * (columns - 1);
-    let counts = store.counts_by_step(project, since, step).await?;
-    // A day is labelled by its noon, which stays on that date when the clocks change.
-    let label = |column| since + step * column + if step > HOUR { step / 2 } else { Duration::ZERO };
-    let times: Vec<Timestamp> = (0..columns).map(label).collect();
+    let (since, step) = period.start(&ui)?;
+    let report = async |grouping| {
+        stats::of_project(&ui.service, ui.grant, counted::Period { since, until: None }, &grouping).await
+    };
+    let by_time = report(Grouping::Time(step, ui.zone.clone())).await?;
+    let (by_provider, refusals) =
+        (report(Grouping::By(Dimension::Provider)).await?, report(Grouping::By(Dimension::Refusal)).await?);
 
-    let events = counts.iter().map(|count| count.count).sum();
-    let providers = providers::table(store.largest_providers(project, since, events, PROVIDERS_SHOWN).await?);
+    let all = Figures { ui: &ui, counts: by_time.total.counts, filters: Some(vec![("since", ui.local(since))]) };
+    let simulated =
+        by_provider.groups.iter().find(|(key, _)| matches!(key, Key::Name(name) if name == SIMULATOR_DOMAIN));
+    let real =
+        all.part(all.counts.without(simulated.map(|(_, group)| group.counts).unwrap_or_default()), Some(Vec::new()));
     let mut waiting = Vec::new();
     for status in [Status::Queued, Status::DeliveryDelayed, Status::Scheduled] {
-        waiting.push(store.waiting(project, status).await?);
+        waiting.push((status, store.count_waiting(project, status).await?));
     }
-    let urgent_wait = store.longest_urgent_wait(project).await?;
     let endpoints = webhooks::with_health(&ui).await?;
-    let (steps, charts) = (checklist::steps(&ui, &endpoints).await?, charts(&times, &counts));
-    let (totals, domains_without_key) = (Totals::of(&counts), domains::without_key(&ui.service, project).await?);
     render(&OverviewPage {
         ui: &ui,
         period,
-        steps,
-        totals,
-        charts,
-        providers,
+        steps: checklist::steps(&ui, &endpoints).await?,
+        providers: providers::table(&all, &by_provider, &refusals),
+        all,
+        real,
+        is_legacy: by_time.total.is_legacy,
+        charts: charts(&Series::new(&by_time, step, &ui.zone, since, ui.now())),
         waiting,
-        urgent_wait,
+        urgent_wait: store.longest_urgent_wait(project).await?,
         endpoints,
         routes: own_routes(&ui).await?,
-        domains_without_key,
+        domains_without_key: domains::without_key(&ui.service, project).await?,
     })
 }
 
@@ -137,19 +134,11 @@ async fn own_routes(ui: &Ui) -> Result<Vec<routes::Listed>> {
     Ok(routes)
 }
 
-/// The start of this hour or of the visitor's day. Counts are kept by the hour, so a zone's odd minutes are dropped.
-fn start_of_step(ui: &Ui, step: Duration) -> Timestamp {
-    let ahead = i64::from(ui.offset.seconds() / 3600 * 3600);
-    let elapsed = (ui.now().as_second() + ahead).rem_euclid(step.as_secs() as i64);
-    Timestamp::from_second(ui.now().as_second() - elapsed).unwrap_or_default()
-}
-
-fn charts(times: &[Timestamp], counts: &[Count<usize>]) -> [Chart; 4] {
-    let refusals = [All(Bounced), All(Rejected), All(Failed), All(Complained)];
+fn charts(series: &Series) -> [Chart; 4] {
     [
-        Chart::new("chart-delivery", Layout::Layered, &[All(Sent), All(Delivered)], times, counts),
-        Chart::new("chart-problems", Layout::Stacked, &refusals, times, counts),
-        Chart::new("chart-opens", Layout::Stacked, &[People(Opened), Machines(Opened)], times, counts),
-        Chart::new("chart-clicks", Layout::Stacked, &[People(Clicked), Machines(Clicked)], times, counts),
+        series.outcomes(),
+        series.chart("chart-problems", &[Measure::Bounced, Measure::Rejected, Measure::Expired, Measure::Complained]),
+        series.chart("chart-opens", &[Measure::Opened]),
+        series.chart("chart-clicks", &[Measure::Clicked]),
     ]
 }

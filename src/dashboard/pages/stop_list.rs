@@ -9,8 +9,7 @@ use synapsea_core::verdict::Reason;
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Ui, render};
-use crate::language::Language;
-use crate::stop_list::{self, ImportOptions, Imported, MAX_UPLOAD, Origins, Search, Separator, Upload};
+use crate::stop_list::{self, ImportOptions, Imported, MAX_UPLOAD, Origins, Search, Upload};
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 use crate::store::{Page, Paging};
 
@@ -113,6 +112,5 @@ pub async fn import(ui: Ui, file: Body) -> Result {
 }
 
 pub async fn export(ui: Ui) -> Result {
-    let separator = if ui.language == Language::Russian { Separator::Semicolon } else { Separator::Comma };
-    Ok(stop_list::export(ui.service.clone(), ui.grant, &Search::default(), separator).await?)
+    Ok(stop_list::export(ui.service.clone(), ui.grant, &Search::default(), ui.separator()).await?)
 }

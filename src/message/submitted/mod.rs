@@ -7,8 +7,11 @@ mod author;
 mod entity;
 mod parts;
 
+use std::time::Duration;
+
 use mail_parser::DateTime;
 use synapsea_core::address::Mailbox;
+use synapsea_core::schedule::parse_duration;
 use synapsea_core::text::quoted;
 
 use self::parts::Part;
@@ -36,6 +39,8 @@ pub struct Submitted {
     pub idempotency_key: Option<String>,
     /// Whether opens and clicks are to be tracked, if the message says.
     pub is_tracked: Option<bool>,
+    pub expires_in: Option<Duration>,
+    pub essential: bool,
     pub body: Body,
 }
 
@@ -89,7 +94,9 @@ pub fn read(raw: &[u8], envelope_sender: &str) -> Result<Submitted, Invalid> {
         metadata: headers.text("X-Synapsea-Metadata"),
         list: headers.text("X-Synapsea-List"),
         idempotency_key: headers.text("X-Synapsea-Idempotency-Key").or_else(|| headers.text("Resend-Idempotency-Key")),
-        is_tracked: headers.text("X-Synapsea-Track").as_deref().map(is_on).transpose()?,
+        is_tracked: headers.switch("X-Synapsea-Track")?,
+        expires_in: headers.duration("X-Synapsea-Expires-In")?,
+        essential: headers.switch("X-Synapsea-Essential")?.unwrap_or(false),
     })
 }
 
@@ -105,15 +112,21 @@ impl Headers<'_> {
     fn text(&self, name: &str) -> Option<String> {
         self.all(name).next().map(text)
     }
-}
 
-fn is_on(switch: &str) -> Result<bool, Invalid> {
-    if is_among(switch, &["on", "yes", "true", "1"]) {
-        Ok(true)
-    } else if is_among(switch, &["off", "no", "false", "0", "none"]) {
-        Ok(false)
-    } else {
-        Err(Invalid::new("X-Synapsea-Track", format!("is {}; write on or off", quoted(switch))))
+    fn switch(&self, name: &str) -> Result<Option<bool>, Invalid> {
+        match self.text(name) {
+            None => Ok(None),
+            Some(word) if is_among(&word, &["on", "yes", "true", "1"]) => Ok(Some(true)),
+            Some(word) if is_among(&word, &["off", "no", "false", "0", "none"]) => Ok(Some(false)),
+            Some(word) => Err(Invalid::new(name, format!("is {}; write on or off", quoted(&word)))),
+        }
+    }
+
+    fn duration(&self, name: &str) -> Result<Option<Duration>, Invalid> {
+        let parse = |text: String| {
+            parse_duration(&text).map_err(|advice| Invalid::new(name, format!("is {}; {advice}", quoted(&text))))
+        };
+        self.text(name).map(parse).transpose()
     }
 }
 

@@ -9,14 +9,17 @@ use serde::{Deserialize, Serialize};
 use synapsea_core::address::Address;
 use synapsea_core::event::{Details, EventType};
 use synapsea_core::id::{EmailId, ProjectId, RecipientId};
+use synapsea_core::measure::Measures;
 use synapsea_core::progress::{Progress, Status};
 use synapsea_core::verdict::Reason;
 
 use super::{Batch, WriteResult};
 use crate::keyring::sha256;
 use crate::store::emails::Email;
+use crate::store::resends::Resend;
 use crate::store::sql::row;
-use crate::store::suppressions::{Origin, Scope};
+use crate::store::stats::{Counted, Standing};
+use crate::store::suppressions::Stop;
 use crate::store::{Fact, Outcome};
 use crate::store::{MailLane, Result};
 
@@ -40,6 +43,8 @@ pub struct NewEmail {
     pub body: Vec<u8>,
     pub recipients: Vec<NewRecipient>,
     pub needs_verified_domain: bool,
+    pub has_own_message_id: bool,
+    pub resend: Option<Resend>,
 }
 
 pub struct NewRecipient {
@@ -68,11 +73,12 @@ pub(super) struct RecipientRow<'a> {
     pub new: &'a NewEmail,
     pub recipient: &'a NewRecipient,
     pub progress: Progress,
+    standing: Standing,
     pub is_queued: bool,
 }
 
 type UsedKeys = HashMap<(ProjectId, String), (Vec<u8>, Vec<Receipt>)>;
-type StopList = HashMap<(ProjectId, String), Vec<(Scope, Origin)>>;
+type StopList = HashMap<(ProjectId, String), Vec<Stop>>;
 
 /// What an idempotency key is stored as once it has been found to name an erased address.
 pub(in crate::store) fn hidden_name(key: &str) -> String {
@@ -100,6 +106,12 @@ impl Batch<'_> {
                 } else {
                     Acceptance::KeyWasUsedForAnotherRequest
                 });
+                continue;
+            }
+            if let [NewEmail { resend: Some(resend), .. }] = &request.emails[..]
+                && !resend.settle(&mut self.tx).await?
+            {
+                results[index] = WriteResult::Accepted(Acceptance::Receipts(Vec::new()));
                 continue;
             }
             emails.extend(&request.emails);
@@ -134,7 +146,7 @@ impl Batch<'_> {
     ) -> Receipt {
         let email = &new.email;
         let stop_reason = |recipient: &NewRecipient| {
-            Scope::reason_to_stop(stop_list.get(&(email.project, recipient.address.key()))?, email.list.as_deref())
+            stop_list.get(&(email.project, recipient.address.key()))?.iter().find_map(|stop| stop.reason_against(email))
         };
         let stopped: Vec<Option<Reason>> = new.recipients.iter().map(stop_reason).collect();
         let domain = self.directory.domain_named(email.project, &email.sender_domain);
@@ -154,6 +166,8 @@ impl Batch<'_> {
         for (position, (recipient, stopped)) in (0..).zip(new.recipients.iter().zip(stopped)) {
             let id = RecipientId { email: email.id, position };
             let mut progress = Progress::new(waiting);
+            let measures = if email.internal { Measures::default() } else { Measures::PENDING };
+            let mut standing = Standing { measures, reason: None, provider: recipient.provider.clone(), route: None };
             let refusal = |kind, reason| Outcome::new(id, vec![Fact::new(kind, self.now, Details::because(reason))]);
             match (failure, stopped) {
                 (Some(reason), _) if position == 0 => {
@@ -163,12 +177,21 @@ impl Batch<'_> {
                 // The first recipient's event speaks for these.
                 (Some(_), _) => {
                     let _ = progress.admit(EventType::Failed, false);
+                    standing.reason = failure;
+                    standing.measures.follow(&progress, failure, false);
                 }
                 (None, Some(reason)) => refusals.push(refusal(EventType::Suppressed, reason)),
                 (None, None) => {}
             }
             receipt.suppressed.extend(stopped.map(|_| recipient.address.to_string()));
-            rows.push(RecipientRow { id, new, recipient, progress, is_queued: failure.or(stopped).is_none() });
+            rows.push(RecipientRow {
+                id,
+                new,
+                recipient,
+                progress,
+                standing,
+                is_queued: failure.or(stopped).is_none(),
+            });
         }
         receipt
     }
@@ -201,14 +224,20 @@ impl Batch<'_> {
             addresses.extend(new.recipients.iter().map(|recipient| (new.email.project, recipient.address.key())));
         }
         let query = "WITH v (project_id, address_key, now) AS ({rows})
-            SELECT s.project_id, s.address_key, s.scope, s.origin FROM v CROSS JOIN suppressions s
+            SELECT s.project_id, s.address_key, s.scope, s.origin, s.stops_essential_until FROM v CROSS JOIN suppressions s
             WHERE s.project_id = v.project_id AND s.address_key = v.address_key AND COALESCE(s.expires_at > v.now, TRUE)";
         let now = self.now;
         let entries = self.tx.all_rows(
             query,
             &addresses,
             |(project, key), values| row!(values; *project, key, now),
-            |row| Ok(((row.read()?, row.read()?), (row.read()?, row.read()?))),
+            |row| {
+                let (address, scope, origin) = ((row.read()?, row.read()?), row.read()?, row.read()?);
+                Ok((
+                    address,
+                    Stop { scope, origin, is_more_than_a_complaint: row.read::<i64>()? > now.as_millisecond() },
+                ))
+            },
         );
         let mut stop_list = StopList::new();
         for (address, entry) in entries.await? {
@@ -220,16 +249,18 @@ impl Batch<'_> {
     async fn insert_emails(&mut self, emails: &[&NewEmail]) -> Result<()> {
         let mut rows = Vec::with_capacity(emails.len());
         let mut tags = Vec::new();
-        for NewEmail { email, .. } in emails.iter().copied() {
-            rows.push((email, serde_json::to_string(&email.addressing)?, serde_json::to_string(&email.tags)?));
+        for new @ NewEmail { email, .. } in emails.iter().copied() {
+            rows.push((new, serde_json::to_string(&email.addressing)?, serde_json::to_string(&email.tags)?));
             tags.extend(email.tags.iter().map(|tag| (email, tag)));
         }
         let insert = "INSERT INTO emails (id, project_id, message_id, sender, sender_domain, subject, addressing, tags,
-            metadata, list, track_opens, track_clicks, internal, scheduled_at, size) {rows}";
-        self.tx.run_rows(insert, &rows, |(email, addressing, tags), values| {
+            metadata, list, track_opens, track_clicks, internal, scheduled_at, size, expires_in, essential, resent_from,
+            has_own_message_id) {rows}";
+        self.tx.run_rows(insert, &rows, |(NewEmail { email, has_own_message_id, .. }, addressing, tags), values| {
             row!(values; email.id, email.project, &email.message_id, &email.from, &email.sender_domain, &email.subject);
             row!(values; addressing, tags, email.metadata.get(), email.list.as_ref(), email.track_opens);
             row!(values; email.track_clicks, email.internal, email.scheduled_at, email.size);
+            row!(values; email.expires_in, email.essential, email.resent_from, *has_own_message_id);
         }).await?;
         let insert = "INSERT INTO bodies (email_id, content) {rows}";
         self.tx.run_rows(insert, emails, |new, values| row!(values; new.email.id, new.body.as_slice())).await?;
@@ -240,10 +271,15 @@ impl Batch<'_> {
 
     async fn insert_recipients(&mut self, rows: &[RecipientRow<'_>]) -> Result<()> {
         let insert = "INSERT INTO recipients (email_id, position, project_id, address, address_key, provider, status,
-            sequence, seen, opens, clicks, changed_at) {rows}";
-        self.tx.run_rows(insert, rows, |RecipientRow { id, new, recipient, progress, .. }, values| {
+            sequence, seen, opens, clicks, changed_at, measures, reason) {rows}";
+        for RecipientRow { new: NewEmail { email, .. }, standing, .. } in rows {
+            let Email { id, project, tags, sender_domain, .. } = email;
+            self.tally.count(Counted { project: *project, email: *id, tags, sender_domain }, standing, 1);
+        }
+        self.tx.run_rows(insert, rows, |RecipientRow { id, new, recipient, progress, standing, .. }, values| {
             row!(values; id.email, id.position, new.email.project, recipient.address.as_str(), recipient.address.key());
             row!(values; &recipient.provider, progress.status, progress.sequence, progress.seen, 0_u32, 0_u32, Timestamp::UNIX_EPOCH);
+            row!(values; standing.measures, standing.reason);
         }).await?;
         self.enqueue_mail(rows).await
     }

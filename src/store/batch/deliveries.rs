@@ -10,8 +10,8 @@ use super::Batch;
 use crate::queue::{Claim, Claimed};
 use crate::store::Result;
 use crate::store::codes::PENDING;
-use crate::store::counts::hour_of;
 use crate::store::deliveries::{DeliveryJob, DeliveryResult, DeliveryStatus};
+use crate::store::periods::hour_of;
 use crate::store::sql::{row, sql};
 
 /// What one batch does to an endpoint's health.

@@ -36,7 +36,8 @@ impl Batch<'_> {
         let mut rows = Vec::with_capacity(recipients.len());
         for row in recipients.iter().filter(|row| row.is_queued) {
             let (recipient, email, lane) = (row.id, &row.new.email, &row.recipient.lane);
-            let class = if email.list.is_some() { Class::Bulk } else { Class::Urgent };
+            let is_bulk = email.list.is_some() || row.new.resend.as_ref().is_some_and(|resend| resend.is_bulk);
+            let class = if is_bulk { Class::Bulk } else { Class::Urgent };
             let (flow, due) = (Flow { project: email.project, class }, email.scheduled_at.unwrap_or(self.now));
             let job = |owner| {
                 let (lane, fresh) = (lane.clone(), row.outgoing());
@@ -46,13 +47,13 @@ impl Batch<'_> {
             if owner.is_none() {
                 self.mail.note_due(lane, flow, due);
             }
-            rows.push((recipient, email.project, lane, class, owner.map_or(0, |owner| owner.0), due));
+            rows.push((recipient, email, lane, class, owner.map_or(0, |owner| owner.0), due));
         }
-        let insert =
-            "INSERT INTO mail_queue (email_id, position, project_id, lane, class, owner, due_at, attempts) {rows}";
+        let insert = "INSERT INTO mail_queue (email_id, position, project_id, lane, class, owner, due_at, attempts, expires_at) {rows}";
         self.tx
-            .run_rows(insert, &rows, |&(recipient, project, lane, class, owner, due), values| {
-                row!(values; recipient.email, recipient.position, project, lane, class, owner, due, 0_u32);
+            .run_rows(insert, &rows, |&(recipient, email, lane, class, owner, due), values| {
+                row!(values; recipient.email, recipient.position, email.project, lane, class, owner, due, 0_u32);
+                row!(values; email.expires_at());
             })
             .await?;
         Ok(())

@@ -26,6 +26,7 @@ use super::deliveries::{DeliveryJob, DeliveryResult};
 use super::mail_queue::MailJob;
 use super::route_health::RouteNews;
 use super::sql::sql;
+use super::stats::Tally;
 use super::{Directory, Error, Fact, MailLane, Outcome, Owner, Result, Store};
 use crate::queue::{Claim, Uncommitted};
 
@@ -46,7 +47,7 @@ pub(super) enum Write {
 pub(super) enum WriteResult {
     Nothing,
     Accepted(Acceptance),
-    /// The recipient of an outcome is there.
+    /// The recipient of an outcome is there, and for a withdrawal was still waiting.
     Found,
     Event(EventId),
     /// The daily limit had room.
@@ -63,6 +64,7 @@ pub(super) struct Batch<'a> {
     commits: i64,
     last_event: EventId,
     events: Vec<NewEvent>,
+    tally: Tally,
     health: HashMap<EndpointId, HealthChange>,
     routes: HashMap<Arc<str>, RouteChange>,
     mail: Uncommitted<MailJob>,
@@ -126,6 +128,7 @@ impl<'a> Batch<'a> {
         batch.apply_outcomes(&outcomes, &mut results).await?;
         batch.record_delivery_results(&attempts).await?;
         batch.write_events().await?;
+        std::mem::take(&mut batch.tally).log(&mut batch.tx, store.database.new_id()).await?;
         batch.write_health().await?;
         batch.write_route_health().await?;
         // Claims come last, so that what they learn of a lane's backlog includes this batch.
@@ -165,6 +168,7 @@ impl<'a> Batch<'a> {
             commits,
             last_event,
             events: Vec::new(),
+            tally: Tally::default(),
             health: HashMap::new(),
             routes: HashMap::new(),
             mail: Uncommitted::new(&store.mail),

@@ -4,12 +4,14 @@
 
 use serde_json::value::RawValue;
 use synapsea_core::event::{EventData, EventType, Subject};
+use synapsea_core::id::RecipientId;
+use synapsea_core::progress::Status;
 
+use super::recipients::Recipient;
 use super::{Batch, WriteResult};
-use crate::store::counts::Tally;
 use crate::store::route_health::RouteNews;
 use crate::store::suppressions::{self, NewEntry};
-use crate::store::{Outcome, Result, RouteUse};
+use crate::store::{Fact, Outcome, Result, RouteUse};
 
 impl Batch<'_> {
     pub(super) async fn apply_outcomes(
@@ -19,10 +21,12 @@ impl Batch<'_> {
     ) -> Result<()> {
         let mut recipients =
             self.load_recipients(outcomes.iter().map(|(_, outcome)| outcome.recipient).collect()).await?;
-        let (mut entries, mut tally, mut ends) = (Vec::new(), Tally::default(), Vec::new());
-        let mut with_the_relay = Vec::new();
+        let (mut entries, mut ends, mut finished) = (Vec::new(), Vec::new(), Vec::new());
 
         for &(index, outcome) in outcomes {
+            if outcome.attempt.is_some() {
+                self.store.handovers.forget(outcome.recipient);
+            }
             if let Some(RouteUse { name, news: Some(news), .. }) = &outcome.route {
                 self.note_route(name, news);
             }
@@ -34,6 +38,9 @@ impl Batch<'_> {
                 }
                 continue;
             };
+            if outcome.is_withdrawal && !self.withdraw(outcome, recipient, &mut finished) {
+                continue;
+            }
             if let Some(index) = index {
                 results[index] = WriteResult::Found;
             }
@@ -42,6 +49,7 @@ impl Batch<'_> {
                     continue;
                 }
                 recipient.owner = None;
+                recipient.is_queued &= end.again_at.is_some();
                 ends.push(end);
             }
             // An unsubscribe that had been undone is news again.
@@ -49,38 +57,51 @@ impl Batch<'_> {
                 recipient.progress.seen.remove(EventType::Unsubscribed);
             }
             recipient.note_way(outcome)?;
-            if let Some(route) = recipient.route.as_ref().filter(|_| outcome.is_report) {
+            if let Some(route) = recipient.standing.route.as_ref().filter(|_| outcome.is_report) {
                 self.note_route(route, &RouteNews::Reported);
             }
             if let Some(digest) = outcome.reported_delay {
                 // The relay has the copy, even if its answer was lost. Trying again would make a second.
-                with_the_relay.extend(recipient.owner.take().map(|_| outcome.recipient));
+                finished.extend(recipient.leave_the_queue().then_some(outcome.recipient));
                 if !recipient.admit_delay(digest)? {
                     continue;
                 }
             }
             for fact in &outcome.facts {
-                if !recipient.progress.admit(fact.kind, fact.details.by_machine().is_some()) {
-                    continue;
+                if recipient.admit(fact) && !recipient.internal {
+                    entries.extend(recipient.stop_list_entry(fact));
+                    self.emit_fact(outcome, recipient, fact)?;
                 }
-                recipient.has_changed = true;
-                if recipient.internal {
-                    continue;
-                }
-                entries.extend(recipient.stop_list_entry(fact));
-                tally.add(recipient.project, &recipient.provider, fact);
-                let to = outcome.everyone.clone().unwrap_or_else(|| vec![recipient.address.clone()]);
-                let sequence = recipient.progress.sequence;
-                let mut data = EventData::new(recipient.email.clone(), to, sequence, fact.at, fact.details.clone());
-                data.details.route = recipient.route.as_deref().map(str::to_owned);
-                self.emit(recipient.project, outcome.recipient, fact.kind, data)?;
             }
         }
 
-        self.write_recipients(&recipients).await?;
+        self.write_recipients(recipients).await?;
         suppressions::insert(&self.store.database, &mut self.tx, &entries).await?;
-        tally.write(&mut self.tx).await?;
-        self.end_mail_attempts(ends, with_the_relay).await
+        self.end_mail_attempts(ends, finished).await
+    }
+
+    /// `false` if it is too late.
+    fn withdraw(&self, outcome: &Outcome, recipient: &mut Recipient, finished: &mut Vec<RecipientId>) -> bool {
+        let is_held_here = recipient.owner.is_some() && recipient.owner == self.owner;
+        if (is_held_here && !self.store.handovers.withdraw(outcome.recipient)) || !recipient.leave_the_queue() {
+            return false;
+        }
+        finished.push(outcome.recipient);
+        let was_waiting = !recipient.progress.is_settled();
+        if was_waiting && outcome.facts.is_empty() {
+            (recipient.progress.status, recipient.has_changed) = (Status::Canceled, true);
+        }
+        was_waiting
+    }
+
+    fn emit_fact(&mut self, outcome: &Outcome, recipient: &Recipient, fact: &Fact) -> Result<()> {
+        let to = outcome.everyone.clone().unwrap_or_else(|| vec![recipient.address.clone()]);
+        let sequence = recipient.progress.sequence;
+        let mut data = EventData::new(recipient.email.clone(), to, sequence, fact.at, fact.details.clone());
+        data.details.route = recipient.standing.route.as_deref().map(str::to_owned);
+        self.tally.count_event(recipient.project, fact.kind);
+        self.emit(recipient.project, outcome.recipient, fact.kind, data)?;
+        Ok(())
     }
 
     /// The application must hear of an unsubscribe even if the link is all that is left of its email.

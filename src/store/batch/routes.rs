@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Batch;
 use crate::store::Result;
-use crate::store::counts::day_of;
+use crate::store::periods::day_of;
 use crate::store::route_health::RouteNews;
 use crate::store::sql::sql;
 

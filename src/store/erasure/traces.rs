@@ -107,13 +107,7 @@ impl Store {
     pub(super) async fn erase_own_domain(&self, project: ProjectId, address: &Address) -> Result<()> {
         let domain = address.domain().as_str();
         for name in HashSet::from([domain, psl::domain_str(domain).unwrap_or(domain)]) {
-            let is_only_counted = "SELECT 1 WHERE
-                EXISTS (SELECT 1 FROM provider_counts WHERE project_id = ? AND provider = ?)
-                AND NOT EXISTS (SELECT 1 FROM recipients WHERE project_id = ? AND provider = ?)";
-            if self.database.first(sql!(is_only_counted, project, name, project, name), |_| Ok(())).await?.is_some() {
-                let delete = "DELETE FROM provider_counts WHERE project_id = ? AND provider = ?";
-                self.database.write(sql!(delete, project, name)).await?;
-            }
+            self.forget_provider(project, name).await?;
         }
         // A policy protects every project's mail, so any recipient keeps it.
         let is_unused = "SELECT 1 FROM mta_sts_policies WHERE domain = ?

@@ -22,7 +22,7 @@ async fn the_overview_counts_by_period_and_provider_and_warns_of_bounces() {
     for (name, count) in [("delivered", 50), ("opened", 44), ("bounced", 6)] {
         send(name, count, "simulator.test").await;
     }
-    for figure in ["Delivered <b>94</b>", "People <b>44</b>", "No such mailbox <b>6</b>"] {
+    for figure in ["Delivered <b>94</b>", "Opened <b>44</b>", "No such mailbox <b>6</b>"] {
         assert!(!owner.wait_for("", figure).await.contains("of your mail bounces"));
     }
     for (name, count, domain) in [("anna", 50, "a.test"), ("bob", 46, "a.test"), ("eve", 4, "nowhere.test")] {
@@ -95,11 +95,7 @@ async fn an_email_is_found_explained_and_previewed_without_an_open() {
 async fn in_development_a_link_signs_in_and_the_inbox_has_the_recipients_links() {
     let lab = Lab::start().await;
     let node = lab.node(&[("DEV", "true")]).await;
-    let Entrance::Developer(link) = entrance(&node.app.service).await.unwrap() else { panic!("no link") };
-    let developer = Person::stranger(&node);
-    assert_eq!(developer.get(&format!("{link}0")).await.status, 404);
-    developer.get(&link).await;
-    let developer = developer.at_home().await;
+    let developer = Person::developer(&node).await;
 
     let sent = node.send("anna@a.test", json!({"html": LETTER})).await;
     let html = developer.page(&format!("/emails/{}/preview", text(&sent["id"]))).await;

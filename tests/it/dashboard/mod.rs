@@ -1,6 +1,7 @@
 //! The dashboard, over plain HTTP and in a real browser.
 
 mod access;
+mod aftercare;
 mod boundaries;
 mod chromium;
 mod mail;

@@ -62,7 +62,7 @@ async fn failures_are_shown_filtered_paged_and_recovered() {
     let an_hour_ago = lab.clock.now().to_zoned(jiff::tz::offset(10).to_time_zone()) - Duration::from_hours(1);
     let since = format!("since={}", an_hour_ago.strftime("%Y-%m-%dT%H:%M"));
     assert_eq!(rows(&since).await, 0);
-    owner.cookies.lock().push("synapsea_offset=600".into());
+    owner.cookies.lock().push("synapsea_zone=Asia/Vladivostok".into());
     assert_eq!(rows(&since).await, 30);
     assert!(owner.page("").await.contains("run out of retries"));
 

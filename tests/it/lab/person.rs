@@ -48,6 +48,16 @@ impl Person {
         Self::joining(node, &first_run_link(node).await, OWNER).await
     }
 
+    pub async fn developer(node: &Node) -> Self {
+        let Entrance::Developer(link) = entrance(&node.app.service).await.unwrap() else {
+            panic!("not in development")
+        };
+        let developer = Self::stranger(node);
+        assert_eq!(developer.get(&format!("{link}0")).await.status, 404);
+        developer.get(&link).await;
+        developer.at_home().await
+    }
+
     pub async fn joining(api: &Api, link: &str, email: &str) -> Self {
         let person = Self::stranger(api);
         let joined = person.post(link, &[("email", email), ("password", PASSWORD)]).await;

@@ -1,18 +1,15 @@
-//! Synapsea's own export: CSV that no spreadsheet runs as a formula, and that reads back to the same text.
-
-const HEADINGS: [&str; 8] = ["email", "origin", "list", "created_at", "expires_at", "email_id", "reason", "reply"];
+//! CSV that no spreadsheet runs as a formula, and that reads back to the same text.
 
 /// Without the byte order mark, Excel reads the file in the system's legacy charset.
-pub fn header(separator: u8) -> String {
-    format!("\u{feff}{}\r\n", HEADINGS.join(&char::from(separator).to_string()))
+pub fn header(headings: &[&str], separator: u8) -> String {
+    format!("\u{feff}{}\r\n", headings.join(&char::from(separator).to_string()))
 }
 
-/// Each row has its cells in the order of the [`header`].
-pub fn write_rows(rows: impl Iterator<Item = [String; 8]>, separator: u8) -> std::io::Result<Vec<u8>> {
+pub fn write_rows(rows: impl Iterator<Item: AsRef<[String]>>, separator: u8) -> std::io::Result<Vec<u8>> {
     let mut writer =
         csv::WriterBuilder::new().delimiter(separator).terminator(csv::Terminator::CRLF).from_writer(Vec::new());
     for cells in rows {
-        writer.write_record(cells.map(|cell| guarded(&cell, separator)))?;
+        writer.write_record(cells.as_ref().iter().map(|cell| guarded(cell, separator)))?;
     }
     writer.into_inner().map_err(csv::IntoInnerError::into_error)
 }
@@ -28,6 +25,6 @@ fn guarded(cell: &str, separator: u8) -> String {
     cell.split_inclusive(breaks(separator)).flat_map(|piece| [guard(piece), piece]).collect()
 }
 
-pub(super) fn unguarded(cell: &str, separator: u8) -> String {
+pub(crate) fn unguarded(cell: &str, separator: u8) -> String {
     cell.split_inclusive(breaks(separator)).map(|piece| piece.strip_prefix('\'').unwrap_or(piece)).collect()
 }
