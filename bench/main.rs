@@ -71,7 +71,8 @@ async fn main() {
     }
     if wanted("projects") {
         projects::hanging_endpoints().await;
-        projects::changes().await;
+        projects::a_thousand("SQLite", Lab::on_sqlite().await).await;
+        projects::a_thousand("PostgreSQL", Lab::on_postgres().await).await;
     }
     if wanted("memory") {
         scale::memory().await;

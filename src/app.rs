@@ -28,7 +28,7 @@ use crate::store::retention::Retention;
 use crate::store::{Backend, Database, Folder, Store};
 use crate::tasks::Tasks;
 use crate::throttle::Throttle;
-use crate::{api, dashboard, domains, routes, secret_key, sending, tracking, webhooks};
+use crate::{accounts, api, dashboard, domains, routes, secret_key, sending, tracking, webhooks};
 
 /// From the start of a shutdown, which may take 20 s. The first outlasts a webhook's timeout.
 const FINISH_WORK: Duration = Duration::from_millis(15_500);
@@ -89,6 +89,9 @@ impl App {
         let deliveries = Queue::new(webhooks::tuning(), clock.clone());
         let place = format!("{} {}", machine_name(), addresses.http);
         let (store, writer) = Store::open(database, Keyring::new(secret_key)?, place, mail, deliveries).await?;
+        if config.storage.dev {
+            accounts::keys::add_for_development(&store, config.dev_key.as_deref()).await?;
+        }
         let (stop, work_is_over) = (CancellationToken::new(), CancellationToken::new());
         let mut storage = Tasks::default();
         // Everything waits for the writer, so it has a thread to itself and never queues behind a signature.
@@ -109,33 +112,7 @@ impl App {
         });
 
         let mut tasks = Tasks::default();
-        let (shared, knows_all) = (service.clone(), service.network.rates.look_up(&service.network.transport).await);
-        tasks.start("mail", store.mail.clone().run(sending::MailWorker::new(service.clone()), stop.clone()));
-        tasks.start_chore("provider limits", &stop, async move {
-            shared.network.rates.keep_looking_up(&shared.network.transport, &shared.clock, knows_all).await;
-        });
-        tasks.start(
-            "webhooks",
-            store.deliveries.clone().run(webhooks::WebhookWorker::new(service.clone()), stop.clone()),
-        );
-        tasks.start_chore("routes", &stop, routes::upkeep::keep_up(service.clone()));
-        tasks.start_chore("alerts", &stop, webhooks::alerts::keep_watching(service.clone()));
-        tasks.start_chore("domain checks", &stop, domains::keep_checking(service.clone()));
-        let shared = service.clone();
-        tasks.start_chore("due times", &stop, async move {
-            shared.store.keep_due_times_in_reach(&shared.config.mail_retries, &shared.config.webhook_retries).await;
-        });
-        let shared = store.clone();
-        tasks.start_chore("expiry", &stop, async move { shared.keep_expiring().await });
-        let shared = store.clone();
-        tasks.start_chore("statistics", &stop, async move { shared.keep_folding_stats().await });
-        tasks.start_chore("sending again", &stop, sending::resend::keep_resending(service.clone()));
-        if store.database.backend == Backend::Sqlite {
-            let store = store.clone();
-            tasks.start_chore("erasures", &stop, async move { store.keep_scrubbing().await });
-        }
-        let retention = Retention { history: service.config.retention, bodies: service.config.body_retention };
-        tasks.start_chore("retention", &stop, retention.enforce(store.database.clone()));
+        start_work(&mut tasks, &service).await;
 
         let (hostname, handler) = (service.network.hostname.clone(), ReportHandler::new(service.clone()));
         let server = Server { hostname, tls: tls.clone(), implicit_tls: false, trusted: Vec::new(), handler };
@@ -197,6 +174,43 @@ impl App {
         let _ = timeout_at(began + FINISH_WRITING, close).await;
         Ok(())
     }
+}
+
+/// Both queues, and the chores.
+async fn start_work(tasks: &mut Tasks, service: &Arc<Service>) {
+    let (store, stop) = (&service.store, &service.stopping);
+    let knows_all = service.network.rates.look_up(&service.network.transport).await;
+    tasks.start("mail", store.mail.clone().run(sending::MailWorker::new(service.clone()), stop.clone()));
+    tasks.start("webhooks", store.deliveries.clone().run(webhooks::WebhookWorker::new(service.clone()), stop.clone()));
+
+    tasks.start_chore("routes", stop, routes::upkeep::keep_up(service.clone()));
+    tasks.start_chore("alerts", stop, webhooks::alerts::keep_watching(service.clone()));
+    tasks.start_chore("domain checks", stop, domains::keep_checking(service.clone()));
+    tasks.start_chore("sending again", stop, sending::resend::keep_resending(service.clone()));
+    tasks.start_chore("projects' rates", stop, accounts::controls::keep_reviewing(service.clone()));
+    let shared = service.clone();
+    tasks.start_chore("provider limits", stop, async move {
+        shared.network.rates.keep_looking_up(&shared.network.transport, &shared.clock, knows_all).await;
+    });
+    let shared = service.clone();
+    tasks.start_chore("due times", stop, async move {
+        shared.store.keep_due_times_in_reach(&shared.config.mail_retries, &shared.config.webhook_retries).await;
+    });
+
+    let shared = store.clone();
+    tasks.start_chore("expiry", stop, async move { shared.keep_expiring().await });
+    let shared = store.clone();
+    tasks.start_chore("statistics", stop, async move { shared.keep_folding_stats().await });
+    let shared = store.clone();
+    tasks.start_chore("uses of keys", stop, async move { shared.keep_writing_key_uses().await });
+    let shared = store.clone();
+    tasks.start_chore("deleted projects", stop, async move { shared.keep_removing_projects().await });
+    if store.database.backend == Backend::Sqlite {
+        let shared = store.clone();
+        tasks.start_chore("erasures", stop, async move { shared.keep_scrubbing().await });
+    }
+    let retention = Retention { history: service.config.retention, bodies: service.config.body_retention };
+    tasks.start_chore("retention", stop, retention.enforce(store.database.clone()));
 }
 
 /// A runtime cannot end while the writer's thread runs.

@@ -58,6 +58,12 @@ impl Storage {
 pub struct Config {
     #[command(flatten)]
     pub storage: Storage,
+    /// Serve the API and the dashboard, and let no mail and no webhook out; for a copy of real data
+    #[arg(long, env = "SYNAPSEA_HOLD", value_parser = clap::builder::BoolishValueParser::new())]
+    pub hold: bool,
+    /// With --dev: the API key, so that CI can know it beforehand
+    #[arg(long, env = "SYNAPSEA_DEV_KEY", value_name = "KEY", requires = "dev", value_parser = token)]
+    pub dev_key: Option<String>,
     /// How long finished emails, events and attempts are kept
     #[arg(long, env = "SYNAPSEA_RETENTION", value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
     pub retention: Duration,
@@ -274,6 +280,12 @@ fn host_name(text: &str) -> Result<String, String> {
     DomainName::parse(text.trim_end_matches('.'))
         .map(|name| name.to_string())
         .map_err(|problem| format!("it {problem}"))
+}
+
+fn token(text: &str) -> Result<String, &'static str> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    let is_fit = (1..=200).contains(&text.len()) && text.bytes().all(is_plain);
+    is_fit.then(|| text.to_owned()).ok_or("write up to 200 Latin letters, digits, dots, hyphens and underscores")
 }
 
 fn postgres_url(text: &str) -> Result<String, &'static str> {

@@ -53,12 +53,12 @@ pub async fn set_tracking(
     opens: Option<bool>,
     clicks: Option<bool>,
 ) -> Result<()> {
-    service.store.set_domain_tracking(&*find(service, grant, id).await?, opens, clicks).await?;
+    service.store.set_domain_tracking(grant.actor, &*find(service, grant, id).await?, opens, clicks).await?;
     Ok(())
 }
 
 pub async fn remove(service: &Service, grant: Grant, id: DomainId) -> Result<()> {
-    service.store.remove_domain(&*find(service, grant, id).await?).await?;
+    service.store.remove_domain(grant.actor, &*find(service, grant, id).await?).await?;
     Ok(())
 }
 
@@ -76,7 +76,8 @@ pub async fn add(service: &Service, grant: Grant, name: &str) -> Result<Arc<Doma
     let key = tokio::task::spawn_blocking(dkim::generate).await?.map_err(Error::ours)?;
     // A selector of its own, so that two projects or installations can send from one domain.
     let selector = format!("syn{}", &random_text()[..8]);
-    let id = service.store.add_domain(project, &name, &selector, &key.public_key, &key.private_der).await?;
+    let id =
+        service.store.add_domain(grant.actor, project, &name, &selector, &key.public_key, &key.private_der).await?;
     find(service, grant, id.ok_or_else(|| Error::Conflict(format!("this project has the domain {name} already")))?)
         .await
 }

@@ -1,5 +1,8 @@
 //! Why an operation was refused. The API, the dashboard and SMTP submission each say it in their own way.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 pub use synapsea_core::text::quoted;
 
 use crate::message::Invalid;
@@ -18,6 +21,13 @@ pub enum Error {
     Purged,
     #[error("this key or member may not do that")]
     Forbidden,
+    /// The caller may send, but not this email.
+    #[error("{0}")]
+    NotPermitted(String),
+    #[error("this would pass the project's daily limit of {limit} recipients; the count starts anew at midnight UTC")]
+    OverDailyLimit { limit: u32, resets_in: Duration },
+    #[error("another project has this name")]
+    NameTaken,
     /// The request is sound, but not in the present state.
     #[error("{0}")]
     Conflict(String),
@@ -35,6 +45,11 @@ impl Error {
         Invalid::new(field, problem).into()
     }
 
+    pub fn over_daily_limit(limit: u32, now: Timestamp) -> Self {
+        const DAY: u64 = 24 * 3600;
+        Self::OverDailyLimit { limit, resets_in: Duration::from_secs(DAY - now.as_second().unsigned_abs() % DAY) }
+    }
+
     pub fn ours(cause: impl std::fmt::Display) -> Self {
         tracing::error!(error = %cause, "an operation failed");
         Self::Unavailable
@@ -44,6 +59,12 @@ impl Error {
 impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         Self::ours(error)
+    }
+}
+
+impl From<store::projects::NameTaken> for Error {
+    fn from(_: store::projects::NameTaken) -> Self {
+        Self::NameTaken
     }
 }
 

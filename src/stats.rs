@@ -1,13 +1,16 @@
 //! Reports on a project's recipients, for the API and the dashboard alike.
 
+use std::collections::HashMap;
+
 use jiff::tz::TimeZone;
 use synapsea_core::id::ProjectId;
-use synapsea_core::measure::Measure;
+use synapsea_core::measure::{Counts, Measure};
 use synapsea_core::spreadsheet;
 
 use crate::error::{Error, Result};
 use crate::grant::{Action, Grant};
 use crate::service::Service;
+use crate::store::NO_PROJECT;
 use crate::store::stats::{Dimension, Grouping, Key, Period, Report, Step};
 
 /// In the order in which a report gives them.
@@ -77,6 +80,23 @@ pub async fn of_project(service: &Service, grant: Grant, period: Period, groupin
 pub async fn of_all_projects(service: &Service, grant: Grant, period: Period, grouping: &Grouping) -> Result<Report> {
     grant.may(Action::Administer)?;
     report(service, None, period, grouping).await
+}
+
+/// The counts that a sender is judged by: of the grant's project or, if it is for none, of each.
+pub async fn without_simulated(service: &Service, grant: Grant, period: Period) -> Result<HashMap<ProjectId, Counts>> {
+    let project = Some(grant.may(Action::Manage)?).filter(|&project| project != NO_PROJECT);
+    let by_project = async |grouping| {
+        let groups = report(service, project, period, &grouping).await?.groups.into_iter();
+        let counts =
+            groups.filter_map(|(key, group)| if let Key::Project(id) = key { Some((id, group.counts)) } else { None });
+        Result::Ok(counts.collect::<HashMap<_, _>>())
+    };
+    // In this order, mail that is simulated between the two is taken away, and never taken for real.
+    let mut all = by_project(Grouping::Project).await?;
+    for (id, simulated) in by_project(Grouping::SimulatedInProject).await? {
+        all.entry(id).and_modify(|counts| *counts = counts.without(simulated));
+    }
+    Ok(all)
 }
 
 async fn report(service: &Service, project: Option<ProjectId>, period: Period, grouping: &Grouping) -> Result<Report> {

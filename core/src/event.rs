@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use strum::IntoEnumIterator;
 
-use crate::id::{EmailId, EventId};
+use crate::id::{EmailId, EventId, ProjectId};
 #[doc(inline)]
 pub use crate::reply::SmtpReply;
 #[doc(inline)]
@@ -29,21 +29,36 @@ pub use crate::verdict::Reason;
     strum::IntoStaticStr,
 )]
 #[serde(into = "&'static str", try_from = "String")]
-#[strum(prefix = "email.", serialize_all = "snake_case")]
 #[repr(u8)]
 #[non_exhaustive]
 pub enum EventType {
+    #[strum(serialize = "email.sent")]
     Sent = 0,
+    #[strum(serialize = "email.delivered")]
     Delivered = 1,
+    #[strum(serialize = "email.bounced")]
     Bounced = 2,
+    #[strum(serialize = "email.rejected")]
     Rejected = 3,
+    #[strum(serialize = "email.complained")]
     Complained = 4,
+    #[strum(serialize = "email.opened")]
     Opened = 5,
+    #[strum(serialize = "email.clicked")]
     Clicked = 6,
+    #[strum(serialize = "email.failed")]
     Failed = 7,
+    #[strum(serialize = "email.deferred")]
     Deferred = 8,
+    #[strum(serialize = "email.suppressed")]
     Suppressed = 9,
+    #[strum(serialize = "email.unsubscribed")]
     Unsubscribed = 10,
+    /// Its `data` is a [`StateChange`], like that of the next.
+    #[strum(serialize = "project.updated")]
+    ProjectUpdated = 11,
+    #[strum(serialize = "domain.updated")]
+    DomainUpdated = 12,
 }
 
 impl EventType {
@@ -52,9 +67,13 @@ impl EventType {
         self.into()
     }
 
-    /// `delivered`
+    /// `delivered`, or for a change of state what it is of: `domain`.
     pub fn word(self) -> &'static str {
-        self.name().trim_start_matches("email.")
+        self.name().trim_start_matches("email.").trim_end_matches(".updated")
+    }
+
+    pub fn is_about_an_email(self) -> bool {
+        self.name().starts_with("email.")
     }
 }
 
@@ -117,14 +136,39 @@ impl FromIterator<EventType> for EventTypes {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Event {
+pub struct Event<Data = EventData> {
     /// The same on every attempt: the key for dropping repeats.
     pub id: EventId,
     #[serde(rename = "type")]
     pub kind: EventType,
     #[serde(with = "whole_seconds")]
     pub created_at: Timestamp,
-    pub data: EventData,
+    pub data: Data,
+}
+
+/// A project or a domain that has a new status.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StateChange {
+    pub project_id: ProjectId,
+    /// The project's or the domain's, like `name`.
+    pub id: String,
+    pub name: String,
+    /// `active`, `paused` or `deleted` for a project; `verified` or `pending` for a domain.
+    pub status: String,
+    /// Why a project is paused: `manual`, `bounce_rate` or `complaint_rate`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// A made-up event, sent to try an endpoint.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub test: bool,
+}
+
+impl StateChange {
+    #[doc(hidden)]
+    pub fn new(project_id: ProjectId, id: impl ToString, name: &str, status: &str) -> Self {
+        Self { project_id, id: id.to_string(), name: name.into(), status: status.into(), reason: None, test: false }
+    }
 }
 
 /// Later versions add fields, so other crates get one by deserializing or from [`EventData::new`].
@@ -145,6 +189,9 @@ pub struct EventData {
     pub metadata: Box<RawValue>,
     /// Grows with each event of this email and recipient.
     pub sequence: u32,
+    /// Only the events that version 0.1 made are without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<ProjectId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub list: Option<String>,
     #[serde(flatten)]
@@ -155,6 +202,7 @@ pub struct EventData {
 #[derive(Debug, Clone)]
 #[doc(hidden)]
 pub struct Subject {
+    pub project_id: ProjectId,
     pub email_id: EmailId,
     pub message_id: String,
     pub from: String,
@@ -167,8 +215,21 @@ pub struct Subject {
 impl EventData {
     #[doc(hidden)]
     pub fn new(email: Subject, to: Vec<String>, sequence: u32, ts: Timestamp, details: Details) -> Self {
-        let Subject { email_id, message_id, from, subject, tags, metadata, list } = email;
-        Self { email_id, message_id, to, tags, ts, from, subject, metadata, sequence, list, details }
+        let Subject { project_id, email_id, message_id, from, subject, tags, metadata, list } = email;
+        Self {
+            email_id,
+            message_id,
+            to,
+            tags,
+            ts,
+            from,
+            subject,
+            metadata,
+            sequence,
+            project_id: Some(project_id),
+            list,
+            details,
+        }
     }
 }
 
@@ -233,7 +294,7 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<S
     Option::deserialize(deserializer).map(Some)
 }
 
-impl Event {
+impl<Data: Serialize> Event<Data> {
     /// The body of a webhook. It is ASCII, so a receiver that decodes it carelessly still finds the signature right.
     pub fn to_json(&self) -> serde_json::Result<String> {
         serde_json::to_string(self).map(escape_non_ascii)
@@ -280,6 +341,7 @@ mod tests {
     fn an_event_is_ascii_keeps_metadata_as_given_and_reads_back() {
         let at = "2026-04-24T10:15:32.987Z".parse().unwrap();
         let subject = Subject {
+            project_id: ProjectId(3),
             email_id: EmailId(1),
             message_id: "<a@shop.test>".into(),
             from: "orders@shop.test".into(),

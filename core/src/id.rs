@@ -135,6 +135,7 @@ ids! {
     ReportId = "rep_";
     MemberId = "mem_";
     InvitationId = "inv_";
+    AuditId = "aud_";
 }
 
 /// One event on its way to one endpoint.

@@ -70,7 +70,7 @@ impl Status {
             EventType::Failed => Self::Failed,
             EventType::Deferred => Self::DeliveryDelayed,
             EventType::Suppressed => Self::Suppressed,
-            EventType::Unsubscribed => return None,
+            EventType::Unsubscribed | EventType::ProjectUpdated | EventType::DomainUpdated => return None,
         })
     }
 }
@@ -111,6 +111,7 @@ impl Progress {
             EventType::Complained | EventType::Unsubscribed => !self.seen.contains(kind),
             EventType::Opened => self.opens < cap,
             EventType::Clicked => self.clicks < cap,
+            EventType::ProjectUpdated | EventType::DomainUpdated => false,
         };
         if is_news {
             self.seen.insert(kind);

@@ -66,6 +66,17 @@ impl Secret {
 
     /// Checks a request, given its two headers and its body exactly as it came, and reads the event.
     pub fn verify(&self, timestamp: &str, signature: &str, body: &[u8], now: Timestamp) -> Result<Event, VerifyError> {
+        self.verify_as(timestamp, signature, body, now)
+    }
+
+    /// The same for an endpoint that gets other events than those of emails, such as an `Event<StateChange>`.
+    pub fn verify_as<T: serde::de::DeserializeOwned>(
+        &self,
+        timestamp: &str,
+        signature: &str,
+        body: &[u8],
+        now: Timestamp,
+    ) -> Result<T, VerifyError> {
         let timestamp: i64 = timestamp.parse().map_err(|_| VerifyError::Timestamp)?;
         if timestamp.abs_diff(now.as_second()) > TOLERANCE_SECONDS {
             return Err(VerifyError::Timestamp);

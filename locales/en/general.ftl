@@ -100,6 +100,12 @@ key-hint = It will not be shown again: only its hash is stored.
 try-key = Try it
 revoke-key-question = Revoke “{ $name }”? Applications that use it will stop working at once.
 key-revoked = Key revoked
+last-use = Last used
+key-domain = Sends from
+any-domain = Any domain
+key-domain-hint = Only a key that does nothing but send can be tied to one domain.
+removed-domain = A domain that was removed
+command-line = Command line
 
 ## Projects and members
 
@@ -126,6 +132,12 @@ invitation-revoked = Invitation revoked
 remove-question-member = Remove { $email } from this project?
 remove-question-owner = Remove the owner { $email }? They will lose every project.
 member-removed = Member removed
+role-support = Support
+role-hint-support = Finds this project’s emails and their outcomes, sends one again, and takes an address off the stop-list. Sees no email’s content.
+remove-question-support = Remove { $email } from this project?
+member-made-no-keys = They are not known to have made any key.
+revoke-their-keys = Revoke the keys that they made
+member-removal-hint = If alerts go to their address, that address is cleared.
 
 ## Refusals
 
@@ -133,7 +145,6 @@ problem-title = That did not work
 to-dashboard = Back to the dashboard
 problem-not-found = There is no such page, or you have no access to it. Emails and requests are also removed when their retention ends.
 problem-signed-out = Sign in to go on.
-problem-owners-only = Only an owner can do this.
 problem-stale-form = The form is out of date, or cookies are off. Reload the page and try again.
 problem-offline = The server is not responding. Check your connection and try again.
 problem-unavailable = The database is not available right now. Try again shortly.
@@ -161,3 +172,10 @@ problem-events = Choose at least one event.
 problem-headers-anew = Saved headers are not sent to another host. Enter their values again, or remove them.
 problem-headers = Write each header as “Name: value” in ASCII, and leave out those that Synapsea sets itself.
 problem-limits = This limit is out of range. Lower it, or leave it empty.
+problem-forbidden = Your role does not allow this. Ask an owner.
+problem-daily-limit = This would pass the project’s daily limit. The count starts anew at midnight UTC.
+problem-key-domain = Choose “Sending only”, or leave the key to any domain.
+problem-allowed-recipients = Write up to 1,000 addresses, or domains as @example.com, one on a line.
+problem-allowed-unticked = Tick “Send only to allowed recipients”, or clear the list.
+problem-percent = A percentage is from 0 to 100.
+problem-other-name = That is not this project’s name. Nothing was deleted.

@@ -336,3 +336,10 @@ of-recipients =
 rates-hint = Rates are of those attempted. A number opens its recipients, for as long as their emails are kept.
 legacy-hint = This includes mail that version 0.1 had already removed. For it, events are counted instead of recipients.
 other-period-hint = Choose other dates.
+
+## For support, and changes of state
+
+content-hidden = The content is hidden
+content-hidden-hint = Your role shows what became of an email, but not what it says.
+event-project = A project was paused, resumed or deleted
+event-domain = A domain’s status changed

@@ -2,6 +2,8 @@
 //!
 //! Most take the database and not the service, so a command works whether or not a server is running.
 
+pub mod audit;
+pub mod controls;
 pub mod keys;
 pub mod members;
 mod password;
@@ -26,7 +28,7 @@ impl FromStr for Name {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let name = text.trim();
         if !(1..=100).contains(&name.chars().count()) || name.contains(char::is_control) {
-            return Err("a name is one line of at most 100 characters");
+            return Err("is not one line of 1 to 100 characters");
         }
         Ok(Self(name.to_owned()))
     }

@@ -6,6 +6,7 @@ use synapsea_core::id::MemberId;
 
 use super::password::{self, PlaceInLine};
 use crate::error::Error;
+use crate::grant::Actor;
 use crate::keyring::random_text;
 use crate::net::listener::client_of;
 use crate::store::members::{Invitation, Joiner, Member};
@@ -95,13 +96,13 @@ pub async fn change_password(
     if member.password_hash.is_some() {
         authenticate(database, current).await?;
     }
-    Ok(database.set_password(member, &hash_of_new(new).await?).await?)
+    Ok(database.set_password(Actor::Member(member.id), member, &hash_of_new(new).await?).await?)
 }
 
 /// For the operator. Gives the new password.
 pub async fn reset_password(database: &Database, member: &Member) -> Result<String, Error> {
     let new = random_text()[..20].to_owned();
-    database.set_password(member, &password::hash(&new).await?).await?;
+    database.set_password(Actor::Operator, member, &password::hash(&new).await?).await?;
     Ok(new)
 }
 

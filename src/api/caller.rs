@@ -12,7 +12,7 @@ use super::document::refuse_unknown_parameters;
 use super::problem::Problem;
 use crate::grant::{Action, Grant};
 use crate::service::Service;
-use crate::store::projects::{ApiKey, Permission};
+use crate::store::keys::{ApiKey, Permission};
 
 /// Names the project in which an admin key acts.
 const PROJECT_HEADER: &str = "x-synapsea-project";
@@ -34,14 +34,14 @@ pub struct Admin {
     pub grant: Grant,
 }
 
-/// The holder of a full key, or of an admin key, who need name no project.
-pub struct Observer {
+/// The holder of a full key, or of an admin key, who need name no project and then acts for them all.
+pub struct Manager {
     pub service: Arc<Service>,
     pub grant: Grant,
     pub project: Option<ProjectId>,
 }
 
-impl FromRequestParts<Arc<Service>> for Observer {
+impl FromRequestParts<Arc<Service>> for Manager {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Problem> {

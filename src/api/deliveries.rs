@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Paths;
-use super::caller::Caller;
+use super::caller::Manager;
 use super::input::{Input, Named, Params, Time};
 use super::output::{List, PageParams};
 use super::problem::Reply;
@@ -32,7 +32,8 @@ struct DeliverySummary {
     object: &'static str,
     id: String,
     event_id: String,
-    email_id: String,
+    /// Null for a change of a project or a domain.
+    email_id: Option<String>,
     #[serde(rename = "type")]
     kind: &'static str,
     status: DeliveryStatus,
@@ -47,7 +48,7 @@ impl From<&stored::Delivery> for DeliverySummary {
             object: "delivery",
             id: delivery.id.to_string(),
             event_id: delivery.id.event.to_string(),
-            email_id: delivery.email.to_string(),
+            email_id: delivery.kind.is_about_an_email().then(|| delivery.email.to_string()),
             kind: delivery.kind.name(),
             status: delivery.status,
             attempts: delivery.history.len(),
@@ -101,14 +102,14 @@ struct Filter {
 #[utoipa::path(get, path = "/webhooks/{id}/deliveries", tag = "webhooks", params(("id" = String, Path), PageParams, Filter),
     responses((status = OK, description = "Newest first", body = List<DeliverySummary>)))]
 async fn list_deliveries(
-    Caller { service, grant, project }: Caller,
+    Manager { service, grant, .. }: Manager,
     Named(id): Named<EndpointId>,
     Params(page_params): Params<PageParams>,
     Params(Filter { status, kind }): Params<Filter>,
 ) -> Reply<List<DeliverySummary>> {
-    endpoints::find(&service, grant, id).await?;
+    let endpoint = endpoints::find(&service, grant, id).await?;
     let paging = page_params.paging(|id: DeliveryId| id.event.0)?;
-    let page = service.store.deliveries_to(project, id, DeliveryFilter { status, kind }, paging).await?;
+    let page = service.store.deliveries_to(&endpoint, DeliveryFilter { status, kind }, paging).await?;
     Ok(Json(page.map(|delivery| DeliverySummary::from(&delivery)).into()))
 }
 
@@ -117,7 +118,7 @@ async fn list_deliveries(
     params(("id" = String, Path), ("delivery_id" = String, Path)),
     responses((status = OK, description = "The delivery", body = Delivery)))]
 async fn get_delivery(
-    Caller { service, grant, .. }: Caller,
+    Manager { service, grant, .. }: Manager,
     Named((webhook, id)): Named<(EndpointId, DeliveryId)>,
 ) -> Reply<Delivery> {
     let (endpoint, delivery) = deliveries::find(&service, grant, under(webhook, id)?).await?;
@@ -145,7 +146,7 @@ async fn get_delivery(
 #[utoipa::path(post, path = "/webhooks/{id}/deliveries/{delivery_id}/retry", tag = "webhooks",
     params(("id" = String, Path), ("delivery_id" = String, Path)),
     responses((status = OK, description = "The delivery", body = Delivery)))]
-async fn retry_delivery(caller: Caller, Named((webhook, id)): Named<(EndpointId, DeliveryId)>) -> Reply<Delivery> {
+async fn retry_delivery(caller: Manager, Named((webhook, id)): Named<(EndpointId, DeliveryId)>) -> Reply<Delivery> {
     deliveries::retry(&caller.service, caller.grant, under(webhook, id)?).await?;
     get_delivery(caller, Named((webhook, id))).await
 }
@@ -167,7 +168,7 @@ struct Recovered {
 #[utoipa::path(post, path = "/webhooks/{id}/recover", tag = "webhooks", params(("id" = String, Path)), request_body = Recovery,
     responses((status = OK, description = "How many were reopened", body = Recovered)))]
 async fn recover_deliveries(
-    Caller { service, grant, .. }: Caller,
+    Manager { service, grant, .. }: Manager,
     Named(id): Named<EndpointId>,
     Input(recovery): Input<Recovery>,
 ) -> Reply<Recovered> {
@@ -190,7 +191,7 @@ struct TestEvent {
     request_body = Option<TestEvent>,
     responses((status = OK, description = "Its delivery", body = Delivery)))]
 async fn send_test_event(
-    caller: Caller,
+    caller: Manager,
     Named(id): Named<EndpointId>,
     Input(test): Input<Option<TestEvent>>,
 ) -> Reply<Delivery> {

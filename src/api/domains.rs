@@ -16,6 +16,7 @@ use crate::domains::{self, DnsFindings};
 use crate::inbound::reports::feedback_address;
 use crate::net::records::{CheckedRecord, Status};
 use crate::service::Service;
+use crate::store::domains::status;
 use crate::store::{self, Page};
 
 pub fn paths() -> Paths {
@@ -61,10 +62,6 @@ struct Record {
     found: Vec<String>,
     /// Why that will not do.
     problem: Option<String>,
-}
-
-fn status(is_verified: bool) -> &'static str {
-    if is_verified { "verified" } else { "pending" }
 }
 
 async fn present(service: &Service, domain: &store::domains::Domain) -> Result<Domain, Problem> {

@@ -1,7 +1,7 @@
-//! `/metrics` for Prometheus. A key sees its own project's queues and endpoints, and the figures of the node and the
-//! routes, which name no project. The node's are there even when the database is not.
+//! `/metrics` for Prometheus. A key sees its own project's queues and endpoints, and an admin key those of each project.
+//! Both see the figures of the node and the routes. The node's are there even when the database is not.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use synapsea_core::event::EventTypes;
 use synapsea_core::id::ProjectId;
 use tokio::sync::Mutex;
 
-use super::caller::Observer;
+use super::caller::Manager;
 use super::health;
 use super::problem::Problem;
 use crate::error::Error;
@@ -28,8 +28,9 @@ use crate::store::route_health::RouteHealth;
 /// A count is reused for this many times as long as it took, so scraping costs at most 1% of a core for a project.
 const REUSE: u32 = 100;
 
-/// Each project's latest count, and until when it is reused.
-type Recent = Arc<Mutex<HashMap<ProjectId, (Arc<QueueTotals>, Instant)>>>;
+type Totals = Arc<BTreeMap<ProjectId, QueueTotals>>;
+/// The latest count for each project and for all, and until when it is reused.
+type Recent = Arc<Mutex<HashMap<Option<ProjectId>, (Totals, Instant)>>>;
 
 pub fn paths() -> Router<Arc<Service>> {
     Router::new().route("/metrics", get(metrics).layer(Extension(Recent::default())))
@@ -37,34 +38,28 @@ pub fn paths() -> Router<Arc<Service>> {
 
 struct Figures {
     routes: HashMap<String, RouteHealth>,
-    project: Option<ProjectFigures>,
-}
-
-struct ProjectFigures {
-    totals: Arc<QueueTotals>,
-    urgent_wait: Duration,
+    totals: Totals,
     endpoints: Vec<EndpointGauges>,
+    /// They are then told apart by a label.
+    are_of_all_projects: bool,
 }
 
-async fn metrics(observer: Observer, Extension(recent): Extension<Recent>) -> Result<impl IntoResponse, Problem> {
-    let Observer { service, project, .. } = &observer;
+async fn metrics(manager: Manager, Extension(recent): Extension<Recent>) -> Result<impl IntoResponse, Problem> {
+    let Manager { service, project, .. } = &manager;
     let figures = async {
-        let project = match *project {
-            Some(project) => Some(ProjectFigures {
-                totals: totals(service, project, &recent).await?,
-                urgent_wait: service.store.longest_urgent_wait(project).await?,
-                endpoints: service.store.endpoint_gauges(project).await?,
-            }),
-            None => None,
-        };
-        store::Result::Ok(Figures { routes: service.store.route_health().await?, project })
+        store::Result::Ok(Figures {
+            routes: service.store.route_health().await?,
+            totals: totals(service, *project, &recent).await?,
+            endpoints: service.store.endpoint_gauges(*project).await?,
+            are_of_all_projects: project.is_none(),
+        })
     };
     let figures = figures.await.inspect_err(|error| tracing::warn!(%error, "the queues cannot be measured"));
     let text = render(service, figures.ok()).map_err(Error::ours)?;
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
-async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store::Result<Arc<QueueTotals>> {
+async fn totals(service: &Service, project: Option<ProjectId>, recent: &Recent) -> store::Result<Totals> {
     let mut recent = recent.lock().await;
     if let Some((totals, _)) = recent.get(&project).filter(|(_, until)| service.clock.instant() < *until) {
         return Ok(totals.clone());
@@ -79,11 +74,10 @@ async fn totals(service: &Service, project: ProjectId, recent: &Recent) -> store
 fn render(service: &Service, figures: Option<Figures>) -> prometheus::Result<String> {
     let registry = Registry::new_custom(Some("synapsea".into()), None)?;
     add_node(&registry, service, figures.is_some())?;
-    if let Some(Figures { routes, project }) = figures {
-        add_routes(&registry, service, &routes)?;
-        if let Some(figures) = project {
-            add_project(&registry, &figures, service.clock.now())?;
-        }
+    if let Some(figures) = figures {
+        add_routes(&registry, service, &figures.routes)?;
+        add_projects(&registry, service, &figures)?;
+        add_endpoints(&registry, &figures.endpoints, service.clock.now())?;
     }
     TextEncoder::new().encode_to_string(&registry.gather())
 }
@@ -108,6 +102,7 @@ fn add_node(registry: &Registry, service: &Service, is_readable: bool) -> promet
         service.routing().routes.iter().any(|route| route.relay.is_some() && route.trouble().is_some());
     for (name, help, is_so) in [
         ("ready", "Whether /readyz answers 200", health::obstacle(service).is_none()),
+        ("on_hold", "Whether it runs with --hold", service.config.hold),
         ("database_up", "Whether it can be read and written", is_readable && database.is_writable()),
         ("relay_failing", "Whether a relay cannot be reached or refuses our login", is_relay_failing),
     ] {
@@ -146,27 +141,48 @@ fn add_routes(registry: &Registry, service: &Service, health: &HashMap<String, R
     })
 }
 
-fn add_project(registry: &Registry, figures: &ProjectFigures, now: Timestamp) -> prometheus::Result<()> {
-    let ProjectFigures { totals, urgent_wait, endpoints } = figures;
-    let age = |since: Option<Timestamp>| since.map_or(0, |since| now.duration_since(since).as_secs().max(0));
-    for (name, help, value) in [
-        ("mail_queued", "Recipients still to be sent to, scheduled ones included", totals.queued),
-        ("mail_retrying", "Those of them that have had a temporary failure", totals.retrying),
-        ("mail_retrying_age_seconds", "The age of the oldest of those", age(totals.retrying_since)),
-        ("mail_overdue_seconds", "How long the longest-due recipient has been due", age(totals.due)),
-    ] {
-        add_gauge(registry, Opts::new(name, help), value as f64)?;
-    }
-    let without_list = Opts::new("mail_without_list_overdue_seconds", "The same for mail without a list");
-    add_gauge(registry, without_list, urgent_wait.as_secs_f64())?;
+fn age(since: Option<Timestamp>, now: Timestamp) -> i64 {
+    since.map_or(0, |since| now.duration_since(since).as_secs().max(0))
+}
 
-    let events = IntCounterVec::new(Opts::new("events_total", "Events, on all nodes together"), &["type"])?;
-    for kind in EventTypes::ALL.iter() {
-        let count = totals.events.iter().find(|(counted, _)| *counted == kind).map_or(0, |(_, count)| *count);
-        events.with_label_values(&[kind.name()]).inc_by(count.unsigned_abs());
-    }
-    registry.register(Box::new(events))?;
+fn add_projects(registry: &Registry, service: &Service, figures: &Figures) -> prometheus::Result<()> {
+    let now = service.clock.now();
+    let project_label: &[&str] = if figures.are_of_all_projects { &["project"] } else { &[] };
+    let labels_of = |id: &ProjectId| Vec::from_iter(figures.are_of_all_projects.then(|| id.to_string()));
+    let by_project = |name, help, value: &dyn Fn(ProjectId, &QueueTotals) -> i64| {
+        let gauges = IntGaugeVec::new(Opts::new(name, help), project_label)?;
+        for (id, totals) in figures.totals.iter() {
+            gauges.with_label_values(&labels_of(id)).set(value(*id, totals));
+        }
+        registry.register(Box::new(gauges))
+    };
+    by_project("mail_queued", "Recipients still to be sent to, scheduled ones included", &|_, queue| queue.queued)?;
+    by_project("mail_retrying", "Those of them that have had a temporary failure", &|_, queue| queue.retrying)?;
+    by_project("mail_retrying_age_seconds", "The age of the oldest of those", &|_, queue| {
+        age(queue.retrying_since, now)
+    })?;
+    by_project("mail_overdue_seconds", "How long the longest-due recipient has been due", &|_, queue| {
+        age(queue.due, now)
+    })?;
+    by_project("mail_without_list_overdue_seconds", "The same for mail without a list", &|_, queue| {
+        age(queue.urgent_due, now)
+    })?;
+    by_project("project_paused", "Whether its mail is held back", &|id, _| {
+        service.store.directory().is_paused(id).into()
+    })?;
 
+    let events = Opts::new("events_total", "Events, on all nodes together");
+    let events = IntCounterVec::new(events, &[project_label, &["type"]].concat())?;
+    for (id, totals) in figures.totals.iter() {
+        for kind in EventTypes::ALL.iter().filter(|kind| kind.is_about_an_email()) {
+            let count = totals.events.iter().find(|(counted, _)| *counted == kind).map_or(0, |(_, count)| *count);
+            events.with_label_values(&[labels_of(id), vec![kind.to_string()]].concat()).inc_by(count.unsigned_abs());
+        }
+    }
+    registry.register(Box::new(events))
+}
+
+fn add_endpoints(registry: &Registry, endpoints: &[EndpointGauges], now: Timestamp) -> prometheus::Result<()> {
     let by_endpoint = |name, help, value: &dyn Fn(&EndpointGauges) -> i64| {
         let gauges = IntGaugeVec::new(Opts::new(name, help), &["endpoint"])?;
         for endpoint in endpoints {
@@ -175,7 +191,7 @@ fn add_project(registry: &Registry, figures: &ProjectFigures, now: Timestamp) ->
         registry.register(Box::new(gauges))
     };
     by_endpoint("webhook_backlog", "Deliveries that are pending", &|one| one.backlog)?;
-    by_endpoint("webhook_backlog_age_seconds", "The age of the oldest of those", &|one| age(one.waiting_since))?;
+    by_endpoint("webhook_backlog_age_seconds", "The age of the oldest of those", &|one| age(one.waiting_since, now))?;
     by_endpoint("endpoint_failing", "Whether its latest attempt failed", &|one| one.failing_since.is_some().into())?;
     by_endpoint("endpoint_exhausted", "Whether deliveries have run out of retries", &|one| one.is_exhausted.into())?;
     by_endpoint("endpoint_paused", "Whether it is paused", &|one| one.paused.into())

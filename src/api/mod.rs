@@ -1,5 +1,6 @@
 //! The HTTP API: thin handlers over the operations, and the OpenAPI document that is made from them.
 
+mod audit;
 mod caller;
 mod content;
 mod deliveries;
@@ -10,10 +11,11 @@ mod erasure;
 mod events;
 mod health;
 mod input;
+mod keys;
 mod metrics;
 mod output;
 mod problem;
-mod project;
+mod projects;
 mod reports;
 mod routes;
 mod routing;
@@ -54,7 +56,9 @@ fn paths_without_prefix() -> Paths {
         .merge(webhooks::paths())
         .merge(deliveries::paths())
         .merge(events::paths())
-        .merge(project::paths())
+        .merge(projects::paths())
+        .merge(keys::paths())
+        .merge(audit::paths())
         .merge(erasure::paths())
         .merge(suppressions::paths())
         .merge(unsubscribes::paths())

@@ -15,7 +15,9 @@ use crate::store;
 pub type Reply<T> = Result<axum::Json<T>, Problem>;
 
 /// Our names that are also Resend's. Its PHP SDK takes an answer with any other for a success, unless that has `error`.
-const KNOWN_TO_SDKS: [&str; 9] = [
+const KNOWN_TO_SDKS: [&str; 11] = [
+    "daily_quota_exceeded",
+    "invalid_access",
     "validation_error",
     "missing_required_field",
     "missing_api_key",
@@ -74,7 +76,11 @@ impl From<Error> for Problem {
             Error::NotFound(_) | Error::NoSuchRoute => Self::new(StatusCode::NOT_FOUND, "not_found", message),
             Error::Purged => Self::new(StatusCode::GONE, "content_purged", message),
             Error::Forbidden => Self::new(StatusCode::UNAUTHORIZED, "restricted_api_key", message),
-            Error::Conflict(_) => Self::new(StatusCode::CONFLICT, "conflict", message),
+            Error::NotPermitted(_) => Self::new(StatusCode::FORBIDDEN, "invalid_access", message),
+            Error::OverDailyLimit { resets_in, .. } => {
+                Self::new(StatusCode::TOO_MANY_REQUESTS, "daily_quota_exceeded", message).retry_after(resets_in)
+            }
+            Error::Conflict(_) | Error::NameTaken => Self::new(StatusCode::CONFLICT, "conflict", message),
             Error::KeyReused => Self::new(StatusCode::CONFLICT, "invalid_idempotent_request", message),
             Error::Unavailable => Self::unavailable(message),
         }

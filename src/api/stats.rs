@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Paths;
-use super::caller::Observer;
+use super::caller::Manager;
 use super::input::{Params, Time};
 use super::problem::Problem;
 use crate::error::quoted;
@@ -129,8 +129,8 @@ impl From<Group> for Numbers {
 /// Each counts once, at the time when their email was accepted. An admin key that names no project gets all of them.
 #[utoipa::path(get, path = "/stats", tag = "emails", params(Question),
     responses((status = OK, description = "The report", content((Stats = "application/json"), (String = "text/csv")))))]
-async fn get_stats(observer: Observer, Params(question): Params<Question>) -> Result<Response, Problem> {
-    let Observer { service, grant, project } = observer;
+async fn get_stats(manager: Manager, Params(question): Params<Question>) -> Result<Response, Problem> {
+    let Manager { service, grant, project } = manager;
     let zone = question.time_zone.as_deref().unwrap_or("UTC");
     let unknown =
         |_| Problem::invalid(format!("`time_zone` is {}; give an IANA name, such as Europe/Moscow", quoted(zone)));

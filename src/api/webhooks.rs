@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Paths;
-use super::caller::Caller;
+use super::caller::Manager;
 use super::input::{Input, Named, Params, Time, nullable};
 use super::output::{List, PageParams, Reference};
 use super::problem::{Problem, Reply};
@@ -112,7 +112,7 @@ struct WebhookSettings {
     /// The URL. A new webhook must have it.
     #[schema(example = "https://example.com/webhooks/mail")]
     endpoint: Option<String>,
-    /// By default, all but `email.deferred`, `email.suppressed` and `email.unsubscribed`.
+    /// By default, those of emails but `email.deferred`, `email.suppressed` and `email.unsubscribed`.
     #[schema(value_type = Option<Vec<String>>, example = json!(["email.bounced"]))]
     events: Option<Vec<EventType>>,
     /// `resend` gives Resend's event names and fields, for a handler that was written for them.
@@ -152,10 +152,12 @@ impl From<WebhookSettings> for Changes {
 }
 
 /// Add a webhook
+///
+/// One that is added with an admin key that names no project gets the events of them all.
 #[utoipa::path(post, path = "/webhooks", tag = "webhooks", request_body = WebhookSettings,
     responses((status = OK, description = "The webhook with its secret, shown this once", body = Webhook)))]
 async fn create_webhook(
-    Caller { service, grant, .. }: Caller,
+    Manager { service, grant, .. }: Manager,
     Input(mut settings): Input<WebhookSettings>,
 ) -> Reply<Webhook> {
     let url =
@@ -167,10 +169,10 @@ async fn create_webhook(
 #[utoipa::path(get, path = "/webhooks", tag = "webhooks", params(PageParams),
     responses((status = OK, description = "Newest first", body = List<Webhook>)))]
 async fn list_webhooks(
-    Caller { service, project, .. }: Caller,
+    Manager { service, grant, .. }: Manager,
     Params(page_params): Params<PageParams>,
 ) -> Reply<List<Webhook>> {
-    let all = service.store.refresh_directory().await?.endpoints_of(project);
+    let all = endpoints::list(&service, grant).await?;
     let page = page_params.paging(|id: EndpointId| id.0)?.select(all.iter(), |endpoint| endpoint.id.0);
     let mut items = Vec::new();
     for endpoint in page.items {
@@ -182,7 +184,7 @@ async fn list_webhooks(
 /// Get a webhook and its health
 #[utoipa::path(get, path = "/webhooks/{id}", tag = "webhooks", params(("id" = String, Path)),
     responses((status = OK, description = "The webhook", body = Webhook)))]
-async fn get_webhook(Caller { service, grant, .. }: Caller, Named(id): Named<EndpointId>) -> Reply<Webhook> {
+async fn get_webhook(Manager { service, grant, .. }: Manager, Named(id): Named<EndpointId>) -> Reply<Webhook> {
     present(&service, &*endpoints::find(&service, grant, id).await?).await.map(Json)
 }
 
@@ -191,7 +193,7 @@ async fn get_webhook(Caller { service, grant, .. }: Caller, Named(id): Named<End
     request_body = Option<WebhookSettings>,
     responses((status = OK, description = "The webhook", body = Webhook)))]
 async fn update_webhook(
-    Caller { service, grant, .. }: Caller,
+    Manager { service, grant, .. }: Manager,
     Named(id): Named<EndpointId>,
     Input(settings): Input<WebhookSettings>,
 ) -> Reply<Webhook> {
@@ -201,7 +203,7 @@ async fn update_webhook(
 /// Remove a webhook, with its deliveries
 #[utoipa::path(delete, path = "/webhooks/{id}", tag = "webhooks", params(("id" = String, Path)),
     responses((status = OK, description = "Removed", body = Reference)))]
-async fn delete_webhook(Caller { service, grant, .. }: Caller, Named(id): Named<EndpointId>) -> Reply<Reference> {
+async fn delete_webhook(Manager { service, grant, .. }: Manager, Named(id): Named<EndpointId>) -> Reply<Reference> {
     endpoints::remove(&service, grant, id).await?;
     Ok(Reference::deleted("webhook", id))
 }
@@ -219,7 +221,7 @@ pub(super) struct Rotation {
     request_body = Option<Rotation>,
     responses((status = OK, description = "The webhook with its new secret, shown this once", body = Webhook)))]
 async fn rotate_secret(
-    Caller { service, grant, .. }: Caller,
+    Manager { service, grant, .. }: Manager,
     Named(id): Named<EndpointId>,
     Input(rotation): Input<Option<Rotation>>,
 ) -> Reply<Webhook> {

@@ -8,7 +8,9 @@ use crate::config::Storage;
 use crate::error::quoted;
 use crate::grant::Grant;
 use crate::store::Database;
-use crate::store::projects::{DEFAULT_PROJECT, NO_PROJECT, Permission};
+use crate::store::NO_PROJECT;
+use crate::store::keys::Permission;
+use crate::store::projects::DEFAULT_PROJECT;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,7 +25,7 @@ pub enum Command {
         /// Let it send, and nothing else
         #[arg(long)]
         send_only: bool,
-        /// Make a key of the whole installation: for routes, and with X-Synapsea-Project for any project
+        /// Make a key of the whole installation: for projects and routes, and with X-Synapsea-Project for any project
         #[arg(long, conflicts_with_all = ["project", "send_only"])]
         admin: bool,
         #[command(flatten)]
@@ -42,13 +44,13 @@ pub async fn run(Command::Create { project, name, send_only, admin, storage }: C
         eprintln!("Made a new database in {place}");
     }
     let key = if admin {
-        keys::create(&database, Grant::of_operator(NO_PROJECT), &name, Permission::Admin).await?
+        keys::create(&database, Grant::of_operator(NO_PROJECT), &name, Permission::Admin, None).await?
     } else {
         let permission = if send_only { Permission::SendOnly } else { Permission::Full };
-        keys::create(&database, open_project(&database, project).await?, &name, permission).await?
+        keys::create(&database, open_project(&database, project).await?, &name, permission, None).await?
     };
     database.close().await;
-    println!("{key}");
+    println!("{}", key.token);
     Ok(())
 }
 

@@ -22,7 +22,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let mut app = App::start(config, Clock::default()).await?;
-    let welcome = if app.service.config.storage.dev { dev_welcome(&app).await? } else { String::new() };
+    let welcome = if app.service.config.storage.dev { dev_welcome(&app) } else { String::new() };
     let welcome = welcome + &dashboard_welcome(&app).await?;
     let welcome = match app.service.config.log_format {
         LogFormat::Text => welcome,
@@ -32,6 +32,9 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     // Nobody may be reading, and that is no reason to stop.
     let _ = std::io::stdout().write_all(welcome.as_bytes());
     warn_if_logins_are_impossible(&app.service.config);
+    if app.service.config.hold {
+        tracing::warn!("on hold: mail and webhooks wait, and leave at the first start without --hold");
+    }
     log_listeners(app.addresses);
 
     let signal = async {
@@ -78,10 +81,10 @@ async fn dashboard_welcome(app: &App) -> anyhow::Result<String> {
     })
 }
 
-async fn dev_welcome(app: &App) -> anyhow::Result<String> {
-    let key = keys::for_development(&app.service.store).await?;
+fn dev_welcome(app: &App) -> String {
+    let key = keys::development_token(&app.service.store, app.service.config.dev_key.as_deref());
     let url = local_url(app.addresses.http);
-    Ok(format!(
+    format!(
         r#"Synapsea is running in development mode: no mail leaves this machine.
 
 1. In another terminal, send an email:
@@ -102,5 +105,5 @@ async fn dev_welcome(app: &App) -> anyhow::Result<String> {
    synapsea trigger email.bounced
 
 "#
-    ))
+    )
 }

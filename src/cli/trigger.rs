@@ -29,7 +29,8 @@ pub struct Arguments {
 }
 
 pub fn event_type(text: &str) -> Result<EventType, String> {
-    format!("email.{}", text.trim().trim_start_matches("email.")).parse().map_err(|problem| format!("it {problem}"))
+    let name = if text.contains('.') { text.trim().to_owned() } else { format!("email.{}", text.trim()) };
+    name.parse().map_err(|problem| format!("it {problem}"))
 }
 
 #[derive(Serialize)]
@@ -49,7 +50,7 @@ struct Accepted {
 }
 
 pub async fn run(Arguments { kind, tag: tags, metadata, server }: Arguments) -> anyhow::Result<()> {
-    if matches!(kind, EventType::Suppressed | EventType::Unsubscribed) {
+    if matches!(kind, EventType::Suppressed | EventType::Unsubscribed) || !kind.is_about_an_email() {
         bail!("the simulator cannot cause {kind}; POST /v1/webhooks/{{id}}/test sends a made-up one");
     }
     let client = Client::new(&server)?;

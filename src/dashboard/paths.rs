@@ -9,8 +9,8 @@ use axum::routing::{any, get, post};
 
 use super::access::{join, sign_in};
 use super::pages::{
-    account, compose, content, deliveries, domains, email, emails, keys, overview, reports, resend, routes, rules,
-    settings, stats, stop_list, webhooks,
+    account, audit, compose, content, controls, deliveries, domains, email, emails, keys, members, overview, projects,
+    reports, resend, routes, rules, settings, stats, stop_list, webhooks,
 };
 use super::problem::Problem;
 use super::{ROOT, assets, guard};
@@ -69,10 +69,15 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/dashboard/{project}/keys", get(keys::list).post(keys::create))
         .route("/dashboard/{project}/keys/{key}/revoke", post(keys::revoke))
         .route("/dashboard/{project}/settings", get(settings::show).post(settings::change))
-        .route("/dashboard/{project}/settings/projects", post(settings::create_project))
-        .route("/dashboard/{project}/settings/invitations", post(settings::invite))
-        .route("/dashboard/{project}/settings/invitations/{invitation}/revoke", post(settings::revoke_invitation))
-        .route("/dashboard/{project}/settings/members/{member}/remove", post(settings::remove_member))
+        .route("/dashboard/{project}/settings/controls", get(controls::show).post(controls::change))
+        .route("/dashboard/{project}/settings/pause", post(controls::pause))
+        .route("/dashboard/{project}/settings/purge", post(controls::purge))
+        .route("/dashboard/{project}/settings/delete", post(projects::delete))
+        .route("/dashboard/{project}/settings/audit", get(audit::list))
+        .route("/dashboard/{project}/settings/invitations", post(members::invite))
+        .route("/dashboard/{project}/settings/invitations/{invitation}/revoke", post(members::revoke_invitation))
+        .route("/dashboard/{project}/settings/members/{member}/remove", get(members::ask_before_removing).post(members::remove))
+        .route("/dashboard/{project}/projects", get(projects::list).post(projects::create))
         .route("/dashboard/{project}/account", get(account::show).post(account::change_password))
         .route("/dashboard/{project}/{*unknown}", any(async || Problem::NOT_FOUND))
         .route_layer(from_fn_with_state(service, guard::guard))

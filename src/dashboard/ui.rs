@@ -1,4 +1,4 @@
-//! A signed-in member in one of their projects. Having a [`Ui`] is the proof of both.
+//! A signed-in member in one of their projects. Having a [`Ui`] is the proof of both, and that they may manage it.
 
 use std::ops::Deref;
 
@@ -23,15 +23,22 @@ use crate::store::{Database, Store};
 
 pub struct Ui {
     visitor: Visitor,
+    /// With their role in this project.
     pub member: Member,
     pub grant: Grant,
     pub project: Project,
-    /// All that the member may open.
+    /// For the menu: those that the member may open, or for an owner the first of them.
     pub projects: Vec<Project>,
     /// The project's own path.
     pub base: String,
     pub notice: Notice,
 }
+
+/// For the few pages that are open to support too.
+pub struct AnyRole(pub Ui);
+
+/// For the pages about the whole installation, so that others are refused before their form is read.
+pub struct Owner(pub Ui);
 
 /// What an action has to say on the page that follows it. It waits in the session, encrypted, and is shown once.
 #[derive(Default, Serialize, Deserialize)]
@@ -88,7 +95,11 @@ impl Visitor {
 
 impl Ui {
     pub fn is_owner(&self) -> bool {
-        self.grant.may(Action::Administer).is_ok()
+        self.grant.allows(Action::Administer)
+    }
+
+    pub fn may_manage(&self) -> bool {
+        self.grant.allows(Action::Manage)
     }
 
     /// Someone who only sends directly need not know of routes.
@@ -102,11 +113,14 @@ impl Ui {
 
     /// The navigation: each section with its path.
     pub fn sections(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let has_routes = self.is_owner() && (self.uses_routes() || self.section() == "routes");
-        let others =
-            ["emails", "reports", "webhooks", "domains", "stop-list", "routes", "keys", "settings"].into_iter();
-        let others = others.filter(move |&name| has_routes || name != "routes");
-        [("overview", self.base.clone())].into_iter().chain(others.map(|name| (name, format!("{}/{name}", self.base))))
+        let is_shown = |name: &&str| match *name {
+            "emails" | "stop-list" => true,
+            "routes" => self.is_owner() && (self.uses_routes() || self.section() == "routes"),
+            _ => self.may_manage(),
+        };
+        let path_of = |name| if name == "overview" { self.base.clone() } else { format!("{}/{name}", self.base) };
+        let all = ["overview", "emails", "reports", "webhooks", "domains", "stop-list", "routes", "keys", "settings"];
+        all.into_iter().filter(is_shown).map(move |name| (name, path_of(name)))
     }
 
     /// The part of the navigation that this page belongs to.
@@ -145,14 +159,36 @@ impl<S: Sync> FromRequestParts<S> for Ui {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self> {
+        let AnyRole(ui) = AnyRole::from_request_parts(request, state).await?;
+        ui.grant.may(Action::Manage)?;
+        Ok(ui)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for AnyRole {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self> {
         let visitor = Visitor::from_request_parts(request, state).await?;
-        let session = visitor.session().await?;
-        let (id, projects) =
-            (visitor.id::<ProjectId>("project")?, projects::open_to(visitor.database(), &session.member).await?);
-        let project = projects.iter().find(|project| project.id == id).ok_or(Problem::NOT_FOUND)?.clone();
+        let (session, database) = (visitor.session().await?, visitor.database());
+        let id: ProjectId = visitor.id("project")?;
+        let role = database.role_in(&session.member, id).await?.ok_or(Problem::NOT_FOUND)?;
+        let grant = Grant::of_member(session.member.id, role, id);
+        let (project, projects) =
+            (projects::find(database, grant).await?, projects::open_to(database, &session.member).await?);
         let is_seen = request.method == Method::GET && !visitor.is_script;
         let notice = if is_seen { visitor.take_notice(&session).await? } else { Notice::default() };
-        let grant = Grant::of_member(&session.member, id);
-        Ok(Self { visitor, member: session.member, grant, project, projects, base: format!("{ROOT}/{id}"), notice })
+        let member = Member { role, ..session.member };
+        Ok(Self(Ui { visitor, member, grant, project, projects, base: format!("{ROOT}/{id}"), notice }))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Owner {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self> {
+        let AnyRole(ui) = AnyRole::from_request_parts(request, state).await?;
+        ui.grant.may(Action::Administer)?;
+        Ok(Self(ui))
     }
 }

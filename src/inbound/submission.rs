@@ -9,6 +9,7 @@ use synapsea_core::id::ProjectId;
 
 use crate::error::{Error, quoted};
 use crate::fair::Flow;
+use crate::grant::Grant;
 use crate::keyring::sha256;
 use crate::message::submitted::{self, Submitted};
 use crate::message::{self, Invalid};
@@ -16,7 +17,7 @@ use crate::sending::{self, Order, Tracking};
 use crate::service::Service;
 use crate::smtp::server::{Envelope, Handler, Refusal};
 use crate::store::emails::Addressing;
-use crate::store::projects::Permission;
+use crate::store::keys::Permission;
 use crate::store::{Idempotency, NewEmail, Receipt};
 
 /// A larger message is read off the async threads.
@@ -57,13 +58,14 @@ impl Handler for SubmissionHandler {
         let service = &self.0;
         let (key, _) = login.ok_or_else(unknown_key)?;
         let key = service.store.authenticate(&key).await.map_err(Error::from)?;
-        let (key, project) = key.map(|key| (key.id, key.project)).ok_or_else(unknown_key)?;
+        let key = key.ok_or_else(unknown_key)?;
+        let (grant, project) = (Grant::of_key(&key), key.project);
         let too_fast = |_| Refusal::new(451, "4.7.1", "This key is over SYNAPSEA_API_RATE_LIMIT; try again later");
-        service.admit(key).map_err(too_fast)?;
+        service.admit(key.id).map_err(too_fast)?;
         let recipients = envelope.recipients.iter().map(|address| recipient(address)).collect::<Result<_, _>>()?;
 
         let (is_small, shared) = (data.len() <= SMALL, service.clone());
-        let work = move || prepare(&shared, project, &envelope.sender, recipients, data);
+        let work = move || prepare(&shared, grant, &envelope.sender, recipients, data);
         let (new, idempotency) =
             if is_small { work() } else { service.compute(Flow::urgent(project), work).await.map_err(Error::from)? }?;
         if new.needs_verified_domain {
@@ -107,6 +109,8 @@ impl From<Error> for Refusal {
         let (code, enhanced) = match error {
             Error::Invalid(Invalid { too_large: true, .. }) => (552, "5.3.4"),
             Error::Invalid(_) => (554, "5.6.0"),
+            Error::NotPermitted(_) => (550, "5.7.1"),
+            Error::OverDailyLimit { .. } => (451, "4.7.1"),
             Error::Unavailable => (451, "4.3.0"),
             _ => (554, "5.5.0"),
         };
@@ -116,7 +120,7 @@ impl From<Error> for Refusal {
 
 fn prepare(
     service: &Service,
-    project: ProjectId,
+    grant: Grant,
     envelope_sender: &str,
     recipients: Vec<Address>,
     data: Vec<u8>,
@@ -126,7 +130,7 @@ fn prepare(
     let key = submitted.idempotency_key.take();
     let order = order(submitted, recipients);
     let idempotency = key.map(|key| sending::idempotency(&key, &essence(&order))).transpose()?;
-    Ok((sending::prepare(service, project, order)?, idempotency))
+    Ok((sending::prepare(service, grant, order)?, idempotency))
 }
 
 fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {

@@ -39,7 +39,7 @@ async fn change_routing(
     change: impl FnOnce(&mut StoredRouting) -> Result<()>,
 ) -> Result<Arc<Routing>> {
     grant.may(Action::Administer)?;
-    service.store.change_routing(change).await?;
+    service.store.change_routing(grant.actor, change).await?;
     Ok(service.routing())
 }
 
@@ -66,7 +66,6 @@ pub async fn create(service: &Service, grant: Grant, name: &str, changes: Change
         Ok(())
     };
     let routing = change_routing(service, grant, add).await?;
-    tracing::info!(route = name, actor = %grant.actor, "a route was added");
     routing.route(name).cloned().ok_or(Error::NoSuchRoute)
 }
 
@@ -83,7 +82,6 @@ async fn change_route(
         change(route)
     };
     let routing = change_routing(service, grant, revise).await?;
-    tracing::info!(route = name, actor = %grant.actor, "a route was changed");
     routing.route(name).cloned().ok_or(Error::NoSuchRoute)
 }
 
@@ -123,7 +121,6 @@ pub async fn remove(service: &Service, grant: Grant, name: &str) -> Result<()> {
         Ok(())
     };
     change_routing(service, grant, remove).await?;
-    tracing::info!(route = name, actor = %grant.actor, "a route was removed");
     Ok(())
 }
 
@@ -149,9 +146,7 @@ pub async fn change_rules(
         }
         Ok(())
     };
-    let routing = change_routing(service, grant, check).await?;
-    tracing::info!(actor = %grant.actor, "the routing rules were changed");
-    Ok(routing)
+    change_routing(service, grant, check).await
 }
 
 fn check_names(names: &[String], routes: &[StoredRoute]) -> std::result::Result<(), String> {

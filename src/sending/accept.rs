@@ -10,6 +10,7 @@ use synapsea_core::id::{EmailId, ProjectId};
 
 use super::{labels, lanes, placement, simulator, sites};
 use crate::error::{Error, Result};
+use crate::grant::{Action, Grant};
 use crate::keyring::sha256;
 use crate::message::{Body, Invalid};
 use crate::routing::Choice;
@@ -57,7 +58,8 @@ pub struct Tracking {
 }
 
 /// Checks an order and makes it ready to be stored. This compresses the body, so keep a large one off async threads.
-pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<NewEmail> {
+pub fn prepare(service: &Service, grant: Grant, order: Order) -> Result<NewEmail> {
+    let project = grant.may(Action::Send)?;
     labels::within("from", order.from.len(), MAX_FROM)?;
     labels::check_subject(&order.subject)?;
     labels::check_tags(&order.tags)?;
@@ -79,6 +81,14 @@ pub fn prepare(service: &Service, project: ProjectId, order: Order) -> Result<Ne
     let id = EmailId(service.store.database.new_id());
     let (directory, sender_domain) = (service.store.directory(), order.sender.domain().as_str());
     let domain = directory.domain_named(project, sender_domain);
+    if grant.domain.is_some() && grant.domain != domain.as_ref().map(|domain| domain.id) {
+        return Err(Error::NotPermitted(format!(
+            "this key may send from one domain only, and {sender_domain} is not it"
+        )));
+    }
+    if order.essential && !directory.may_send_essential(project) {
+        return Err(Error::NotPermitted("this project may not send `essential` mail; leave that out".into()));
+    }
     let (has_own_message_id, can_track) = (order.message_id.is_some(), can_link && !order.essential);
     let email = Email {
         id,
@@ -112,7 +122,7 @@ pub(super) fn message_id(service: &Service, id: EmailId, sender_domain: &str) ->
 pub(super) fn new_email(service: &Service, email: Email, body: &Body, recipients: Vec<Address>) -> NewEmail {
     NewEmail {
         body: body.to_stored(),
-        needs_verified_domain: !recipients.iter().all(|address| simulator::takes(service, address)),
+        needs_verified_domain: !recipients.iter().all(|address| simulator::takes(service, email.project, address)),
         recipients: recipients.into_iter().map(|address| new_recipient(service, &email, address)).collect(),
         email,
         has_own_message_id: false,
@@ -135,6 +145,8 @@ pub async fn accept(
             Ok(receipts)
         }
         Acceptance::KeyWasUsedForAnotherRequest => Err(Error::KeyReused),
+        Acceptance::OverDailyLimit(limit) => Err(Error::over_daily_limit(limit, service.clock.now())),
+        Acceptance::ProjectDeleted => Err(Error::Forbidden),
     }
 }
 
@@ -176,7 +188,12 @@ fn distinct(mut recipients: Vec<Address>) -> std::result::Result<Vec<Address>, I
 fn new_recipient(service: &Service, email: &Email, address: Address) -> NewRecipient {
     let site = sites::recent(service, address.domain());
     let provider = site.as_ref().map_or_else(|| address.domain().as_str().into(), |site| site.provider.clone());
-    let lane = simulator::lane(service, &address).or_else(|| known_lane(service, email, &address, site.as_deref()));
+    let lane = if lanes::is_held_by_a_pause(service, email) {
+        Some(MailLane::Paused { project: email.project })
+    } else {
+        simulator::lane(service, email.project, &address)
+            .or_else(|| known_lane(service, email, &address, site.as_deref()))
+    };
     NewRecipient { address, lane: lane.unwrap_or(MailLane::Lookup), provider }
 }
 

@@ -1,15 +1,16 @@
 //! Emails from Synapsea itself to a project's alert address.
 
-use synapsea_core::address::{Address, Mailbox};
+use synapsea_core::address::{Address, Mailbox, SIMULATOR_DOMAIN};
 use synapsea_core::id::ProjectId;
 
 use super::accept::{Order, Tracking, accept, idempotency, prepare};
 use super::simulator;
 use crate::error::{Error, Result};
+use crate::grant::Grant;
 use crate::message::{Body, Draft};
 use crate::service::Service;
+use crate::store::NO_PROJECT;
 use crate::store::emails::Addressing;
-use synapsea_core::address::SIMULATOR_DOMAIN;
 
 pub struct Alert {
     /// Alerts with one key are sent once.
@@ -22,12 +23,13 @@ pub struct Alert {
 pub fn sender(service: &Service, project: ProjectId, to: &Address) -> Option<Address> {
     let domains = service.store.directory().domains_of(project);
     let verified = domains.iter().filter(|domain| domain.verified).min_by_key(|domain| domain.id);
-    let simulated = simulator::takes(service, to).then_some(SIMULATOR_DOMAIN);
+    let simulated = simulator::takes(service, project, to).then_some(SIMULATOR_DOMAIN);
     Address::parse(&format!("synapsea@{}", verified.map(|domain| domain.name.as_str()).or(simulated)?)).ok()
 }
 
-/// Gives, for the log, the email's id or why there is none.
+/// Gives, for the log, the email's id or why there is none. What concerns all projects is told to the oldest.
 pub async fn send(service: &Service, project: ProjectId, Alert { key, subject, text }: Alert) -> Result<String> {
+    let project = if project == NO_PROJECT { service.store.database.first_project().await?.id } else { project };
     let address = service.store.database.project(project).await?.and_then(|project| project.alert_email);
     let Some(to) = address.and_then(|address| Mailbox::parse(&address).ok()) else {
         return Ok("not sent: the project has no alert_email".into());
@@ -67,7 +69,7 @@ pub async fn send(service: &Service, project: ProjectId, Alert { key, subject, t
     };
     // Two nodes may word one alert differently, so only the key tells a repeat.
     let once = idempotency(&key, &[])?;
-    let receipts = accept(service, project, vec![prepare(service, project, order)?], Some(once));
+    let receipts = accept(service, project, vec![prepare(service, Grant::of_synapsea(project), order)?], Some(once));
     let receipt = receipts.await?.pop().ok_or(Error::KeyReused)?;
     Ok(receipt.reason.map_or_else(|| receipt.id.to_string(), |reason| format!("not sent: {reason}")))
 }

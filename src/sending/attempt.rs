@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use synapsea_core::address::Address;
+use synapsea_core::address::{Address, SIMULATOR_DOMAIN};
 use synapsea_core::event::{Details, EventType};
 use synapsea_core::schedule::spread;
 use synapsea_core::verdict::Reason;
@@ -84,7 +84,13 @@ impl MailAttempt<'_> {
         if email.expires_at().is_some_and(|expiry| service.clock.now() >= expiry) {
             return Ok(Disposition::failure(service, Reason::Expired, Some(withdrawals::EXPIRED.to_owned())));
         }
-        if simulator::takes(service, &address) {
+        if lanes::is_held_by_a_pause(service, email) {
+            return Ok(Disposition::skipped(Next::Lane(MailLane::Paused { project: email.project })));
+        }
+        if simulator::takes(service, email.project, &address) {
+            if simulator::diverts(service, email.project, &address) {
+                self.job.provider = Some(SIMULATOR_DOMAIN.into());
+            }
             let facts = simulator::facts(&address, self.job.attempts, service.clock.now());
             return Ok(self.conclude(email, &address, facts, Feedback::Fine));
         }
@@ -245,7 +251,7 @@ impl MailAttempt<'_> {
             if deferral.at < self.expiry(email) {
                 let wait = self.service.config.mail_retries.repeating_wait_after(self.job.attempts);
                 next = Next::AgainAt(self.expiry(email).min(deferral.at + spread(wait, fastrand::f64())));
-                self.job.lane = simulator::lane(self.service, address).unwrap_or(MailLane::Retry);
+                self.job.lane = simulator::lane(self.service, email.project, address).unwrap_or(MailLane::Retry);
             } else {
                 (deferral.kind, deferral.details.reason) = (EventType::Failed, Some(Reason::Expired.to_string()));
             }

@@ -9,8 +9,8 @@ use synapsea_core::address::Address;
 use tokio::sync::Notify;
 
 use super::bodies::{Bodies, Reservation};
-use super::copy;
 use super::internal_error::InternalError;
+use super::{copy, lanes};
 use crate::routing::Route;
 use crate::service::Service;
 use crate::store::emails::Email;
@@ -80,13 +80,14 @@ impl Content for CopyContent<'_> {
         message.reservation.is_wanted()
     }
 
-    /// The copy may have expired or been cancelled while a server kept it waiting. After a pause of this process,
+    /// The copy may have expired or been cancelled, or its project paused, while a server kept it waiting. After a pause of this process,
     /// another node may have sent it.
     fn should_continue(&self) -> bool {
         let (store, job) = (&self.service.store, self.job);
         let has_expired = || self.email.expires_at().is_some_and(|expiry| self.service.clock.now() >= expiry);
         let was_under_way = self.transmission.is_under_way.swap(true, Ordering::Relaxed);
-        (was_under_way || !has_expired()) && store.holds(job.owner) && store.handovers.begin(job.recipient)
+        let may_begin = || !has_expired() && !lanes::is_held_by_a_pause(self.service, self.email);
+        (was_under_way || may_begin()) && store.holds(job.owner) && store.handovers.begin(job.recipient)
     }
 
     fn transmitted(&self) {

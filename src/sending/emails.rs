@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use synapsea_core::address::Address;
+use synapsea_core::event::Event;
 use synapsea_core::id::EmailId;
 
 use super::accept::schedule;
@@ -15,8 +16,25 @@ use crate::store::emails::{Email, EmailWithRecipients, Recipient};
 use crate::store::erasure::Erasure;
 
 pub async fn find(service: &Service, grant: Grant, id: EmailId) -> Result<EmailWithRecipients> {
-    let project = grant.may(Action::Manage)?;
+    grant.may(Action::Manage)?;
+    find_outcomes(service, grant, id).await
+}
+
+/// For someone who may not see what it says.
+pub async fn find_outcomes(service: &Service, grant: Grant, id: EmailId) -> Result<EmailWithRecipients> {
+    let project = grant.may(Action::Assist)?;
     service.store.email(id).await?.filter(|found| found.email.project == project).ok_or(Error::NotFound("email"))
+}
+
+/// Oldest first. A clicked link may be a password reset, so it is a part of what the email says.
+pub async fn events(service: &Service, grant: Grant, email: &Email) -> Result<Vec<Event>> {
+    let mut events = service.store.events_of_email(email.id).await?;
+    if !grant.allows(Action::Manage) {
+        for event in &mut events {
+            event.data.details.url = None;
+        }
+    }
+    Ok(events)
 }
 
 /// `false` if it is no longer waiting for its time.

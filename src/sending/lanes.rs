@@ -10,7 +10,13 @@ use crate::queue::{Limits, SharedLimits};
 use crate::routing::{Choice, DEFAULT_CONNECTIONS, Route, Routing};
 use crate::service::Service;
 use crate::store::MailLane;
+use crate::store::emails::Email;
 use crate::transport::Site;
+
+/// Our own alerts pass, since one of them tells of the pause.
+pub fn is_held_by_a_pause(service: &Service, email: &Email) -> bool {
+    !email.internal && service.store.directory().is_paused(email.project)
+}
 
 pub fn of_site(service: &Service, route: &Route, site: &Site) -> MailLane {
     if !service.network.transport.has_answered(&route.egress, site) {
@@ -54,6 +60,9 @@ pub fn destination(lane: &MailLane) -> String {
 /// The lane of a route that takes no mail is a passage: its backlog moves on to other routes, or stalls.
 pub fn limits(service: &Service, lane: &MailLane) -> Limits {
     let (route, provider) = match lane {
+        _ if service.config.hold => return Limits::PAUSED,
+        MailLane::Paused { project } if service.store.directory().is_paused(*project) => return Limits::PAUSED,
+        MailLane::Paused { .. } => return Limits::PASSAGE,
         MailLane::Lookup | MailLane::Retry => return Limits::NONE,
         MailLane::Simulator { domain } => {
             let rates = &service.network.rates;

@@ -32,7 +32,7 @@ pub async fn one(
     to: Option<&[Address]>,
     idempotency: Option<Idempotency>,
 ) -> Result<Receipt> {
-    let found = emails::find(service, grant, id).await?;
+    let found = emails::find_outcomes(service, grant, id).await?;
     let (email, mut recipients) = (found.email, found.recipients);
     if let Some(to) = to {
         let key_of = |recipient: &Recipient| Address::parse(&recipient.address).ok().map(|address| address.key());
@@ -60,6 +60,14 @@ pub async fn many(service: &Service, grant: Grant, filter: &ResendFilter, dry_ru
     if dry_run {
         return Ok(service.store.count_resendable(project, filter).await?);
     }
+    if let Some(limit) =
+        service.store.refresh_directory().await?.controls(project).and_then(|controls| controls.daily_limit)
+    {
+        let recipients = service.store.count_resendable(project, filter).await?;
+        if recipients > 0 && !service.store.count_in_advance(project, recipients, limit).await? {
+            return Err(Error::over_daily_limit(limit, service.clock.now()));
+        }
+    }
     Ok(service.store.mark_for_resending(project, filter).await?)
 }
 
@@ -74,7 +82,7 @@ pub async fn keep_resending(service: Arc<Service>) {
 /// `false` if nobody is waiting.
 async fn resend_some(service: &Arc<Service>) -> Result<bool> {
     let (mut copies, mut bytes) = (Vec::new(), 0);
-    let waiting = service.store.waiting_resends(STEP_RECIPIENTS).await?;
+    let waiting = service.store.waiting_resends(None, STEP_RECIPIENTS).await?;
     for of_one_email in waiting.chunk_by(|one, other| one.email == other.email) {
         let Some(copy) = bulk_copy(service, of_one_email).await? else {
             service.store.drop_resends(of_one_email).await?;
@@ -94,6 +102,9 @@ async fn resend_some(service: &Arc<Service>) -> Result<bool> {
 async fn bulk_copy(service: &Arc<Service>, waiting: &[RecipientId]) -> Result<Option<NewEmail>> {
     let Some(found) = service.store.email(waiting[0].email).await? else { return Ok(None) };
     let (mut email, mut recipients) = (found.email, found.recipients);
+    if service.store.directory().controls(email.project).is_none() {
+        return Ok(None);
+    }
     recipients.retain(|recipient| waiting.contains(&recipient.id));
     if let Some(expiry) = email.expires_at() {
         let Ok(left) = expiry.duration_since(service.clock.now()).try_into() else { return Ok(None) };
@@ -127,6 +138,7 @@ async fn copy_of(
             message_id: message_id(&shared, id, &original.sender_domain),
             addressing: narrowed(original.addressing, &addresses),
             scheduled_at: None,
+            essential: original.essential && shared.store.directory().may_send_essential(original.project),
             resent_from: Some(original.id),
             ..original
         };

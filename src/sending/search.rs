@@ -16,7 +16,7 @@ const MAX_SEARCH: usize = 2048;
 /// Adds a search to the filter. It is for one email or address if the project has one that the text names whole, and
 /// otherwise for a part of an address or a subject.
 pub async fn narrow(service: &Service, grant: Grant, filter: &mut EmailFilter, text: &str) -> Result<()> {
-    let project = grant.may(Action::Manage)?;
+    let project = grant.may(Action::Assist)?;
     labels::within("search", text.len(), MAX_SEARCH)?;
     let text = without_label(text.trim());
     if text.is_empty() {
@@ -44,7 +44,7 @@ pub async fn narrow(service: &Service, grant: Grant, filter: &mut EmailFilter, t
 }
 
 pub async fn find(service: &Service, grant: Grant, filter: &EmailFilter, paging: Paging) -> Result<Found> {
-    Ok(service.store.emails(grant.may(Action::Manage)?, filter, paging).await?)
+    Ok(service.store.emails(grant.may(Action::Assist)?, filter, paging).await?)
 }
 
 async fn finds_any(service: &Service, project: ProjectId, filter: &EmailFilter) -> Result<bool> {

@@ -1,8 +1,9 @@
 //! The built-in receiver. What happens to `name@simulator.test` or `name+anything@simulator.test` is in its name.
 
 use jiff::Timestamp;
-use synapsea_core::address::Address;
+use synapsea_core::address::{Address, SIMULATOR_DOMAIN};
 use synapsea_core::event::{Details, EventType};
+use synapsea_core::id::ProjectId;
 use synapsea_core::reply::SmtpReply;
 use synapsea_core::verdict::Reason;
 
@@ -13,12 +14,19 @@ const HOST: &str = "mx.simulator.test";
 const LINK: &str = "https://simulator.test/link";
 
 /// Whether mail to this address stays in the process.
-pub fn takes(service: &Service, address: &Address) -> bool {
-    service.config.storage.dev || address.is_simulated()
+pub fn takes(service: &Service, project: ProjectId, address: &Address) -> bool {
+    service.config.storage.dev || address.is_simulated() || diverts(service, project, address)
 }
 
-pub(super) fn lane(service: &Service, address: &Address) -> Option<MailLane> {
-    takes(service, address).then(|| MailLane::Simulator { domain: address.domain().as_str().into() })
+/// Whether it stays only because it is not among the project's allowed recipients.
+pub(super) fn diverts(service: &Service, project: ProjectId, address: &Address) -> bool {
+    service.store.directory().controls(project).is_some_and(|controls| !controls.allows(address))
+}
+
+pub(super) fn lane(service: &Service, project: ProjectId, address: &Address) -> Option<MailLane> {
+    // A provider's rate is not for mail that it never gets.
+    let domain = if diverts(service, project, address) { SIMULATOR_DOMAIN } else { address.domain().as_str() };
+    takes(service, project, address).then(|| MailLane::Simulator { domain: domain.into() })
 }
 
 /// What an attempt yields after `attempts` earlier ones. An address with no special name is delivered to.

@@ -87,7 +87,7 @@ pub async fn add(service: &Service, grant: Grant, address: Address) -> Result<bo
 
 /// Removes the entries of the one address that `filter` names, and counts them.
 pub async fn lift(service: &Service, grant: Grant, filter: &EntryFilter) -> Result<u64> {
-    Ok(service.store.unsuppress(grant.may(Action::Manage)?, filter, None, None).await?)
+    Ok(service.store.unsuppress(grant.actor, grant.may(Action::Assist)?, filter, None, None).await?)
 }
 
 /// Removes all that [`find`] finds, and counts it. A slip must not empty the list, so it takes a domain or a time.
@@ -96,7 +96,7 @@ pub async fn remove(service: &Service, grant: Grant, search: &Search) -> Result<
     if filter.domain.is_none() && search.since.or(search.until).is_none() {
         return Err(Error::invalid("domain", "or a time (`since`, `until`) must say which entries to remove"));
     }
-    let removed = service.store.unsuppress(project, &filter, search.since, search.until).await?;
+    let removed = service.store.unsuppress(grant.actor, project, &filter, search.since, search.until).await?;
     tracing::info!(%project, removed, domain = filter.domain, "removed stop-list entries in bulk");
     Ok(removed)
 }

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use synapsea_core::event::EventType;
 use synapsea_core::id::{self, DeliveryId, EmailId, EndpointId, EventId, ProjectId, RecipientId};
 
+use super::NO_PROJECT;
 use super::codes::{BULK, DELIVERED, FAILED, PENDING, URGENT};
+use super::endpoints::{Endpoint, failed_deliveries};
 use super::event_format::EventFormat;
-use super::projects::NO_PROJECT;
 use super::sql::{Row, Sql, sql};
 use super::{Backend, Error, Owner, Page, Paging, Result, Store};
 use crate::fair::{Class, Flow};
@@ -194,8 +195,7 @@ impl Store {
     /// The paging's ids are those of events.
     pub async fn deliveries_to(
         &self,
-        project: ProjectId,
-        endpoint: EndpointId,
+        &Endpoint { id: endpoint, project, .. }: &Endpoint,
         filter: DeliveryFilter,
         paging: Paging,
     ) -> Result<Page<Delivery>> {
@@ -220,7 +220,7 @@ impl Store {
         };
         let query = match (filter.status, filter.kind) {
             // Most deliveries are delivered, so a rare type is found sooner among the events.
-            (None | Some(DeliveryStatus::Delivered), Some(kind)) => {
+            (None | Some(DeliveryStatus::Delivered), Some(kind)) if project != NO_PROJECT => {
                 let mut found = Vec::new();
                 for project in [project, NO_PROJECT] {
                     let query = join(&backend.through("events e", "events_by_type"), "deliveries d")
@@ -232,10 +232,10 @@ impl Store {
                 }
                 return Ok(paging.select(found.into_iter(), |delivery| delivery.id.event.0));
             }
-            (None, None) => join("deliveries d", "events e"),
-            (Some(DeliveryStatus::Delivered), None) => {
-                join("deliveries d", "events e").then(&format!("AND d.status = {DELIVERED}"))
-            }
+            (None, kind) => join("deliveries d", "events e").maybe("AND e.type = ?", kind),
+            (Some(DeliveryStatus::Delivered), kind) => join("deliveries d", "events e")
+                .then(&format!("AND d.status = {DELIVERED}"))
+                .maybe("AND e.type = ?", kind),
             (Some(status), kind) => join(&backend.through("deliveries d", "deliveries_undelivered"), "events e")
                 .then(&format!("AND d.status <> {DELIVERED} AND d.status = ?"))
                 .bind(status as u8)
@@ -244,10 +244,10 @@ impl Store {
         Ok(paging.page(self.database.all(paging.restrict(query, "d.event_id"), read_delivery).await?))
     }
 
-    /// The webhooks that an email has caused, oldest first.
+    /// The webhooks that an email has caused, oldest first, with those to the endpoints of all projects.
     pub async fn deliveries_of_email(&self, project: ProjectId, email: EmailId) -> Result<Vec<Delivery>> {
-        let endpoints = self.database.backend.among("SELECT id FROM endpoints WHERE project_id = ?");
-        let query = sql!(COLUMNS, email, project).then(&format!(
+        let endpoints = self.database.backend.among("SELECT id FROM endpoints WHERE project_id IN (?, ?)");
+        let query = sql!(COLUMNS, email, project, NO_PROJECT).then(&format!(
             "FROM events e CROSS JOIN deliveries d
             WHERE e.email_id = ? AND d.endpoint_id {endpoints} AND d.event_id = e.id ORDER BY e.id LIMIT 1000"
         ));
@@ -307,13 +307,6 @@ impl Store {
     }
 }
 
-/// `FROM … WHERE …` for the failed deliveries of the endpoint that is bound next.
-pub(super) fn failed_deliveries(backend: Backend) -> String {
-    // A partial index serves only a query that repeats its condition.
-    let table = backend.through("deliveries", "deliveries_undelivered");
-    format!("FROM {table} WHERE endpoint_id = ? AND status <> {DELIVERED} AND status = {FAILED}")
-}
-
-fn add_to_backlog(endpoint: EndpointId, count: usize) -> Sql {
+pub(super) fn add_to_backlog(endpoint: EndpointId, count: usize) -> Sql {
     sql!("UPDATE endpoint_health SET backlog = backlog + ? WHERE endpoint_id = ?", count, endpoint)
 }

@@ -1,4 +1,4 @@
-//! Keys, domains, endpoints and routes, in memory. They rarely change, and are needed for every email and webhook.
+//! Projects' controls, keys, domains, endpoints and routes, in memory. They rarely change, and are needed for every email and webhook.
 //!
 //! Each change raises a version in the database, and notes its project and section. The writer checks the
 //! version in every transaction and the node every two seconds, so a change made anywhere is soon seen everywhere, at
@@ -10,13 +10,16 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use synapsea_core::id::{DomainId, EndpointId, ProjectId};
 
+use super::NO_PROJECT;
+use super::controls::Controls;
 use super::directory_changes::Section;
 use super::domains::Domain;
 use super::endpoints::Endpoint;
-use super::projects::ApiKey;
+use super::keys::ApiKey;
+use super::projects::Project;
 use super::routes::StoredRouting;
 use super::sql::sql;
-use super::{Result, Store};
+use super::{MailLane, Result, Store};
 use crate::keyring::sha256;
 
 #[derive(Default)]
@@ -38,12 +41,28 @@ struct Entries {
 
 #[derive(Default)]
 struct ProjectEntries {
+    /// `None` if there is no such project.
+    controls: Option<Arc<Controls>>,
     key_hashes: Vec<Vec<u8>>,
     domains: HashMap<String, Arc<Domain>>,
     endpoints: Arc<Vec<Arc<Endpoint>>>,
 }
 
 impl Directory {
+    /// `None` if the project has been deleted.
+    pub fn controls(&self, project: ProjectId) -> Option<Arc<Controls>> {
+        self.entries.read().projects.get(&project)?.controls.clone()
+    }
+
+    /// Whether its mail must stay in the queue. That of a deleted project stays until it is removed.
+    pub fn is_paused(&self, project: ProjectId) -> bool {
+        self.controls(project).is_none_or(|controls| controls.pause.is_some())
+    }
+
+    pub fn may_send_essential(&self, project: ProjectId) -> bool {
+        self.controls(project).is_none_or(|controls| controls.may_send_essential)
+    }
+
     /// `name` is in lower-case ASCII.
     pub fn domain_named(&self, project: ProjectId, name: &str) -> Option<Arc<Domain>> {
         self.entries.read().projects.get(&project)?.domains.get(name).cloned()
@@ -83,7 +102,8 @@ impl Directory {
     }
 
     fn key(&self, hash: &[u8]) -> Option<ApiKey> {
-        self.entries.read().keys.get(hash).cloned()
+        let key = self.entries.read().keys.get(hash).cloned()?;
+        (key.project == NO_PROJECT || self.controls(key.project).is_some()).then_some(key)
     }
 
     fn version(&self) -> Option<i64> {
@@ -101,6 +121,7 @@ impl Entries {
                     self.keys.remove(&hash);
                 }
             }
+            Section::Controls => own.controls = None,
             Section::Domains => own.domains.clear(),
             Section::Routing => {}
             Section::Endpoints => {
@@ -113,7 +134,10 @@ impl Entries {
         Arc::default()
     }
 
-    fn add(&mut self, Loaded { keys, domains, endpoints, routing }: Loaded) {
+    fn add(&mut self, Loaded { projects, keys, domains, endpoints, routing }: Loaded) {
+        for project in projects {
+            self.projects.entry(project.id).or_default().controls = Some(Arc::new(project.controls));
+        }
         if let Some(routing) = routing {
             self.routing = Arc::new(routing);
         }
@@ -133,6 +157,7 @@ impl Entries {
 
 #[derive(Default)]
 struct Loaded {
+    projects: Vec<Project>,
     keys: Vec<(Vec<u8>, ApiKey)>,
     domains: Vec<Domain>,
     endpoints: Vec<Endpoint>,
@@ -172,7 +197,10 @@ impl Store {
 
     async fn load_everything(&self, version: i64) -> Result<()> {
         let mut entries = Entries { version: Some(version), ..Entries::default() };
+        let projects = self.database.projects().await?;
+        let ids: Vec<ProjectId> = projects.iter().map(|project| project.id).collect();
         entries.add(Loaded {
+            projects,
             keys: self.database.keys_with_hashes(None).await?,
             domains: self.database.domains(None).await?,
             endpoints: self.load_endpoints(None).await?,
@@ -180,6 +208,9 @@ impl Store {
         });
         let replaced = std::mem::replace(&mut *self.directory.entries.write(), entries);
         self.deliveries.limits_changed(replaced.endpoints.keys());
+        for project in ids {
+            self.heed_controls(project);
+        }
         Ok(())
     }
 
@@ -188,6 +219,7 @@ impl Store {
         for (project, kind) in self.database.all(changes, |row| Ok((row.read()?, row.read()?))).await? {
             let mut loaded = Loaded::default();
             match kind {
+                Section::Controls => loaded.projects.extend(self.database.project(project).await?),
                 Section::Keys => loaded.keys = self.database.keys_with_hashes(Some(project)).await?,
                 Section::Domains => loaded.domains = self.database.domains(Some(project)).await?,
                 Section::Endpoints => loaded.endpoints = self.load_endpoints(Some(project)).await?,
@@ -198,17 +230,26 @@ impl Store {
             entries.add(loaded);
             drop(entries);
             self.deliveries.limits_changed(replaced.iter().map(|endpoint| &endpoint.id));
+            if let Section::Controls = kind {
+                self.heed_controls(project);
+            }
         }
         self.directory.entries.write().version = Some(version);
         Ok(())
     }
 
+    fn heed_controls(&self, project: ProjectId) {
+        self.mail.limits_changed([MailLane::Paused { project }].iter());
+        self.ask_for_review([project]);
+    }
+
     pub async fn authenticate(&self, key: &str) -> Result<Option<ApiKey>> {
         let hash = sha256(key.as_bytes());
-        if let Some(known) = self.directory.key(&hash) {
-            return Ok(Some(known));
-        }
-        // The command line or another node may have made it a moment ago.
-        Ok(self.refresh_directory().await?.key(&hash))
+        let key = match self.directory.key(&hash) {
+            // The command line or another node may have made it a moment ago.
+            None => self.refresh_directory().await?.key(&hash),
+            known => known,
+        };
+        Ok(key.inspect(|key| self.note_use(key)))
     }
 }

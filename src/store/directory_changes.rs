@@ -1,15 +1,17 @@
-//! Changing a key, a domain, an endpoint or a route so that every node reads it again.
+//! Changing a project, a key, a domain, an endpoint or a route so that every node reads it again.
 
 use synapsea_core::id::ProjectId;
 
 use super::database::Tx;
 use super::sql::{Sql, sql, words};
+use super::state_events::StateEvent;
 use super::{Result, Store};
 
 /// What of a project a change is to.
 #[derive(Debug, Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub(super) enum Section {
+    Controls,
     Keys,
     Domains,
     Endpoints,
@@ -46,8 +48,16 @@ impl Store {
             }
         }
         tx.directory_changed(project, kind).await?;
+        self.commit_directory_change(tx, None).await.map(|()| true)
+    }
+
+    /// Afterwards this node knows of the change.
+    pub(super) async fn commit_directory_change(&self, tx: Tx, event: Option<StateEvent>) -> Result<()> {
         tx.commit().await?;
         self.refresh_directory().await?;
-        Ok(true)
+        if let Some(event) = event {
+            self.publish_state_event(&event);
+        }
+        Ok(())
     }
 }

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use synapsea_core::address::DomainName;
+use synapsea_core::event::{EventType, StateChange};
 use synapsea_core::id::{DomainId, ProjectId};
 
+use super::audit::{Actor, Change};
 use super::directory_changes::Section;
 use super::sql::{Row, sql};
 use super::{Database, Error, Result, Store};
@@ -43,6 +45,11 @@ impl Domain {
         let rivals = all.filter(|other| other.project != self.project && is_in_zone(other.name.as_str()));
         rivals.min_by_key(|other| (!other.verified, other.id))
     }
+}
+
+/// Of a domain, or of one of its records.
+pub fn status(is_verified: bool) -> &'static str {
+    if is_verified { "verified" } else { "pending" }
 }
 
 pub struct LastCheck {
@@ -86,6 +93,7 @@ impl Store {
     /// `None` if the project has this domain already.
     pub async fn add_domain(
         &self,
+        by: Actor,
         project: ProjectId,
         name: &DomainName,
         selector: &str,
@@ -97,34 +105,56 @@ impl Store {
         let insert = "INSERT INTO domains (id, project_id, name, selector, public_key, sealed_private_key, verified,
             open_tracking, click_tracking) VALUES (?, ?, ?, ?, ?, ?, 0, 1, 1) ON CONFLICT (project_id, name) DO NOTHING";
         let insert = sql!(insert, id, project, name.as_str(), selector, public_key, sealed.as_slice());
-        Ok(self.change_directory(project, Section::Domains, [insert]).await?.then_some(id))
+        let audit = self.database.audit(by, Change::DomainCreated.of(project, id, name.as_str()));
+        Ok(self.change_directory(project, Section::Domains, [insert, audit]).await?.then_some(id))
     }
 
     pub async fn set_domain_tracking(
         &self,
+        by: Actor,
         domain: &Domain,
         opens: Option<bool>,
         clicks: Option<bool>,
-    ) -> Result<bool> {
-        let update = "UPDATE domains SET open_tracking = COALESCE(?, open_tracking),
-            click_tracking = COALESCE(?, click_tracking) WHERE id = ?";
-        self.change_directory(domain.project, Section::Domains, [sql!(update, opens, clicks, domain.id)]).await
+    ) -> Result<()> {
+        let settings =
+            [("open_tracking", opens, domain.open_tracking), ("click_tracking", clicks, domain.click_tracking)];
+        let changed = settings.into_iter().filter(|&(_, new, old)| new == Some(!old));
+        let fields: Vec<String> = changed.map(|(name, ..)| name.to_owned()).collect();
+        if fields.is_empty() {
+            return Ok(());
+        }
+        let update = "UPDATE domains SET open_tracking = COALESCE(?, open_tracking), click_tracking = COALESCE(?, click_tracking) WHERE id = ?";
+        let entry = Change::DomainUpdated.of(domain.project, domain.id, domain.name.as_str()).in_fields(fields);
+        let statements = [sql!(update, opens, clicks, domain.id), self.database.audit(by, entry)];
+        self.change_directory(domain.project, Section::Domains, statements).await?;
+        Ok(())
     }
 
-    pub async fn remove_domain(&self, domain: &Domain) -> Result<bool> {
-        self.change_directory(domain.project, Section::Domains, [sql!("DELETE FROM domains WHERE id = ?", domain.id)])
-            .await
+    pub async fn remove_domain(&self, by: Actor, domain: &Domain) -> Result<bool> {
+        let audit = self.database.audit(by, Change::DomainDeleted.of(domain.project, domain.id, domain.name.as_str()));
+        self.change_directory(
+            domain.project,
+            Section::Domains,
+            [sql!("DELETE FROM domains WHERE id = ?", domain.id), audit],
+        )
+        .await
     }
 
     pub async fn record_domain_check(&self, domain: &Domain, check: &LastCheck, verified: bool) -> Result<()> {
         let update = "UPDATE domains SET checks = ?, checked_at = ?, key_missing_since = ? WHERE id = ?";
         let json = serde_json::to_string(&check.records)?;
-        self.database.write(sql!(update, json, check.at, check.key_missing_since, domain.id)).await?;
-        if verified == domain.verified {
-            return Ok(());
+        let mut tx = self.database.begin().await?;
+        tx.run(sql!(update, json, check.at, check.key_missing_since, domain.id)).await?;
+        // Another node may have found the same a moment ago.
+        let update =
+            sql!("UPDATE domains SET verified = ? WHERE id = ? AND verified <> ?", verified, domain.id, verified);
+        if verified == domain.verified || tx.run(update).await? == 0 {
+            return tx.commit().await;
         }
-        let update = sql!("UPDATE domains SET verified = ? WHERE id = ?", verified, domain.id);
-        self.change_directory(domain.project, Section::Domains, [update]).await?;
+        let data = StateChange::new(domain.project, domain.id, domain.name.as_str(), status(verified));
+        let event = self.write_state_event(&mut tx, EventType::DomainUpdated, data).await?;
+        tx.directory_changed(domain.project, Section::Domains).await?;
+        self.commit_directory_change(tx, Some(event)).await?;
         if verified && domain.has_lost_its_key {
             self.hasten_mail_from(domain).await?;
         }

@@ -5,20 +5,23 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{EndpointId, ProjectId};
 use synapsea_core::signature::Secret;
 
-use super::deliveries::failed_deliveries;
+use super::audit::{Actor, Change, NewAuditEntry, changed_fields};
+use super::codes::{DELIVERED, FAILED};
 use super::directory_changes::Section;
 use super::event_format::EventFormat;
 use super::periods::hour_of;
 use super::sql::{Row, Sql, sql};
-use super::{Error, Result, Store};
+use super::{Backend, Error, Result, Store};
 
 #[derive(Debug, Clone)]
 pub struct Endpoint {
     pub id: EndpointId,
+    /// [`NO_PROJECT`](super::NO_PROJECT) for one that gets the events of all projects.
     pub project: ProjectId,
     pub url: hyper::Uri,
     pub types: EventTypes,
@@ -31,6 +34,25 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// It is named by its host alone, since a path or a query often holds a token.
+    fn audit_entry(&self, change: Change) -> NewAuditEntry {
+        change.of(self.project, self.id, self.url.host().unwrap_or_default())
+    }
+
+    /// Under the names that the API gives them.
+    fn settings(&self) -> Value {
+        json!({
+            "endpoint": self.url.to_string(),
+            "events": self.types.0,
+            "format": self.format,
+            "status": self.paused,
+            "max_concurrency": self.max_concurrency,
+            "rate_limit": self.rate_limit,
+            "headers": self.secrets.headers,
+            "signing_secret": self.secrets.current,
+        })
+    }
+
     pub fn wants(&self, kind: EventType) -> bool {
         let counts_as_a_bounce = self.format == EventFormat::Resend && kind == EventType::Rejected;
         self.types.contains(kind) || (counts_as_a_bounce && self.types.contains(EventType::Bounced))
@@ -150,33 +172,40 @@ impl Store {
         self.database.all(query, |row| self.read_endpoint(row)).await
     }
 
-    pub async fn add_endpoint(&self, endpoint: &Endpoint) -> Result<()> {
+    pub async fn add_endpoint(&self, by: Actor, endpoint: &Endpoint) -> Result<()> {
         let health = sql!("INSERT INTO endpoint_health (endpoint_id) VALUES (?)", endpoint.id);
-        self.change_directory(endpoint.project, Section::Endpoints, [self.upsert(endpoint)?, health]).await?;
+        let audit = self.database.audit(by, endpoint.audit_entry(Change::WebhookCreated));
+        self.change_directory(endpoint.project, Section::Endpoints, [self.upsert(endpoint)?, health, audit]).await?;
         Ok(())
     }
 
     /// Changes the endpoint as it is now, so that two changes at once both take effect.
     pub async fn change_endpoint<E: From<Error>>(
         &self,
+        by: Actor,
         id: EndpointId,
         change: impl FnOnce(&mut Endpoint) -> std::result::Result<(), E>,
     ) -> std::result::Result<Option<Endpoint>, E> {
         let mut tx = self.database.begin().await?;
         let found = tx.first(sql!(ENDPOINTS, id).then("WHERE id = ?"), |row| self.read_endpoint(row)).await?;
         let Some(mut endpoint) = found else { return Ok(None) };
+        let before = endpoint.settings();
         change(&mut endpoint)?;
+        let fields = changed_fields(&before, &endpoint.settings());
+        if !fields.is_empty() {
+            tx.run(self.database.audit(by, endpoint.audit_entry(Change::WebhookUpdated).in_fields(fields))).await?;
+        }
         tx.run(self.upsert(&endpoint)?).await?;
         tx.directory_changed(endpoint.project, Section::Endpoints).await?;
-        tx.commit().await?;
-        self.refresh_directory().await?;
+        self.commit_directory_change(tx, None).await?;
         Ok(Some(endpoint))
     }
 
     /// Its deliveries may be millions, so retention removes them a few at a time.
-    pub async fn remove_endpoint(&self, endpoint: &Endpoint) -> Result<bool> {
+    pub async fn remove_endpoint(&self, by: Actor, endpoint: &Endpoint) -> Result<bool> {
         let delete = sql!("DELETE FROM endpoints WHERE id = ?", endpoint.id);
-        self.change_directory(endpoint.project, Section::Endpoints, [delete]).await
+        let audit = self.database.audit(by, endpoint.audit_entry(Change::WebhookDeleted));
+        self.change_directory(endpoint.project, Section::Endpoints, [delete, audit]).await
     }
 
     pub async fn endpoint_health(&self, id: EndpointId) -> Result<Health> {
@@ -228,4 +257,11 @@ impl Store {
         );
         Ok(self.database.write(sql!(update, id, healthy_at, id, outage)).await? > 0)
     }
+}
+
+/// `FROM … WHERE …` for the failed deliveries of the endpoint that is bound next.
+pub(super) fn failed_deliveries(backend: Backend) -> String {
+    // A partial index serves only a query that repeats its condition.
+    let table = backend.through("deliveries", "deliveries_undelivered");
+    format!("FROM {table} WHERE endpoint_id = ? AND status <> {DELIVERED} AND status = {FAILED}")
 }

@@ -11,6 +11,7 @@ use synapsea_core::id::{self, EmailId, EventId, InvalidId, ProjectId};
 
 use super::sql::sql;
 use super::{Backend, Database, Result, Store};
+use crate::clock::MOST_SKEW;
 
 /// How often a waiting reader looks for events that other nodes have written.
 const OTHER_NODES_POLL: Duration = Duration::from_millis(200);
@@ -66,6 +67,19 @@ pub enum Feed {
     CursorTooOld,
 }
 
+/// The id and the time of the event after `last`.
+///
+/// An id's time never goes back, so it keeps deliveries in order whichever node's clock is behind. But once a clock
+/// has been set back, it lies in the future, and is no longer the event's time.
+pub(super) fn next_event(last: EventId, now: Timestamp) -> (EventId, Timestamp) {
+    let id = EventId(id::next_after(last.0, now));
+    (id, time_of_event(id, now))
+}
+
+pub(super) fn time_of_event(id: EventId, now: Timestamp) -> Timestamp {
+    Some(id.created_at()).filter(|&time| time < now + MOST_SKEW).unwrap_or(now)
+}
+
 impl Database {
     /// An id above which no event was made before `time`.
     pub(super) async fn last_event_before(&self, time: Timestamp) -> Result<i64> {
@@ -100,7 +114,12 @@ impl Store {
         let kinds = query.types.map_or(vec![None], |types| types.iter().map(Some).collect());
         let mut events: Vec<(EventId, Box<RawValue>)> = Vec::new();
         for kind in kinds {
-            let select = select(project).maybe("AND type = ?", kind).then("ORDER BY id LIMIT ?").bind(query.limit + 1);
+            let select = match kind {
+                Some(kind) => select(project).then("AND type = ?").bind(kind),
+                // A reader who names no types may know only the events of emails.
+                None => select(project).then("AND email_id + 0 <> 0"),
+            };
+            let select = select.then("ORDER BY id LIMIT ?").bind(query.limit + 1);
             events.extend(self.database.all(select, |row| Ok((row.read()?, row.json()?))).await?);
         }
         // Read last, so that a purge during the queries is noticed.

@@ -1,10 +1,12 @@
-//! The state of one project's queues, for monitoring.
+//! The state of the queues, for monitoring.
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use synapsea_core::event::EventType;
 use synapsea_core::id::{EmailId, EndpointId, EventId, ProjectId};
 
-use super::codes::{DELIVERED, PENDING};
+use super::codes::{DELIVERED, PENDING, URGENT};
 use super::sql::sql;
 use super::{Result, Store};
 
@@ -17,6 +19,8 @@ pub struct QueueTotals {
     pub retrying: i64,
     /// The earliest time at which one of them is or was due.
     pub due: Option<Timestamp>,
+    /// The same for mail without a list.
+    pub urgent_due: Option<Timestamp>,
     /// Of the oldest email among those that have failed before.
     pub retrying_since: Option<Timestamp>,
     /// Every event there has ever been.
@@ -33,47 +37,66 @@ pub struct EndpointGauges {
 }
 
 impl Store {
-    pub async fn totals(&self, project: ProjectId) -> Result<QueueTotals> {
+    /// Of one project, or of each.
+    pub async fn totals(&self, project: Option<ProjectId>) -> Result<BTreeMap<ProjectId, QueueTotals>> {
         // A database that takes no writes still tells what it had counted by then.
         let _ = self.fold_stats().await;
-        let query = "SELECT type, count FROM event_totals WHERE project_id = ?";
-        let events = self.database.all(sql!(query, project), |row| Ok((row.read()?, row.read()?))).await?;
-        let query = "SELECT COUNT(*), COUNT(NULLIF(attempts, 0)), MIN(due_at),
-            MIN(CASE WHEN attempts > 0 THEN email_id END) FROM mail_queue WHERE project_id = ?";
-        let totals = self.database.first(sql!(query, project), |row| {
-            let (queued, retrying, due) = (row.read()?, row.read()?, row.optional()?);
-            Ok(QueueTotals {
-                queued,
-                retrying,
-                due,
-                retrying_since: row.optional()?.map(EmailId::created_at),
-                events: vec![],
-            })
-        });
-        Ok(QueueTotals { events, ..totals.await?.unwrap_or_default() })
+        let projects = sql!("SELECT id FROM projects").maybe("WHERE id = ?", project);
+        let mut totals =
+            BTreeMap::from_iter(self.database.all(projects, |row| Ok((row.read()?, QueueTotals::default()))).await?);
+
+        let query = sql!(format!(
+            "SELECT project_id, COUNT(*), COUNT(NULLIF(attempts, 0)), MIN(due_at),
+                    MIN(CASE WHEN class = {URGENT} THEN due_at END), MIN(CASE WHEN attempts > 0 THEN email_id END)
+             FROM mail_queue"
+        ));
+        let queues =
+            self.database.all(query.maybe("WHERE project_id = ?", project).then("GROUP BY project_id"), |row| {
+                let project: ProjectId = row.read()?;
+                let queue = QueueTotals {
+                    queued: row.read()?,
+                    retrying: row.read()?,
+                    due: row.optional()?,
+                    urgent_due: row.optional()?,
+                    retrying_since: row.optional()?.map(EmailId::created_at),
+                    events: Vec::new(),
+                };
+                Ok((project, queue))
+            });
+        for (project, queue) in queues.await? {
+            totals.entry(project).and_modify(|totals| *totals = queue);
+        }
+
+        let query = sql!("SELECT project_id, type, count FROM event_totals").maybe("WHERE project_id = ?", project);
+        for (project, count) in self.database.all(query, |row| Ok((row.read()?, (row.read()?, row.read()?)))).await? {
+            totals.entry(project).and_modify(|totals| totals.events.push(count));
+        }
+        Ok(totals)
     }
 
-    pub async fn endpoint_gauges(&self, project: ProjectId) -> Result<Vec<EndpointGauges>> {
+    /// Of one project, or all.
+    pub async fn endpoint_gauges(&self, project: Option<ProjectId>) -> Result<Vec<EndpointGauges>> {
         let query = format!("SELECT p.id, p.paused, h.backlog,
                 e.id, e.created_at, h.failing_since, h.exhausted_at
             FROM endpoints p JOIN endpoint_health h ON h.endpoint_id = p.id
             LEFT JOIN events e ON e.id = (
                 SELECT event_id FROM deliveries d WHERE d.endpoint_id = p.id AND d.status <> {DELIVERED} AND d.status = {PENDING}
                 ORDER BY event_id LIMIT 1
-            ) WHERE p.project_id = ? ORDER BY p.id");
-        let gauges = self.database.all(sql!(query, project), |row| {
-            Ok(EndpointGauges {
-                id: row.read()?,
-                paused: row.read()?,
-                backlog: row.read()?,
-                waiting_since: {
-                    let by_id = row.optional()?.map(EventId::created_at);
-                    row.optional()?.or(by_id)
-                },
-                failing_since: row.optional()?,
-                is_exhausted: row.optional::<Timestamp>()?.is_some(),
-            })
-        });
+            )");
+        let gauges =
+            self.database.all(sql!(query).maybe("WHERE p.project_id = ?", project).then("ORDER BY p.id"), |row| {
+                Ok(EndpointGauges {
+                    id: row.read()?,
+                    paused: row.read()?,
+                    backlog: row.read()?,
+                    waiting_since: {
+                        let by_id = row.optional()?.map(EventId::created_at);
+                        row.optional()?.or(by_id)
+                    },
+                    failing_since: row.optional()?,
+                    is_exhausted: row.optional::<Timestamp>()?.is_some(),
+                })
+            });
         gauges.await
     }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use synapsea_core::id::ProjectId;
+
 use super::sql::{Bind, FromColumn, Values};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,6 +14,10 @@ pub enum MailLane {
     Lookup,
     /// The same, after a deferral.
     Retry,
+    /// For the mail of a paused project.
+    Paused {
+        project: ProjectId,
+    },
     Simulator {
         domain: Arc<str>,
     },
@@ -50,6 +56,7 @@ impl MailLane {
         Some(match text.split('/').collect::<Vec<_>>()[..] {
             ["lookup"] => Self::Lookup,
             ["retry"] => Self::Retry,
+            ["paused", project] => Self::Paused { project: project.parse().ok()? },
             ["simulator", domain] => Self::Simulator { domain: domain.into() },
             ["relay", route] => Self::Relay { route: route.into() },
             ["site", route, site] => Self::Site { route: route.into(), site: unescaped(site) },
@@ -71,6 +78,7 @@ impl fmt::Display for MailLane {
         match self {
             Self::Lookup => write!(f, "lookup"),
             Self::Retry => write!(f, "retry"),
+            Self::Paused { project } => write!(f, "paused/{project}"),
             Self::Simulator { domain } => write!(f, "simulator/{domain}"),
             Self::Relay { route } => write!(f, "relay/{route}"),
             Self::Site { route, site } => write!(f, "site/{route}/{}", escaped(site)),

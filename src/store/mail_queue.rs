@@ -106,9 +106,11 @@ impl Store {
             FROM recipients r JOIN emails e ON e.id = r.email_id WHERE r.email_id = ? AND r.position = ?
                 AND (SELECT owner FROM mail_queue q WHERE q.email_id = r.email_id AND q.position = r.position) = ?"
         );
+        let may_send_essential = self.directory().may_send_essential(job.flow.project);
         let (largest_body, read_at) = (if with_body { SMALL_BODY } else { 0 }, Instant::now());
-        let outgoing =
-            self.database.first(sql!(query, now, now, largest_body, id.email, id.position, job.owner.0), |row| {
+        let outgoing = self.database.first(
+            sql!(query, now, may_send_essential, now, largest_body, id.email, id.position, job.owner.0),
+            |row| {
                 Ok(Outgoing {
                     email: Arc::new(read_email(row)?),
                     address: row.read()?,
@@ -118,7 +120,8 @@ impl Store {
                     body: row.optional()?,
                     read_at,
                 })
-            });
+            },
+        );
         outgoing.await
     }
 

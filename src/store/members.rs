@@ -5,6 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use synapsea_core::id::{InvitationId, MemberId, ProjectId};
 
+use super::NO_PROJECT;
+use super::audit::{Actor, Change};
 use super::database::Tx;
 use super::sql::{Row, sql, words};
 use super::{Database, Result};
@@ -25,6 +27,8 @@ const GUESSES_AT_ACCOUNT: i64 = 50;
 pub enum Role {
     /// Does everything within the projects that they were invited to, except inviting and removing people.
     Member,
+    /// Finds emails and reads their outcomes, but not what they say.
+    Support,
     Owner,
 }
 
@@ -35,6 +39,7 @@ pub struct Member {
     pub id: MemberId,
     /// An [`Address::key`](synapsea_core::address::Address::key).
     pub email: String,
+    /// In the project that they were read for. Without one, everyone but an owner is a member.
     pub role: Role,
     pub password_hash: Option<String>,
 }
@@ -89,12 +94,19 @@ impl Database {
 
     /// The owners, and those who were invited to this project.
     pub async fn members_of(&self, project: ProjectId) -> Result<Vec<Member>> {
-        let among = "WHERE role = ? OR id IN (SELECT member_id FROM memberships WHERE project_id = ?) ORDER BY id";
-        self.all(sql!(MEMBERS, Role::Owner, project).then(among), member).await
+        let query = "SELECT id, email, COALESCE(p.role, m.role), password_hash
+                     FROM members m LEFT JOIN memberships p ON p.member_id = m.id AND p.project_id = ?
+                     WHERE m.role = ? OR p.role IS NOT NULL ORDER BY id";
+        self.all(sql!(query, project, Role::Owner), member).await
     }
 
-    pub async fn memberships(&self, member: MemberId) -> Result<Vec<ProjectId>> {
-        self.all(sql!("SELECT project_id FROM memberships WHERE member_id = ?", member), |row| row.read()).await
+    /// `None` if the project is not open to the member.
+    pub async fn role_in(&self, member: &Member, project: ProjectId) -> Result<Option<Role>> {
+        if member.role == Role::Owner {
+            return Ok(Some(Role::Owner));
+        }
+        let query = sql!("SELECT role FROM memberships WHERE member_id = ? AND project_id = ?", member.id, project);
+        self.first(query, |row| row.read()).await
     }
 
     /// The owner of this name, made now without a password if there is none.
@@ -104,26 +116,12 @@ impl Database {
         self.member_named(email).await
     }
 
-    /// Takes someone out of a project. An owner, or a member who has no other project, loses the account.
-    /// Nothing happens unless `by` is still an owner, so two owners cannot remove each other.
-    pub async fn remove_member(&self, id: MemberId, project: ProjectId, by: MemberId) -> Result<()> {
-        let mut tx = self.begin().await?;
-        if tx.first(sql!(MEMBERS, by, Role::Owner).then("WHERE id = ? AND role = ?"), member).await?.is_none() {
-            return Ok(());
-        }
-        tx.run(sql!("DELETE FROM memberships WHERE member_id = ? AND project_id = ?", id, project)).await?;
-        let delete = "DELETE FROM members WHERE id = ? AND id NOT IN (SELECT member_id FROM memberships)";
-        if tx.run(sql!(delete, id)).await? > 0 {
-            tx.run(sql!("DELETE FROM sessions WHERE member_id = ?", id)).await?;
-            tx.run(sql!("DELETE FROM invitations WHERE invited_by = ?", id)).await?;
-        }
-        tx.commit().await
-    }
-
     /// Also ends the member's sessions and lifts the limit on their guesses.
-    pub async fn set_password(&self, member: &Member, password_hash: &str) -> Result<()> {
+    pub async fn set_password(&self, by: Actor, member: &Member, password_hash: &str) -> Result<()> {
         let mut tx = self.begin().await?;
         tx.run(sql!("UPDATE members SET password_hash = ? WHERE id = ?", password_hash, member.id)).await?;
+        let entry = Change::MemberUpdated.of(NO_PROJECT, member.id, &member.email);
+        tx.run(self.audit(by, entry.in_fields(vec!["password".into()]))).await?;
         tx.run(sql!("DELETE FROM sessions WHERE member_id = ?", member.id)).await?;
         tx.run(sql!("DELETE FROM password_guesses WHERE email = ?", &member.email)).await?;
         tx.commit().await
@@ -201,8 +199,11 @@ impl Database {
         tx.run(sql!("DELETE FROM invitations WHERE expires_at <= ?", now)).await?;
         let insert = "INSERT INTO invitations (id, hash, project_id, role, invited_by, expires_at)
             SELECT ?, ?, ?, ?, ?, ? WHERE ? = 1 OR NOT EXISTS (SELECT 1 FROM members)";
-        let (id, hash, expires_at) = (self.new_id(), hash(&token), now + INVITATION_LASTS);
+        let (id, hash, expires_at) = (InvitationId(self.new_id()), hash(&token), now + INVITATION_LASTS);
         tx.run(sql!(insert, id, hash.as_slice(), project, role, member, expires_at, by.is_some())).await?;
+        if let Some((member, project)) = by {
+            tx.run(self.audit(Actor::Member(member), Change::InvitationCreated.of(project, id, role.into()))).await?;
+        }
         tx.commit().await.map(|()| token)
     }
 
@@ -214,8 +215,12 @@ impl Database {
         self.all(sql!(INVITATIONS, self.clock.now(), project).then("AND project_id = ? ORDER BY id"), invitation).await
     }
 
-    pub async fn revoke_invitation(&self, project: ProjectId, id: InvitationId) -> Result<bool> {
-        Ok(self.write(sql!("DELETE FROM invitations WHERE project_id = ? AND id = ?", project, id)).await? > 0)
+    pub async fn revoke_invitation(&self, by: Actor, project: ProjectId, id: InvitationId) -> Result<bool> {
+        let mut tx = self.begin().await?;
+        let delete = sql!("DELETE FROM invitations WHERE project_id = ? AND id = ? RETURNING role", project, id);
+        let Some(role) = tx.first(delete, |row| row.read::<Role>()).await? else { return Ok(false) };
+        tx.run(self.audit(by, Change::InvitationRevoked.of(project, id, role.into()))).await?;
+        tx.commit().await.map(|()| true)
     }
 
     /// Uses the link up. `None` if someone else has just done so, or has just taken the new member's address.
@@ -237,6 +242,8 @@ impl Database {
             }
         };
         grant(&mut tx, member, invitation).await?;
+        let entry = Change::MemberJoined.of(invitation.project.unwrap_or(NO_PROJECT), member, invitation.role.into());
+        tx.run(self.audit(Actor::Member(member), entry)).await?;
         // Every start of every node has printed a link for the first owner.
         tx.run(sql!("DELETE FROM invitations WHERE invited_by IS NULL")).await?;
         tx.commit().await.map(|()| Some(member))
@@ -249,7 +256,8 @@ async fn grant(tx: &mut Tx, member: MemberId, invitation: &Invitation) -> Result
         tx.run(sql!("DELETE FROM memberships WHERE member_id = ?", member)).await?;
         return tx.run(sql!("UPDATE members SET role = ? WHERE id = ?", Role::Owner, member)).await;
     }
-    let insert = "INSERT INTO memberships (member_id, project_id) SELECT id, ? FROM members WHERE id = ? AND role = ?
-        ON CONFLICT (member_id, project_id) DO NOTHING";
-    tx.run(sql!(insert, invitation.project, member, Role::Member)).await
+    let upsert =
+        "INSERT INTO memberships (member_id, project_id, role) SELECT id, ?, ? FROM members WHERE id = ? AND role = ?
+                  ON CONFLICT (member_id, project_id) DO UPDATE SET role = excluded.role";
+    tx.run(sql!(upsert, invitation.project, invitation.role, member, Role::Member)).await
 }

@@ -33,6 +33,7 @@ pub(super) const MIGRATIONS: &[Step] = &[
     step!("0004", "routes"),
     step!("0005", "programs"),
     step!("0006", "aftercare"),
+    step!("0007", "projects"),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]

@@ -1,10 +1,12 @@
 //! All SQL. Hot writes are values sent to one writer, which commits whatever has gathered; see [`writer`].
 
+pub mod audit;
 mod backend;
 pub mod backup;
 mod batch;
 mod codes;
 mod connection;
+pub mod controls;
 mod database;
 pub mod deliveries;
 mod directory;
@@ -19,9 +21,11 @@ pub mod events;
 mod folder;
 pub mod gauges;
 pub mod itinerary;
+pub mod keys;
 mod link;
 mod mail_lane;
 pub mod mail_queue;
+mod member_removal;
 pub mod members;
 mod migrate;
 mod node;
@@ -31,6 +35,7 @@ mod pattern;
 mod periods;
 mod policies;
 mod postgres_url;
+mod project_removal;
 pub mod projects;
 pub mod relayed;
 pub mod reports;
@@ -41,6 +46,7 @@ pub mod route_health;
 pub mod routes;
 pub mod search;
 mod sql;
+mod state_events;
 pub mod stats;
 pub mod suppressions;
 mod survey;
@@ -48,15 +54,17 @@ mod visits;
 pub mod withdrawals;
 mod writer;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use synapsea_core::id::EventId;
+use synapsea_core::id::{EventId, ProjectId};
 use tokio::sync::{mpsc, watch};
 
 pub use self::backend::Backend;
 pub use self::batch::accept::{Acceptance, Idempotency, NewEmail, NewEmails, NewRecipient, Receipt};
+pub use self::codes::NO_PROJECT;
 pub use self::database::{Database, Location};
 use self::deliveries::DeliveryJob;
 pub use self::directory::Directory;
@@ -67,6 +75,7 @@ pub use self::migrate::Mode;
 pub use self::node::Owner;
 pub use self::outcome::{Fact, Outcome, RouteUse};
 pub use self::page::{Page, Paging};
+pub use self::project_removal::Deletion;
 use self::reserve::Reserve;
 pub use self::writer::Writer;
 use self::writer::WriterState;
@@ -133,6 +142,9 @@ pub struct Store {
     pub deliveries: Arc<Queue<DeliveryJob>>,
     pub handovers: withdrawals::Handovers,
     directory: Directory,
+    key_uses: keys::Uses,
+    /// The projects whose rates or controls may have changed since they were last looked at.
+    to_review: Mutex<HashSet<ProjectId>>,
     lease: watch::Sender<node::Lease>,
     /// This node's place among those that live, from 0, and their number.
     rank: Mutex<(usize, usize)>,
@@ -167,6 +179,8 @@ impl Store {
             deliveries,
             handovers: Default::default(),
             directory: Directory::default(),
+            key_uses: Default::default(),
+            to_review: Mutex::default(),
             lease: watch::Sender::default(),
             rank: Mutex::new((0, 1)),
             place,

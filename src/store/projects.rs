@@ -1,17 +1,18 @@
-//! Projects and their API keys. Only a key's hash is kept.
+//! Projects.
 
-use std::sync::Arc;
+use serde_json::{Value, json};
+use synapsea_core::event::{EventType, StateChange};
+use synapsea_core::id::{MemberId, ProjectId};
 
-use synapsea_core::id::{KeyId, ProjectId};
-
+use super::audit::{Actor, Change, changed_fields};
+use super::controls::Controls;
+use super::database::Tx;
 use super::directory_changes::Section;
-use super::sql::{Row, sql, words};
-use super::{Database, Error, Result, Store};
-use crate::keyring::sha256;
+use super::periods::day_of;
+use super::sql::{Row, Sql, sql};
+use super::{Database, Error, Page, Paging, Result, Store};
 
 pub const DEFAULT_PROJECT: &str = "default";
-/// Where what belongs to no project is kept: admin keys, routes and test events.
-pub const NO_PROJECT: ProjectId = ProjectId(0);
 
 #[derive(Debug, Clone)]
 pub struct Project {
@@ -21,110 +22,151 @@ pub struct Project {
     pub alert_email: Option<String>,
     /// How many reports have ever matched no email.
     pub unmatched_reports: i64,
+    pub controls: Controls,
+    /// Recipients since midnight (UTC). They are counted only under a daily limit.
+    pub accepted_today: i64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Permission {
-    Full,
-    SendOnly,
-    /// The whole installation's. It belongs to [`NO_PROJECT`].
-    Admin,
+impl Project {
+    /// Under the names that the API gives them.
+    fn settings(&self) -> Value {
+        let Controls { daily_limit, pause_above, allowed_recipients, may_send_essential, .. } = &self.controls;
+        json!({
+            "name": self.name,
+            "alert_email": self.alert_email,
+            "daily_limit": daily_limit,
+            "pause_above": pause_above,
+            "allowed_recipients": allowed_recipients,
+            "may_send_essential": may_send_essential,
+        })
+    }
 }
 
-words!(Permission);
+#[derive(Debug)]
+pub struct NameTaken;
 
-#[derive(Debug, Clone)]
-pub struct ApiKey {
-    pub id: KeyId,
-    pub project: ProjectId,
-    pub name: Arc<str>,
-    pub permission: Permission,
-    pub prefix: Arc<str>,
-}
-
-const PROJECTS: &str = "SELECT id, name, alert_email, unmatched_reports FROM projects";
-const KEYS: &str = "SELECT id, project_id, name, permission, prefix, hash FROM api_keys";
-
-fn project(row: &mut Row) -> Result<Project> {
-    Ok(Project { id: row.read()?, name: row.read()?, alert_email: row.optional()?, unmatched_reports: row.read()? })
-}
-
-fn key(row: &mut Row) -> Result<ApiKey> {
-    Ok(ApiKey {
+fn read_project(row: &mut Row) -> Result<Project> {
+    Ok(Project {
         id: row.read()?,
-        project: row.read()?,
         name: row.read()?,
-        permission: row.read()?,
-        prefix: row.read()?,
+        alert_email: row.optional()?,
+        unmatched_reports: row.read()?,
+        controls: row.json()?,
+        accepted_today: row.read()?,
     })
 }
 
 impl Database {
+    fn select_projects(&self, rest: &str) -> Sql {
+        let select =
+            "SELECT id, name, alert_email, unmatched_reports, controls, CASE WHEN day = ? THEN accepted ELSE 0 END
+                      FROM projects";
+        sql!(select, day_of(self.clock.now())).then(rest)
+    }
+
+    /// `None` if the name is taken.
+    pub async fn add_project(&self, by: Actor, project: Project) -> Result<Option<Project>> {
+        let Project { id, name, alert_email, controls, .. } = &project;
+        let insert =
+            "INSERT INTO projects (id, name, alert_email, controls) VALUES (?, ?, ?, ?) ON CONFLICT (name) DO NOTHING";
+        let mut tx = self.begin().await?;
+        if tx.run(sql!(insert, *id, name, alert_email.as_ref(), serde_json::to_string(controls)?)).await? == 0 {
+            return Ok(None);
+        }
+        tx.run(self.audit(by, Change::ProjectCreated.of(*id, id, name))).await?;
+        tx.directory_changed(*id, Section::Controls).await?;
+        tx.commit().await.map(|()| Some(project))
+    }
+
+    /// One that is not stored yet.
+    pub fn new_project(&self, name: &str) -> Project {
+        let (id, name, controls) = (ProjectId(self.new_id()), name.to_owned(), Controls::default());
+        Project { id, name, alert_email: None, unmatched_reports: 0, controls, accepted_today: 0 }
+    }
+
     /// The project of this name, made now if there is none.
     pub async fn ensure_project(&self, name: &str) -> Result<Project> {
-        let insert = "INSERT INTO projects (id, name) VALUES (?, ?) ON CONFLICT (name) DO NOTHING";
-        self.write(sql!(insert, self.new_id(), name)).await?;
-        let found = self.first(sql!(PROJECTS, name).then("WHERE name = ?"), project).await?;
+        self.add_project(Actor::Operator, self.new_project(name)).await?;
+        let found = self.first(self.select_projects("WHERE name = ?").bind(name), read_project).await?;
         found.ok_or_else(|| Error::unreadable("a new project"))
     }
 
     /// The oldest project, whatever it has been renamed to; made now if there is none.
     pub async fn first_project(&self) -> Result<Project> {
-        match self.projects().await?.into_iter().next() {
+        match self.oldest_projects(1).await?.pop() {
             Some(project) => Ok(project),
             None => self.ensure_project(DEFAULT_PROJECT).await,
         }
     }
 
     pub async fn project(&self, id: ProjectId) -> Result<Option<Project>> {
-        self.first(sql!(PROJECTS, id).then("WHERE id = ?"), project).await
+        self.first(self.select_projects("WHERE id = ?").bind(id), read_project).await
+    }
+
+    pub(super) async fn project_within(&self, tx: &mut Tx, id: ProjectId) -> Result<Option<Project>> {
+        tx.first(self.select_projects("WHERE id = ?").bind(id), read_project).await
     }
 
     pub async fn projects(&self) -> Result<Vec<Project>> {
-        self.all(sql!(PROJECTS).then("ORDER BY id"), project).await
+        self.oldest_projects(usize::MAX).await
     }
 
-    /// `false` if another project has that name.
-    pub async fn rename_project(&self, id: ProjectId, name: &str) -> Result<bool> {
-        let update = "UPDATE projects SET name = ? WHERE id = ?
-            AND NOT EXISTS (SELECT 1 FROM projects WHERE name = ? AND id <> ?)";
-        Ok(self.write(sql!(update, name, id, name, id)).await? > 0)
+    pub async fn oldest_projects(&self, limit: usize) -> Result<Vec<Project>> {
+        self.all(self.select_projects("ORDER BY id LIMIT ?").bind(limit), read_project).await
     }
 
-    pub async fn set_alert_email(&self, id: ProjectId, address: Option<&str>) -> Result<()> {
-        self.write(sql!("UPDATE projects SET alert_email = ? WHERE id = ?", address, id)).await?;
-        Ok(())
+    pub async fn page_of_projects(&self, paging: Paging) -> Result<Page<Project>> {
+        Ok(paging.page(self.all(paging.restrict(self.select_projects("WHERE TRUE"), "id"), read_project).await?))
     }
 
-    /// Makes `key` open the project. Adding the same key again changes nothing.
-    pub async fn add_key(&self, project: ProjectId, name: &str, permission: Permission, key: &str) -> Result<()> {
-        let insert = "INSERT INTO api_keys (id, project_id, name, permission, hash, prefix) VALUES (?, ?, ?, ?, ?, ?)
-            ON CONFLICT (hash) DO NOTHING";
-        let (hash, prefix) = (sha256(key.as_bytes()), key.chars().take(10).collect::<String>());
-        let mut tx = self.begin().await?;
-        tx.run(sql!(insert, self.new_id(), project, name, permission, hash.as_slice(), prefix)).await?;
-        tx.directory_changed(project, Section::Keys).await?;
-        tx.commit().await
-    }
-
-    pub async fn keys(&self, project: ProjectId) -> Result<Vec<ApiKey>> {
-        self.all(sql!(KEYS, project).then("WHERE project_id = ? ORDER BY id DESC"), key).await
-    }
-
-    /// Of one project, or of all.
-    pub(super) async fn keys_with_hashes(&self, project: Option<ProjectId>) -> Result<Vec<(Vec<u8>, ApiKey)>> {
-        let keys = self.all(sql!(KEYS).maybe("WHERE project_id = ?", project), |row| {
-            let key = key(row)?;
-            Ok((row.read()?, key))
-        });
-        keys.await
+    /// Those that the member was invited to, oldest first.
+    pub async fn projects_of(&self, member: MemberId) -> Result<Vec<Project>> {
+        let own = self.backend.among("SELECT project_id FROM memberships WHERE member_id = ?");
+        self.all(self.select_projects(&format!("WHERE id {own} ORDER BY id")).bind(member), read_project).await
     }
 }
 
 impl Store {
-    pub async fn revoke_key(&self, project: ProjectId, id: KeyId) -> Result<bool> {
-        let delete = sql!("DELETE FROM api_keys WHERE project_id = ? AND id = ?", project, id);
-        self.change_directory(project, Section::Keys, [delete]).await
+    /// Changes the project as it is now, so that two changes at once both take effect. `None` if it is not there.
+    pub async fn change_project<E: From<Error> + From<NameTaken>>(
+        &self,
+        by: Actor,
+        id: ProjectId,
+        change: impl FnOnce(&mut Project) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Option<Project>, E> {
+        let mut tx = self.database.begin().await?;
+        let Some(before) = self.database.project_within(&mut tx, id).await? else { return Ok(None) };
+        let mut after = before.clone();
+        change(&mut after)?;
+        let namesake = sql!("SELECT 1 FROM projects WHERE name = ? AND id <> ?", &after.name, id);
+        if tx.first(namesake, |_| Ok(())).await?.is_some() {
+            return Err(NameTaken.into());
+        }
+        self.write_project(tx, by, &before, &after).await?;
+        Ok(Some(after))
+    }
+
+    async fn write_project(&self, mut tx: Tx, by: Actor, before: &Project, after: &Project) -> Result<()> {
+        let (database, Project { id, name, alert_email, controls, .. }) = (&self.database, after);
+        let update = "UPDATE projects SET name = ?, alert_email = ?, controls = ? WHERE id = ?";
+        tx.run(sql!(update, name, alert_email.as_ref(), serde_json::to_string(controls)?, *id)).await?;
+        if after.accepted_today != before.accepted_today {
+            tx.set_accepted_today(*id, database.clock.now(), after.accepted_today).await?;
+        }
+
+        let fields = changed_fields(&before.settings(), &after.settings());
+        if !fields.is_empty() {
+            tx.run(database.audit(by, Change::ProjectUpdated.of(*id, id, name).in_fields(fields))).await?;
+        }
+        let mut event = None;
+        if controls.status() != before.controls.status() {
+            let change = if controls.pause.is_some() { Change::ProjectPaused } else { Change::ProjectResumed };
+            tx.run(database.audit(by, change.of(*id, id, name))).await?;
+            let mut data = StateChange::new(*id, id, name, controls.status());
+            data.reason = controls.pause.map(|reason| reason.to_string());
+            event = Some(self.write_state_event(&mut tx, EventType::ProjectUpdated, data).await?);
+        }
+        tx.directory_changed(*id, Section::Controls).await?;
+        self.commit_directory_change(tx, event).await
     }
 }

@@ -75,10 +75,20 @@ impl Store {
             id::time_sql("e.id")
         );
         let at_domain = filter.to_domain.as_ref().map(|domain| format!("%@{}", domain.as_str().replace('_', "!_")));
-        sql!(query, project, filter.status, ids.start, ids.end, now, now, now)
-            .maybe("AND r.address_key LIKE ? ESCAPE '!'", at_domain)
-            .maybe("AND r.provider = ?", filter.provider.as_deref().map(str::to_lowercase))
-            .maybe("AND r.reason = ?", filter.reason)
+        sql!(
+            query,
+            project,
+            filter.status,
+            ids.start,
+            ids.end,
+            now,
+            now,
+            self.directory().may_send_essential(project),
+            now
+        )
+        .maybe("AND r.address_key LIKE ? ESCAPE '!'", at_domain)
+        .maybe("AND r.provider = ?", filter.provider.as_deref().map(str::to_lowercase))
+        .maybe("AND r.reason = ?", filter.reason)
     }
 
     pub async fn count_resendable(&self, project: ProjectId, filter: &ResendFilter) -> Result<u64> {
@@ -104,13 +114,22 @@ impl Store {
         }
     }
 
-    /// Oldest first.
-    pub async fn waiting_resends(&self, limit: usize) -> Result<Vec<RecipientId>> {
-        let query = format!(
-            "SELECT email_id, position FROM {} WHERE resend = {WAITING} ORDER BY email_id LIMIT ?",
-            self.database.backend.through("recipients", "recipients_to_resend")
-        );
-        self.database.all(sql!(query, limit), |row| Ok(RecipientId { email: row.read()?, position: row.read()? })).await
+    /// Of one project or of all, oldest first.
+    pub async fn waiting_resends(&self, project: Option<ProjectId>, limit: usize) -> Result<Vec<RecipientId>> {
+        let table = self.database.backend.through("recipients", "recipients_to_resend");
+        let query = sql!(format!("SELECT email_id, position FROM {table} WHERE resend = {WAITING}"));
+        let query = query.maybe("AND project_id + 0 = ?", project).then("ORDER BY email_id LIMIT ?").bind(limit);
+        self.database.all(query, |row| Ok(RecipientId { email: row.read()?, position: row.read()? })).await
+    }
+
+    pub(super) async fn drop_resends_of(&self, project: ProjectId) -> Result<()> {
+        loop {
+            let waiting = self.waiting_resends(Some(project), STEP).await?;
+            if waiting.is_empty() {
+                return Ok(());
+            }
+            self.drop_resends(&waiting).await?;
+        }
     }
 
     /// Gives up on sending to these again.

@@ -21,12 +21,13 @@ const BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
 /// How often the small tables are tidied, and the slow sweeps may start over.
 const BETWEEN_TIDYINGS: Duration = Duration::from_mins(1);
 /// The most that one transaction takes on.
-const STEP_ROWS: usize = 500;
-const STEP_BYTES: usize = 32 << 20;
+pub(super) const STEP_ROWS: usize = 500;
+pub(super) const STEP_BYTES: usize = 32 << 20;
 /// An endpoint's health covers the last day, however short the retention.
 const ENDPOINT_COUNTS_LAST: Duration = Duration::from_hours(25);
 /// After this long without a commit, a process is taken to be gone.
 const WRITERS_LAST: Duration = Duration::from_hours(7 * 24);
+const AUDIT_LOG_LASTS: Duration = Duration::from_hours(366 * 24);
 /// Reports that name an erased address are turned away for this long.
 const ERASURES_LAST: Duration = Duration::from_hours(366 * 24);
 
@@ -109,6 +110,7 @@ impl Retention {
             ("idempotency_keys", "project_id, name", "expires_at", ago(Duration::ZERO)),
             ("suppressions", "id", "expires_at", ago(Duration::ZERO)),
             ("unmatched_reports", "id", "id", id::first_at(now - self.history)),
+            ("audit_log", "id", "id", id::first_at(now - self.history.max(AUDIT_LOG_LASTS))),
             ("endpoint_counts", "endpoint_id, hour", "hour", ago(self.history.max(ENDPOINT_COUNTS_LAST))),
             ("writers", "id", "seen_at", ago(WRITERS_LAST)),
             ("erased_addresses", "project_id, digest", "erased_at", ago(ERASURES_LAST)),

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use synapsea_core::hosted::HostedRelay;
 use synapsea_core::id::ProjectId;
 
+use super::NO_PROJECT;
+use super::audit::{Actor, Change, changed_fields};
 use super::database::Tx;
 use super::directory_changes::Section;
-use super::projects::NO_PROJECT;
 use super::sql::{Row, sql};
 use super::{Database, Error, Result, Store};
 use crate::keyring::Keyring;
@@ -113,29 +114,51 @@ impl Store {
     /// Changes routes and rules as they are now and together, so that no rule comes to name a route that is gone.
     pub async fn change_routing<E: From<Error>>(
         &self,
+        by: Actor,
         change: impl FnOnce(&mut StoredRouting) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let mut tx = self.database.begin().await?;
+        self.change_routing_within(&mut tx, by, change).await?;
+        Ok(self.commit_directory_change(tx, None).await?)
+    }
+
+    pub(super) async fn change_routing_within<E: From<Error>>(
+        &self,
+        tx: &mut Tx,
+        by: Actor,
+        change: impl FnOnce(&mut StoredRouting) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
         let routes = tx.all(sql!(ROUTES), |row| read_route(&self.keyring, row)).await?;
         let before = StoredRouting::of(routes, tx.first(sql!(RULES), read_rules).await?);
         let mut after = before.clone();
         change(&mut after)?;
-        self.write_differences(&mut tx, &before, &after).await?;
-        tx.directory_changed(NO_PROJECT, Section::Routing).await?;
-        tx.commit().await?;
-        self.refresh_directory().await?;
-        Ok(())
+        self.write_differences(tx, by, &before, &after).await?;
+        Ok(tx.directory_changed(NO_PROJECT, Section::Routing).await?)
     }
 
-    async fn write_differences(&self, tx: &mut Tx, before: &StoredRouting, after: &StoredRouting) -> Result<()> {
+    async fn write_differences(
+        &self,
+        tx: &mut Tx,
+        by: Actor,
+        before: &StoredRouting,
+        after: &StoredRouting,
+    ) -> Result<()> {
         for gone in before.routes.iter().filter(|old| after.routes.iter().all(|route| route.id != old.id)) {
             tx.run(sql!("DELETE FROM routes WHERE id = ?", gone.id)).await?;
             tx.run(sql!("DELETE FROM route_health WHERE route = ?", &gone.name)).await?;
+            tx.run(self.database.audit(by, Change::RouteDeleted.of(NO_PROJECT, &gone.name, &gone.name))).await?;
         }
         for StoredRoute { id, name, revision, settings } in &after.routes {
-            if before.routes.iter().any(|old| old.id == *id && old.revision == *revision) {
-                continue;
-            }
+            let entry = match before.routes.iter().find(|old| old.id == *id) {
+                Some(old) if old.revision == *revision => continue,
+                Some(old) => {
+                    let fields =
+                        changed_fields(&serde_json::to_value(&old.settings)?, &serde_json::to_value(settings)?);
+                    Change::RouteUpdated.of(NO_PROJECT, name, name).in_fields(fields)
+                }
+                None => Change::RouteCreated.of(NO_PROJECT, name, name),
+            };
+            tx.run(self.database.audit(by, entry)).await?;
             let sealed = self.keyring.seal(*id, &serde_json::to_vec(settings)?)?;
             let upsert = "INSERT INTO routes (id, name, revision, sealed_settings) VALUES (?, ?, ?, ?)
                 ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, sealed_settings = excluded.sealed_settings";
@@ -145,6 +168,7 @@ impl Store {
         if after.rules != before.rules {
             let rules = serde_json::to_string(&after.rules)?;
             tx.run(sql!("UPDATE routing SET revision = ?, rules = ?", self.database.new_id(), rules)).await?;
+            tx.run(self.database.audit(by, Change::RoutingUpdated.of(NO_PROJECT, "rules", ""))).await?;
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, Arguments, AssertSqlSafe, Row as _, SqlSafeStr, SqlStr};
 use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{
-    DomainId, EmailId, EndpointId, EventId, InvitationId, KeyId, MemberId, ProjectId, ReportId, SuppressionId,
+    AuditId, DomainId, EmailId, EndpointId, EventId, InvitationId, KeyId, MemberId, ProjectId, ReportId, SuppressionId,
 };
 use synapsea_core::measure::Measures;
 use synapsea_core::progress::Status;
@@ -217,7 +217,19 @@ macro_rules! ids {
     ($($id:ident),*) => { integers! { $($id: |id| id.0, |raw| Some($id(raw));)* } };
 }
 
-ids!(ProjectId, KeyId, DomainId, EmailId, EventId, EndpointId, SuppressionId, ReportId, MemberId, InvitationId);
+ids!(
+    ProjectId,
+    KeyId,
+    DomainId,
+    EmailId,
+    EventId,
+    EndpointId,
+    SuppressionId,
+    ReportId,
+    MemberId,
+    InvitationId,
+    AuditId
+);
 
 integers! {
     i64: |number| number, Some;

@@ -7,6 +7,7 @@ use synapsea_core::address::Address;
 use synapsea_core::id::{self, EmailId, ProjectId, SuppressionId};
 use synapsea_core::verdict::Reason;
 
+use super::audit::{Actor, Change};
 use super::database::{Tx, chunks};
 use super::emails::Email;
 use super::sql::{Bind, FromColumn, Row, Sql, Values, row, sql, words};
@@ -84,11 +85,12 @@ impl Stop {
     }
 }
 
-/// The same as a subquery about the recipient `r` of the email `e`. Both of its placeholders take the time.
+/// The same as a subquery about the recipient `r` of the email `e`. Its placeholders take the time, whether
+/// the project may send essential mail, and the time again.
 pub(super) const IS_STOPPED: &str = "SELECT 1 FROM suppressions s
     WHERE s.project_id = r.project_id AND s.address_key = r.address_key AND COALESCE(s.expires_at > ?, TRUE)
         AND (s.scope = '' OR s.scope = e.list OR (s.scope = '*' AND e.list IS NOT NULL))
-        AND (e.essential = 0 OR s.origin || '' <> 'complaint' OR s.stops_essential_until > ?) LIMIT 1";
+        AND (e.essential * ? = 0 OR s.origin || '' <> 'complaint' OR s.stops_essential_until > ?) LIMIT 1";
 
 impl From<String> for Scope {
     fn from(text: String) -> Self {
@@ -328,6 +330,7 @@ impl Store {
     /// Removes every entry that matches and was made in the given time, and counts them.
     pub async fn unsuppress(
         &self,
+        by: Actor,
         project: ProjectId,
         filter: &EntryFilter,
         since: Option<Timestamp>,
@@ -339,6 +342,14 @@ impl Store {
             let delete = filter.restrict(&self.database, delete, project, paging).await?.then(") RETURNING id");
             let mut tx = self.database.begin().await?;
             let removed: Vec<i64> = tx.all(delete, |row| row.read()).await?;
+            // One entry for the whole removal. It has no address, so that erasure need not find it.
+            if let Some(&first) = removed.first().filter(|_| total == 0) {
+                let entry = match filter.address_key {
+                    Some(_) => Change::SuppressionRemoved.of(project, SuppressionId(first), ""),
+                    None => Change::SuppressionsRemoved.of(project, project, ""),
+                };
+                tx.run(self.database.audit(by, entry)).await?;
+            }
             tx.commit().await?;
             total += removed.len() as u64;
             if removed.len() < REMOVAL_STEP {

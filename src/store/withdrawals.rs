@@ -9,6 +9,8 @@ use synapsea_core::event::{Details, EventType};
 use synapsea_core::id::{EmailId, RecipientId};
 use synapsea_core::verdict::Reason;
 
+use super::audit::{Actor, Change};
+use super::projects::Project;
 use super::sql::sql;
 use super::{Fact, Outcome, Result, Store};
 
@@ -59,6 +61,27 @@ impl Store {
     pub async fn cancel(&self, email: EmailId) -> Result<usize> {
         let queued = self.next_mail_attempts(email).await?.into_iter();
         self.withdraw(queued.map(|(position, _)| RecipientId { email, position }).collect(), None).await
+    }
+
+    /// Cancels all that the project has waiting now, and counts those recipients.
+    pub async fn purge(&self, by: Actor, project: &Project) -> Result<usize> {
+        let (mut after, mut canceled) = (RecipientId { email: EmailId(0), position: 0 }, 0);
+        self.database
+            .write(self.database.audit(by, Change::ProjectPurged.of(project.id, project.id, &project.name)))
+            .await?;
+        self.drop_resends_of(project.id).await?;
+        let newest = sql!("SELECT MAX(id) FROM emails WHERE project_id = ?", project.id);
+        let newest: Option<EmailId> = self.database.first(newest, |row| row.optional()).await?.flatten();
+        let query = "SELECT email_id, position FROM mail_queue
+                     WHERE (email_id, position) > (?, ?) AND email_id <= ? AND project_id + 0 = ?
+                     ORDER BY email_id, position LIMIT ?";
+        loop {
+            let query = sql!(query, after.email, after.position, newest, project.id, STEP / 4);
+            let waiting =
+                self.database.all(query, |row| Ok(RecipientId { email: row.read()?, position: row.read()? })).await?;
+            let Some(&last) = waiting.last() else { return Ok(canceled) };
+            (after, canceled) = (last, canceled + self.withdraw(waiting, None).await?);
+        }
     }
 
     /// Without a failure, they are cancelled.

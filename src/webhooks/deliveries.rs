@@ -34,7 +34,12 @@ pub async fn recover(service: &Service, grant: Grant, endpoint: EndpointId, sinc
 
 /// Sends a made-up event, whether or not the endpoint has asked for its type.
 pub async fn send_test(service: &Service, grant: Grant, endpoint: EndpointId, kind: EventType) -> Result<DeliveryId> {
-    endpoints::find(service, grant, endpoint).await?;
-    let data = sample::data(kind, EmailId(service.store.database.new_id()), service.clock.now());
-    Ok(DeliveryId { event: service.store.send_test_event(endpoint, kind, data).await?, endpoint })
+    let (project, store) = (endpoints::find(service, grant, endpoint).await?.project, &service.store);
+    let event = if kind.is_about_an_email() {
+        let data = sample::data(kind, project, EmailId(store.database.new_id()), service.clock.now());
+        store.send_test_event(endpoint, kind, data).await?
+    } else {
+        store.send_test_state_event(endpoint, kind, sample::state_change(kind, project)).await?
+    };
+    Ok(DeliveryId { event, endpoint })
 }

@@ -11,9 +11,10 @@ use synapsea_core::signature::Secret;
 
 use super::{request, tuning};
 use crate::error::{Error, Result, quoted};
-use crate::grant::{Action, Grant};
+use crate::grant::{Action, Actor, Grant};
 use crate::keyring::random;
 use crate::service::Service;
+use crate::store::NO_PROJECT;
 use crate::store::endpoints::{Endpoint, Previous, Secrets};
 use crate::store::event_format::EventFormat;
 
@@ -133,12 +134,21 @@ fn new_secret() -> Secret {
     Secret::from_bytes(&random::<32>())
 }
 
-pub async fn find(service: &Service, grant: Grant, id: EndpointId) -> Result<Arc<Endpoint>> {
-    let project = grant.may(Action::Manage)?;
-    let directory = service.store.refresh_directory().await?;
-    directory.endpoint(id).filter(|endpoint| endpoint.project == project).ok_or(Error::NotFound("webhook"))
+/// The project's and, for those who may administer, those of all projects. Oldest first.
+pub async fn list(service: &Service, grant: Grant) -> Result<Vec<Arc<Endpoint>>> {
+    let (project, directory) = (grant.may(Action::Manage)?, service.store.refresh_directory().await?);
+    let mut endpoints = directory.endpoints_of(project).to_vec();
+    if project != NO_PROJECT && grant.may(Action::Administer).is_ok() {
+        endpoints.extend(directory.endpoints_of(NO_PROJECT).iter().cloned());
+    }
+    Ok(endpoints)
 }
 
+pub async fn find(service: &Service, grant: Grant, id: EndpointId) -> Result<Arc<Endpoint>> {
+    list(service, grant).await?.into_iter().find(|endpoint| endpoint.id == id).ok_or(Error::NotFound("webhook"))
+}
+
+/// With a grant for no project, it gets the events of them all.
 pub async fn create(service: &Service, grant: Grant, url: String, changes: Changes) -> Result<Endpoint> {
     let project = grant.may(Action::Manage)?;
     if service.store.directory().endpoints_of(project).len() >= MAX_PER_PROJECT {
@@ -156,14 +166,14 @@ pub async fn create(service: &Service, grant: Grant, url: String, changes: Chang
         secrets: Secrets { current: new_secret(), previous: Vec::new(), headers: BTreeMap::new() },
     };
     Changes { url: Some(url), ..changes }.apply(service, &mut endpoint)?;
-    service.store.add_endpoint(&endpoint).await?;
+    service.store.add_endpoint(grant.actor, &endpoint).await?;
     Ok(endpoint)
 }
 
 pub async fn change(service: &Service, grant: Grant, id: EndpointId, changes: Changes) -> Result<Endpoint> {
     let endpoint = find(service, grant, id).await?;
     let apply = |stored: &mut Endpoint| changes.apply(service, stored);
-    service.store.change_endpoint(endpoint.id, apply).await?.ok_or(Error::NotFound("webhook"))
+    service.store.change_endpoint(grant.actor, endpoint.id, apply).await?.ok_or(Error::NotFound("webhook"))
 }
 
 /// Makes a new secret. The old one goes on working for 24 hours, unless it has leaked and `overlap` is off.
@@ -183,7 +193,7 @@ pub async fn rotate(service: &Service, grant: Grant, id: EndpointId, overlap: bo
         previous.retain(|_| overlap);
         Result::Ok(())
     };
-    service.store.change_endpoint(endpoint.id, rotate).await?.ok_or(Error::NotFound("webhook"))
+    service.store.change_endpoint(grant.actor, endpoint.id, rotate).await?.ok_or(Error::NotFound("webhook"))
 }
 
 /// Notes the secret that has just worked. If the note is lost, the next attempt finds out again.
@@ -197,11 +207,11 @@ pub(super) async fn prefer(service: &Service, id: EndpointId, working: &Secret) 
             }
             Result::Ok(())
         };
-        let _ = service.store.change_endpoint(id, note).await;
+        let _ = service.store.change_endpoint(Actor::Synapsea, id, note).await;
     }
 }
 
 pub async fn remove(service: &Service, grant: Grant, id: EndpointId) -> Result<()> {
-    service.store.remove_endpoint(&*find(service, grant, id).await?).await?;
+    service.store.remove_endpoint(grant.actor, &*find(service, grant, id).await?).await?;
     Ok(())
 }

@@ -5,7 +5,7 @@ use synapsea_core::event::{Event, EventData, EventType, Reason, escape_non_ascii
 
 /// `body` is the stored event. The result is the same every time.
 pub fn translate(body: &[u8]) -> serde_json::Result<String> {
-    let Event { id, kind, created_at, data } = serde_json::from_slice(body)?;
+    let Event { id, kind, created_at, data } = serde_json::from_slice::<Event>(body)?;
     let mut fields = serde_json::to_value(&data)?;
     fields["created_at"] = format!("{:.0}", data.email_id.created_at()).into();
     fields["tags"] = tags(&data.tags).into();

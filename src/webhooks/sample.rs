@@ -2,12 +2,25 @@
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
-use synapsea_core::event::{Details, EventData, EventType, Subject};
-use synapsea_core::id::EmailId;
+use synapsea_core::address::SIMULATOR_DOMAIN;
+use synapsea_core::event::{Details, EventData, EventType, StateChange, Subject};
+use synapsea_core::id::{DomainId, EmailId, ProjectId};
 use synapsea_core::reply::SmtpReply;
 use synapsea_core::verdict::Reason;
 
-pub fn data(kind: EventType, email_id: EmailId, now: Timestamp) -> EventData {
+use crate::store::controls::PauseReason;
+
+pub fn state_change(kind: EventType, project: ProjectId) -> StateChange {
+    let mut data = StateChange::new(project, DomainId(0), SIMULATOR_DOMAIN, "verified");
+    if kind == EventType::ProjectUpdated {
+        data = StateChange::new(project, project, "A test project", "paused");
+        data.reason = Some(PauseReason::BounceRate.to_string());
+    }
+    data.test = true;
+    data
+}
+
+pub fn data(kind: EventType, project_id: ProjectId, email_id: EmailId, now: Timestamp) -> EventData {
     let answer =
         |reason, reply| Details::answer(reason, Some(SmtpReply::quote(reply, Some("mx.simulator.test"))), None);
     let visit = |url: Option<&str>| {
@@ -27,6 +40,7 @@ pub fn data(kind: EventType, email_id: EmailId, now: Timestamp) -> EventData {
     };
     details.test = true;
     let email = Subject {
+        project_id,
         email_id,
         message_id: format!("<{email_id}@simulator.test>"),
         from: "Synapsea <test@simulator.test>".into(),

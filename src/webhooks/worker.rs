@@ -40,6 +40,9 @@ impl Worker for WebhookWorker {
     type Job = DeliveryJob;
 
     fn limits(&self, lane: &EndpointId) -> Limits {
+        if self.service.config.hold {
+            return Limits::PAUSED;
+        }
         let directory = self.service.store.directory();
         let Some(endpoint) = directory.endpoint(*lane) else { return Limits::NONE };
         if endpoint.paused {

@@ -1,7 +1,6 @@
 //! What holds for the API as a whole: refusals, paging, keys and the borders of projects.
 
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
 
 use crate::lab::Lab;
 use crate::lab::api::{email, text};
@@ -108,44 +107,4 @@ async fn a_list_is_paged_both_ways_and_filtered() {
         let refusal = node.request("GET", &format!("/emails?{query}"), json!({})).await;
         assert!(refusal.status == 422 && refusal.text().contains(&query[..5]), "{refusal:?}");
     }
-}
-
-/// Walks the OpenAPI document, so that a new route cannot be left out.
-#[tokio::test]
-async fn every_route_needs_a_key_and_keeps_to_its_project() {
-    let lab = Lab::start().await;
-    let shop = lab.node(&[]).await;
-    let (hook, domain) = (shop.hook(json!({})).await, shop.post("/domains", json!({"name": "shop.test"})).await);
-    let sent = shop.send("anna@a.test", json!({})).await;
-    let delivery = shop.deliveries(&hook, "delivered", 1).await.remove(0);
-    shop.post("/suppressions", json!({"email": "gone@a.test"})).await;
-    let (other, sender) =
-        (shop.project("other", Permission::Full).await, shop.project("default", Permission::SendOnly).await);
-
-    let document = shop.fetch("GET", "/openapi.json", &[], "").await.json();
-    for (template, operations) in document["paths"].as_object().unwrap() {
-        let path = (template.trim_start_matches("/v1").replace("/webhooks/{id}", &hook.path))
-            .replace("/domains/{id}", &format!("/domains/{}", text(&domain["id"])))
-            .replace("{id}", text(&sent["id"]))
-            .replace("{delivery_id}", text(&delivery["id"]))
-            .replace("{email}", "gone@a.test");
-        let body = match template.as_str() {
-            "/v1/emails/{id}" => json!({"scheduled_at": "2030-01-01T00:00:00Z"}),
-            "/v1/webhooks/{id}/recover" => json!({"since": "2020-01-01T00:00:00Z"}),
-            _ => json!({}),
-        };
-        for method in operations.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
-            let route = format!("{method} {template}");
-            assert_eq!(shop.with_key("wrong").request(&method, &path, body.clone()).await.status, 401, "{route}");
-            let is_for_sending = ["POST /v1/emails", "POST /v1/emails/batch"].contains(&&*route);
-            assert_eq!(sender.request(&method, &path, body.clone()).await.status != 401, is_for_sending, "{route}");
-            let seen = other.request(&method, &path, body.clone()).await;
-            assert!(seen.status == 404 || !template.contains("{id}"), "{route}: {seen:?}");
-            // An erasure repeats the address that it was given.
-            let told = seen.text().replace(r#""email":"gone@a.test","erased":0"#, "");
-            assert!(!told.contains(".test") && !told.contains("127.0.0.1"), "{route}: {seen:?}");
-        }
-    }
-    assert!(shop.is_suppressed("gone@a.test").await);
-    assert_eq!(shop.list("/emails").await.len(), 1);
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 
 use crate::lab::api::text;
 use crate::lab::certificates::{Authority, Certificate};

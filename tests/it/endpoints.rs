@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 use synapsea_core::event::{Event, EventTypes};
 
 use crate::lab::Lab;
@@ -230,7 +230,7 @@ async fn a_test_event_of_any_type_is_complete_and_goes_to_one_endpoint_only() {
     let lab = Lab::start().await;
     let node = lab.node(&[]).await;
     let (hook, other) = (node.hook(json!({"events": ["email.sent"]})).await, node.hook(json!({})).await);
-    for (count, kind) in (1..).zip(EventTypes::ALL.iter()) {
+    for (count, kind) in (1..).zip(EventTypes::ALL.iter().filter(|kind| kind.is_about_an_email())) {
         node.post(&format!("{}/test", hook.path), json!({"type": kind})).await;
         let post = hook.wait_for_posts(count).await.pop().unwrap();
         let event: Event = serde_json::from_slice(&post.body).unwrap();

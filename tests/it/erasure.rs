@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 
 use crate::lab::api::{email, path_of};
 use crate::lab::reporter::{dsn, report};

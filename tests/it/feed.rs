@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 
 use crate::lab::api::{Api, text};
 use crate::lab::endpoint::Post;

@@ -1,7 +1,7 @@
 //! No mail waits for other mail. The bad hosts here hang for longer than any test waits.
 
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 
 use crate::lab::api::{Api, email};
 use crate::lab::crowd::Crowd;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::json;
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 use synapsea_core::event::EventTypes;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;

@@ -2,9 +2,11 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod alerts;
 mod api;
 mod architecture;
+mod audit;
 mod backup;
 mod chaos;
 mod clock;
@@ -18,6 +20,7 @@ mod failover;
 mod faults;
 mod feed;
 mod isolation;
+mod keys;
 pub mod lab;
 mod limits;
 mod listen;
@@ -27,6 +30,7 @@ mod net;
 mod nodes;
 mod postfix;
 mod programs;
+mod projects;
 mod providers;
 mod recovery;
 mod relay;

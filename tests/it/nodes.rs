@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 
 use crate::lab::api::email;
 use crate::lab::endpoint::{Answer, Receiver};
@@ -30,7 +30,7 @@ async fn a_change_made_on_one_node_reaches_the_other() {
     assert!(guest.list("/emails").await.is_empty());
     let store = &one.app.service.store;
     let key = store.authenticate(&guest.key).await.unwrap().unwrap();
-    assert!(store.revoke_key(key.project, key.id).await.unwrap());
+    store.revoke_key(synapsea::grant::Actor::Operator, &key).await.unwrap();
     eventually("the key to be refused", async || {
         (guest.request("GET", "/emails", json!({})).await.status == 401).then_some(())
     })

@@ -1,7 +1,7 @@
 //! Late bounces and complaints: which email they find, and what they change.
 
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 
 use crate::lab::api::text;
 use crate::lab::mx::Mail;

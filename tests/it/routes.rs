@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 
 use crate::lab::api::{Api, email, path_of, text};
 use crate::lab::mx::{Mx, Pause};

@@ -49,7 +49,7 @@ async fn any_spelling_of_an_address_a_subject_or_an_id_finds_it() {
     for search in ["a%a", "a_n", "*a", "an.a", "[a]", "^С", "\0"] {
         assert_eq!(found(&shop, search).await, Vec::<Value>::new(), "{search}");
     }
-    let stranger = shop.project("other", synapsea::store::projects::Permission::Full).await;
+    let stranger = shop.project("other", synapsea::store::keys::Permission::Full).await;
     assert!(found(&stranger, id).await.is_empty() && found(&stranger, message_id).await.is_empty());
     for (filter, count) in [("from_domain=SHOP.test", 3), ("from_domain=a.test", 0), ("until=2020-01-01T00:00:00Z", 0)]
     {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::lab::Lab;

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 use synapsea::net::tls::Trust;
 use synapsea::smtp::client::encrypt;
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -85,7 +85,7 @@ async fn any_live_key_logs_in_and_a_revoked_one_stops_within_its_session() {
 
     let store = &shop.app.service.store;
     let known = store.authenticate(&key).await.unwrap().unwrap();
-    store.revoke_key(known.project, known.id).await.unwrap();
+    store.revoke_key(synapsea::grant::Actor::Operator, &known).await.unwrap();
     assert!(client.submit(&["anna@a.test"], NOTE).await.starts_with("535"));
     assert_eq!(shop.list("/emails").await.len(), 1);
 }

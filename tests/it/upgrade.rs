@@ -72,7 +72,12 @@ async fn finish_the_work_in(folder: &Path) {
         endpoint.url = receiver.url().parse().unwrap();
         synapsea::store::Result::Ok(())
     };
-    node.app.service.store.change_endpoint(text(&outside.webhook["id"]).parse().unwrap(), redirect).await.unwrap();
+    node.app
+        .service
+        .store
+        .change_endpoint(synapsea::grant::Actor::Operator, text(&outside.webhook["id"]).parse().unwrap(), redirect)
+        .await
+        .unwrap();
 
     assert_eq!(shop.visit("GET", &outside.link, &[]).await.headers["location"], TARGET);
     eventually("the six webhooks", async || {

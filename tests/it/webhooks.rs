@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use synapsea::store::projects::Permission;
+use synapsea::store::keys::Permission;
 
 use crate::lab::api::{email, text};
 use crate::lab::certificates::{Authority, Certificate};

@@ -116,8 +116,8 @@ async fn send_batch(AnyCaller(caller): AnyCaller, headers: HeaderMap, body: Body
     Ok(Json(AcceptedBatch { data, errors: is_permissive.then_some(errors) }))
 }
 
-fn prepare(Caller { service, project, .. }: &Caller, json: &[u8]) -> Result<NewEmail, Problem> {
-    Ok(sending::prepare(service, *project, parse_object::<SendRequest>(json)?.into_order()?)?)
+fn prepare(Caller { service, grant, .. }: &Caller, json: &[u8]) -> Result<NewEmail, Problem> {
+    Ok(sending::prepare(service, *grant, parse_object::<SendRequest>(json)?.into_order()?)?)
 }
 
 /// Reads the body, has `prepare` make emails of it, and stores them.

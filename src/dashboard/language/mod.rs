@@ -21,6 +21,7 @@ macro_rules! phrases {
             include_str!(concat!("../../../locales/", $code, "/mail.ftl")),
             include_str!(concat!("../../../locales/", $code, "/webhooks.ftl")),
             include_str!(concat!("../../../locales/", $code, "/routes.ftl")),
+            include_str!(concat!("../../../locales/", $code, "/projects.ftl")),
         )
     };
 }

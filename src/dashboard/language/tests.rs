@@ -18,6 +18,8 @@ use crate::dashboard::pages::routes::Standing;
 use crate::dashboard::pages::webhooks::Condition;
 use crate::dashboard::visitor::Theme;
 use crate::net::records;
+use crate::store::audit::Change;
+use crate::store::controls::PauseReason;
 use crate::store::deliveries::DeliveryStatus;
 use crate::store::itinerary::DetourCause;
 use crate::store::members::Role;
@@ -91,6 +93,8 @@ fn every_word_of_the_product_has_a_phrase() {
         values.into_iter().map(|value| format!("{name}-{value}")).collect()
     }
     let families = [
+        family("change", Change::iter()),
+        family("paused-by", PauseReason::iter()),
         family("condition", Condition::iter()),
         family("delivery", DeliveryStatus::iter()),
         family("detour", DetourCause::iter()),

@@ -8,7 +8,7 @@ use axum::response::{AppendHeaders, IntoResponse, Redirect};
 use crate::accounts::sign_in::{self, SignInError};
 use crate::dashboard::language::Language;
 use crate::dashboard::problem::{Problem, Result};
-use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::ui::{AnyRole, Ui, render};
 use crate::dashboard::visitor::{LANGUAGE_COOKIE, SESSION_COOKIE, THEME_COOKIE, Theme, Visitor};
 use crate::store::members::SESSION_LASTS;
 
@@ -20,12 +20,12 @@ struct AccountPage<'a> {
     ui: &'a Ui,
 }
 
-pub async fn show(ui: Ui) -> Result {
+pub async fn show(AnyRole(ui): AnyRole) -> Result {
     render(&AccountPage { ui: &ui })
 }
 
 /// Signs the member out everywhere else.
-pub async fn change_password(ui: Ui) -> Result {
+pub async fn change_password(AnyRole(ui): AnyRole) -> Result {
     let current = ui.credentials(&ui.member.email, "current");
     match sign_in::change_password(ui.database(), &ui.member, current, ui.raw_field("password")).await {
         Err(SignInError::WrongCredentials) => return Err(Problem::invalid("problem-current-password")),

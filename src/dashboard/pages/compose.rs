@@ -73,7 +73,7 @@ pub async fn send(ui: Ui) -> Result {
         essential: false,
         internal: false,
     };
-    let prepared = sending::prepare(&ui.service, ui.project.id, order)?;
+    let prepared = sending::prepare(&ui.service, ui.grant, order)?;
     let id = prepared.email.id;
     sending::accept(&ui.service, ui.project.id, vec![prepared], None).await?;
     ui.done(&format!("/emails/{id}"), ui.t("email-accepted")).await

@@ -4,8 +4,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use askama::Template;
-use synapsea_core::event::Event;
-use synapsea_core::id::DeliveryId;
+use synapsea_core::event::{Event, StateChange};
+use synapsea_core::id::{DeliveryId, ProjectId};
 
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
@@ -16,15 +16,23 @@ use crate::webhooks::{deliveries, request};
 /// A delivery with what its body says.
 pub struct Shown {
     delivery: Delivery,
-    pub to: String,
+    /// The recipients, or the name of what has changed.
+    pub about: String,
     pub is_test: bool,
+    /// An endpoint may have the events of all projects.
+    project: Option<ProjectId>,
 }
 
 impl From<Delivery> for Shown {
     fn from(delivery: Delivery) -> Self {
-        let data = serde_json::from_str::<Event>(&delivery.body).ok().map(|event| event.data);
-        let (to, is_test) = data.map(|data| (data.to.join(", "), data.details.test)).unwrap_or_default();
-        Self { delivery, to, is_test }
+        let (about, is_test, project) = if delivery.kind.is_about_an_email() {
+            let data = serde_json::from_str::<Event>(&delivery.body).ok().map(|event| event.data);
+            data.map(|data| (data.to.join(", "), data.details.test, data.project_id)).unwrap_or_default()
+        } else {
+            let data = serde_json::from_str::<Event<StateChange>>(&delivery.body).ok().map(|event| event.data);
+            data.map(|data| (data.name, data.test, Some(data.project_id))).unwrap_or_default()
+        };
+        Self { delivery, about, is_test, project }
     }
 }
 

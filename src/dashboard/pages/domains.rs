@@ -9,7 +9,7 @@ use crate::dashboard::ui::{Ui, render};
 use crate::domains::{self, DnsFindings};
 use crate::error::Error;
 use crate::net::records::Status;
-use crate::store::domains::Domain;
+use crate::store::domains::{Domain, status};
 
 /// While someone watches a pending domain, it is checked this often.
 const WATCHED_PAUSE: jiff::SignedDuration = jiff::SignedDuration::from_secs(10);
@@ -28,11 +28,7 @@ struct DomainPage<'a> {
     domain: Arc<Domain>,
     findings: DnsFindings,
     /// If another project has a domain in this one's zone, that project's name, or nothing if the visitor is no member.
-    rival: Option<Option<&'a str>>,
-}
-
-fn standing(domain: &Domain) -> &'static str {
-    if domain.verified { "verified" } else { "pending" }
+    rival: Option<Option<String>>,
 }
 
 pub async fn list(ui: Ui) -> Result {
@@ -50,8 +46,11 @@ pub async fn show(ui: Ui) -> Result {
         findings = domains::findings(&ui.service, &domain).await?;
     }
     let all = ui.store().directory().all_domains();
-    let name_of = |rival: &Domain| ui.projects.iter().find(|one| one.id == rival.project).map(|one| one.name.as_str());
-    let rival = domain.rival(all.iter().map(Arc::as_ref)).map(name_of);
+    let mut rival = None;
+    if let Some(other) = domain.rival(all.iter().map(Arc::as_ref)) {
+        let is_open = ui.database().role_in(&ui.member, other.project).await?.is_some();
+        rival = Some(ui.database().project(other.project).await?.filter(|_| is_open).map(|project| project.name));
+    }
     render(&DomainPage { ui: &ui, domain, findings, rival })
 }
 

@@ -1,5 +1,7 @@
 //! One email, and what became of it for each recipient.
 
+use std::sync::Arc;
+
 use askama::Template;
 use jiff::Timestamp;
 use synapsea_core::event::{Event, EventType};
@@ -11,12 +13,14 @@ use super::content::{self, Content, View};
 use super::deliveries::readable;
 use crate::dashboard::language::Language;
 use crate::dashboard::problem::Result;
-use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::ui::{AnyRole, Ui, render};
 use crate::dashboard::visitor::Visitor;
 use crate::sending::emails;
 use crate::store::deliveries::Delivery;
 use crate::store::emails::{Email, Recipient};
+use crate::store::endpoints::Endpoint;
 use crate::store::routes::DEFAULT_ROUTE;
+use crate::webhooks::endpoints;
 
 /// A timeline keeps this many of its events from each end; what lies between is repeated opens, clicks and delays.
 const TIMELINE_ENDS: usize = 20;
@@ -32,6 +36,8 @@ struct EmailPage<'a> {
     timelines: Vec<Timeline<'a>>,
     /// The webhooks that it caused.
     deliveries: Vec<Delivery>,
+    /// Those that the visitor may see.
+    endpoints: Vec<Arc<Endpoint>>,
     /// `None` once retention has removed the body.
     content: Option<Content>,
 }
@@ -61,8 +67,10 @@ impl EmailPage<'_> {
 
     /// Each with its endpoint's host.
     fn webhooks_of(&self, event: &Event) -> Vec<(&Delivery, String)> {
-        let directory = self.ui.store().directory();
-        let host = |delivery: &Delivery| Some(directory.endpoint(delivery.id.endpoint)?.url.authority()?.to_string());
+        let host = |delivery: &Delivery| {
+            let endpoint = self.endpoints.iter().find(|endpoint| endpoint.id == delivery.id.endpoint)?;
+            Some(endpoint.url.authority()?.to_string())
+        };
         let caused = self.deliveries.iter().filter(|delivery| delivery.id.event == event.id);
         caused.filter_map(|delivery| Some((delivery, host(delivery)?))).collect()
     }
@@ -77,10 +85,11 @@ impl Visitor {
     }
 }
 
-pub async fn show(ui: Ui) -> Result {
-    let found = emails::find(&ui.service, ui.grant, ui.id("email")?).await?;
+pub async fn show(AnyRole(ui): AnyRole) -> Result {
+    let found = emails::find_outcomes(&ui.service, ui.grant, ui.id("email")?).await?;
     let (store, email) = (ui.store(), &found.email);
-    let (events, due) = (store.events_of_email(email.id).await?, store.next_mail_attempts(email.id).await?);
+    let (events, due) =
+        (emails::events(&ui.service, ui.grant, email).await?, store.next_mail_attempts(email.id).await?);
     let timeline = |position: usize| {
         let recipient = &found.recipients[position];
         let Recipient { id, address, .. } = recipient;
@@ -95,11 +104,13 @@ pub async fn show(ui: Ui) -> Result {
         Timeline { recipient, events, detours_before, left_out, next_attempt }
     };
     // The script refreshes only the timelines, so it need not wait for a large body.
-    let content = if ui.is_script { None } else { content::read(&ui, &found).await? };
+    let content = if ui.is_script || !ui.may_manage() { None } else { content::read(&ui, &found).await? };
     let deliveries = store.deliveries_of_email(ui.project.id, email.id).await?;
+    let endpoints = if ui.may_manage() { endpoints::list(&ui.service, ui.grant).await? } else { Vec::new() };
     let timelines = (0..found.recipients.len()).map(timeline).collect();
-    let (statuses, can_cancel, resent_as) = (found.statuses(), !due.is_empty(), store.resent_as(email.id).await?);
-    render(&EmailPage { ui: &ui, email, statuses, can_cancel, resent_as, timelines, deliveries, content })
+    let (statuses, can_cancel, resent_as) =
+        (found.statuses(), ui.may_manage() && !due.is_empty(), store.resent_as(email.id).await?);
+    render(&EmailPage { ui: &ui, email, statuses, can_cancel, resent_as, timelines, deliveries, endpoints, content })
 }
 
 pub async fn cancel(ui: Ui) -> Result {

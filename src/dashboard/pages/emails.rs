@@ -11,7 +11,7 @@ use super::compose::{self, Suggestion};
 use super::figures::GROUP_FILTERS;
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::Result;
-use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::ui::{AnyRole, Ui, render};
 use crate::sending::search;
 use crate::store::emails::Email;
 use crate::store::search::{EmailFilter, Found};
@@ -71,7 +71,7 @@ fn rows<'a>(found: &'a Found, filter: &EmailFilter) -> Vec<Row<'a>> {
     rows
 }
 
-pub async fn list(ui: Ui) -> Result {
+pub async fn list(AnyRole(ui): AnyRole) -> Result {
     let groups = GROUP_FILTERS.map(|(name, dimension)| (dimension, ui.raw_field(name).to_owned()));
     let mut filter = EmailFilter {
         tag: ui.parsed("tag")?,

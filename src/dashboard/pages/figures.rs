@@ -31,6 +31,14 @@ pub fn is_high(counts: &Counts, measure: Measure) -> bool {
     attempted >= LEAST_TO_JUDGE && counts.get(measure) * 10_000 >= attempted * limit
 }
 
+/// The worse of the two rates, in thousandths of its warning level. Few recipients count as if they were enough to
+/// judge, so that one bounce in two does not lead a list.
+pub fn concern(counts: &Counts) -> i64 {
+    let attempted = counts.get(Measure::Attempted).max(LEAST_TO_JUDGE);
+    let share = |measure, warning| counts.get(measure) * 10_000_000 / (attempted * warning);
+    share(Measure::Bounced, BOUNCE_WARNING).max(share(Measure::Complained, COMPLAINT_WARNING))
+}
+
 /// Some recipients, and the filters that list them.
 pub struct Figures<'a> {
     pub ui: &'a Ui,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use askama::Template;
+use axum::response::{IntoResponse, Redirect};
 use jiff::{Timestamp, ToSpan};
 use strum::IntoEnumIterator;
 use synapsea_core::address::SIMULATOR_DOMAIN;
@@ -19,7 +20,7 @@ use super::providers::{self, Provider};
 use super::routes;
 use super::webhooks::{self, Listed};
 use crate::dashboard::problem::Result;
-use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::ui::{AnyRole, Ui, render};
 use crate::error::Error;
 use crate::store::domains::Domain;
 use crate::store::mail_queue::MOST_COUNTED;
@@ -87,7 +88,10 @@ impl OverviewPage<'_> {
     }
 }
 
-pub async fn show(ui: Ui) -> Result {
+pub async fn show(AnyRole(ui): AnyRole) -> Result {
+    if !ui.may_manage() {
+        return Ok(Redirect::to(&format!("{}/emails", ui.base)).into_response());
+    }
     let (store, project) = (ui.store(), ui.project.id);
     let period = ui.parsed("period")?.unwrap_or(Period::Week);
     let (since, step) = period.start(&ui)?;

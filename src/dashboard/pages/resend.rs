@@ -4,7 +4,7 @@ use askama::Template;
 use synapsea_core::id::EmailId;
 
 use crate::dashboard::problem::{Problem, Result};
-use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::ui::{AnyRole, Ui, render};
 use crate::sending::{emails, resend};
 use crate::store::resends::ResendFilter;
 
@@ -16,9 +16,9 @@ struct Preview<'a> {
 }
 
 /// The form has a box for each recipient, named by their position.
-pub async fn one(ui: Ui) -> Result {
+pub async fn one(AnyRole(ui): AnyRole) -> Result {
     let id: EmailId = ui.id("email")?;
-    let recipients = emails::find(&ui.service, ui.grant, id).await?.recipients.into_iter();
+    let recipients = emails::find_outcomes(&ui.service, ui.grant, id).await?.recipients.into_iter();
     let ticked = recipients.filter(|one| !ui.field(&format!("to-{}", one.id.position)).is_empty());
     let to: Vec<_> = ticked.filter_map(|one| one.address.parse().ok()).collect();
     if to.is_empty() {

@@ -9,11 +9,13 @@ use synapsea_core::hosted::HostedRelay;
 use synapsea_core::id::ProjectId;
 
 use super::webhooks::headers;
+use crate::accounts::projects;
 use crate::dashboard::problem::{Problem, Result};
-use crate::dashboard::ui::{Notice, Ui, render};
+use crate::dashboard::ui::{Notice, Owner, Ui, render};
 use crate::error::Error;
 use crate::routes::{self, Changes, HIDDEN, trial};
 use crate::routing::{DEFAULT_CONNECTIONS, EnvelopeSender, Route, Routing, Rule};
+use crate::store::projects::Project;
 use crate::store::route_health::RouteHealth;
 use crate::store::routes::StoredRule;
 
@@ -85,11 +87,12 @@ struct ListPage<'a> {
     ui: &'a Ui,
     routes: Vec<Listed>,
     routing: Arc<Routing>,
+    projects: Vec<Project>,
 }
 
 impl ListPage<'_> {
     fn project_name(&self, id: &ProjectId) -> String {
-        self.ui.projects.iter().find(|project| project.id == *id).map_or_else(|| id.to_string(), |it| it.name.clone())
+        self.projects.iter().find(|project| project.id == *id).map_or_else(|| id.to_string(), |it| it.name.clone())
     }
 }
 
@@ -140,24 +143,25 @@ pub(super) fn problem(error: Error) -> Problem {
     }
 }
 
-pub async fn list(ui: Ui) -> Result {
+pub async fn list(Owner(ui): Owner) -> Result {
     let routing = routes::routing(&ui.service, ui.grant).await?;
-    render(&ListPage { ui: &ui, routes: with_health(&ui, &routing).await?, routing })
+    let projects = projects::all(ui.database(), ui.grant).await?;
+    render(&ListPage { ui: &ui, routes: with_health(&ui, &routing).await?, routing, projects })
 }
 
-pub async fn show(ui: Ui) -> Result {
+pub async fn show(Owner(ui): Owner) -> Result {
     let all = with_health(&ui, &*routes::routing(&ui.service, ui.grant).await?).await?;
     let listed = all.into_iter().find(|listed| *listed.route.name == *ui.field("route")).ok_or(Problem::NOT_FOUND)?;
     render(&RoutePage { ui: &ui, listed })
 }
 
-pub async fn create(ui: Ui) -> Result {
+pub async fn create(Owner(ui): Owner) -> Result {
     let changes = Changes { url: Some(ui.parsed("url")?), ..Changes::default() };
     let route = routes::create(&ui.service, ui.grant, ui.field("name"), changes).await.map_err(problem)?;
     ui.done(&page_of(&route.name), ui.t("route-added")).await
 }
 
-pub async fn change(ui: Ui) -> Result {
+pub async fn change(Owner(ui): Owner) -> Result {
     let route = routes::find(&ui.service, ui.grant, ui.field("route")).await?;
     let mut changes = Changes {
         sources: Some(sources(ui.field("sources"))?),
@@ -189,14 +193,14 @@ fn sources(lines: &str) -> Result<Vec<(IpAddr, String)>> {
     lines.map(|line| source(line).ok_or_else(|| Problem::invalid("problem-sources").because(line))).collect()
 }
 
-pub async fn pause(ui: Ui) -> Result {
+pub async fn pause(Owner(ui): Owner) -> Result {
     let is_paused = ui.parsed("paused")?.unwrap_or(true);
     let changes = Changes { is_paused: Some(is_paused), ..Changes::default() };
     let route = routes::change(&ui.service, ui.grant, ui.field("route"), changes).await?;
     ui.done(&page_of(&route.name), ui.t(if is_paused { "route-paused" } else { "route-resumed" })).await
 }
 
-pub async fn test(ui: Ui) -> Result {
+pub async fn test(Owner(ui): Owner) -> Result {
     let (name, to_domain) = (ui.field("route"), ui.parsed("to_domain")?);
     let (verdict, seen) = match trial::test(&ui.service, ui.grant, name, None, to_domain.as_ref()).await? {
         Ok(seen) => (ui.t("route-test-passed"), seen),
@@ -205,12 +209,12 @@ pub async fn test(ui: Ui) -> Result {
     ui.done(&page_of(name), Notice { lines: vec![seen], ..verdict.into() }).await
 }
 
-pub async fn rotate(ui: Ui) -> Result {
+pub async fn rotate(Owner(ui): Owner) -> Result {
     let route = routes::rotate(&ui.service, ui.grant, ui.field("route"), ui.field("leaked").is_empty()).await?;
     ui.done(&page_of(&route.name), ui.t("events-url-rotated")).await
 }
 
-pub async fn remove(ui: Ui) -> Result {
+pub async fn remove(Owner(ui): Owner) -> Result {
     routes::remove(&ui.service, ui.grant, ui.field("route")).await.map_err(|error| match error {
         Error::Conflict(_) => Problem::invalid("problem-route-in-use").because(error),
         other => other.into(),

@@ -2,12 +2,12 @@
 
 use super::routes::{is_for_all_mail, problem};
 use crate::dashboard::problem::{Problem, Result};
-use crate::dashboard::ui::Ui;
+use crate::dashboard::ui::{Owner, Ui};
 use crate::error::Error;
 use crate::routes;
 use crate::store::routes::StoredRule;
 
-pub async fn add(ui: Ui) -> Result {
+pub async fn add(Owner(ui): Owner) -> Result {
     let chosen = ui.fields.iter().filter(|(field, name)| field == "routes" && !name.is_empty());
     let rule = StoredRule {
         project: ui.parsed("of_project")?,
@@ -27,11 +27,11 @@ pub async fn add(ui: Ui) -> Result {
     ui.done("/routes", ui.t("saved")).await
 }
 
-pub async fn raise(ui: Ui) -> Result {
+pub async fn raise(Owner(ui): Owner) -> Result {
     change_one(&ui, |rules, index| rules.swap(index, index.saturating_sub(1))).await
 }
 
-pub async fn remove(ui: Ui) -> Result {
+pub async fn remove(Owner(ui): Owner) -> Result {
     change_one(&ui, |rules, index| {
         rules.remove(index);
     })

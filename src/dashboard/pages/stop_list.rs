@@ -8,7 +8,7 @@ use synapsea_core::verdict::Reason;
 
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
-use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::ui::{AnyRole, Ui, render};
 use crate::stop_list::{self, ImportOptions, Imported, MAX_UPLOAD, Origins, Search, Upload};
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 use crate::store::{Page, Paging};
@@ -35,7 +35,7 @@ fn domain(text: &str) -> Option<String> {
     DomainName::parse(text.trim_start_matches('@')).ok().map(|name| name.to_string())
 }
 
-pub async fn list(ui: Ui) -> Result {
+pub async fn list(AnyRole(ui): AnyRole) -> Result {
     let (wanted, paging) = (ui.field("q"), ui.paging()?);
     let all = EntryFilter { origin: ui.parsed("origin")?, with_unsubscribes: true, ..EntryFilter::default() };
     // `anna.ru` may be a domain or the start of an address, and `anna@mail.r` an address or the start of one.
@@ -59,7 +59,7 @@ pub async fn add(ui: Ui) -> Result {
 }
 
 /// Removes the one entry, so that forgiving a bounce does not undo an unsubscribe.
-pub async fn remove(ui: Ui) -> Result {
+pub async fn remove(AnyRole(ui): AnyRole) -> Result {
     let scope = Some(ui.raw_field("scope").to_owned().into());
     let filter = EntryFilter { scope, with_unsubscribes: true, ..EntryFilter::of(&address(&ui)?) };
     let removed = stop_list::lift(&ui.service, ui.grant, &filter).await?;

@@ -15,6 +15,7 @@ use super::snippets::RECEIVERS;
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Notice, Ui, render};
+use crate::store::NO_PROJECT;
 use crate::store::Paging;
 use crate::store::deliveries::{DeliveryFilter, DeliveryStatus};
 use crate::store::endpoints::{Endpoint, Health};
@@ -54,6 +55,10 @@ impl Listed {
         }
     }
 
+    fn is_for_all_projects(&self) -> bool {
+        self.endpoint.project == NO_PROJECT
+    }
+
     fn type_count(&self) -> i64 {
         self.endpoint.types.iter().count() as i64
     }
@@ -65,8 +70,8 @@ impl Listed {
 
 pub async fn with_health(ui: &Ui) -> Result<Vec<Listed>> {
     let mut listed = Vec::new();
-    for endpoint in ui.store().refresh_directory().await?.endpoints_of(ui.project.id).iter() {
-        listed.push(Listed::of(ui, endpoint.clone()).await?);
+    for endpoint in endpoints::list(&ui.service, ui.grant).await? {
+        listed.push(Listed::of(ui, endpoint).await?);
     }
     Ok(listed)
 }
@@ -114,18 +119,19 @@ pub async fn list(ui: Ui) -> Result {
 
 pub async fn show(ui: Ui) -> Result {
     let listed = Listed::of(&ui, endpoints::find(&ui.service, ui.grant, ui.id("endpoint")?).await?).await?;
-    let (store, project, id, paging) = (ui.store(), ui.project.id, listed.endpoint.id, ui.paging()?);
+    let (store, paging) = (ui.store(), ui.paging()?);
     let filter = DeliveryFilter { status: ui.parsed("status")?, kind: ui.parsed("type")? };
-    let page = store.deliveries_to(project, id, filter, paging).await?;
+    let page = store.deliveries_to(&listed.endpoint, filter, paging).await?;
     let pager = ui.pager(paging, &page, |delivery| delivery.id.event.0);
     let failed = DeliveryFilter { status: Some(DeliveryStatus::Failed), kind: None };
-    let has_failed = !store.deliveries_to(project, id, failed, Paging::newest(1)).await?.items.is_empty();
+    let has_failed = !store.deliveries_to(&listed.endpoint, failed, Paging::newest(1)).await?.items.is_empty();
     render(&EndpointPage { ui: &ui, listed, deliveries: page.map(Shown::from).items, pager, has_failed })
 }
 
 pub async fn create(ui: Ui) -> Result {
     let changes = Changes { types: Some(chosen_types(&ui)), format: ui.parsed("format")?, ..Changes::default() };
-    let endpoint = endpoints::create(&ui.service, ui.grant, ui.field("url").to_owned(), changes).await?;
+    let grant = if ui.field("all_projects").is_empty() { ui.grant } else { ui.grant.moved_to(NO_PROJECT)? };
+    let endpoint = endpoints::create(&ui.service, grant, ui.field("url").to_owned(), changes).await?;
     ui.done(&page_of(endpoint.id), Notice::revealing(ui.t("endpoint-added"), endpoint.secrets.current.reveal())).await
 }
 

@@ -31,7 +31,7 @@ use crate::fair::Flow;
 use crate::keyring::sha256;
 use crate::routing::{EVENTS_PATH, Route};
 use crate::service::Service;
-use crate::store::projects::NO_PROJECT;
+use crate::store::NO_PROJECT;
 use crate::store::relayed::RelayedCopy;
 use crate::store::route_health::RouteNews;
 use crate::store::{Outcome, RouteUse};

@@ -1,4 +1,4 @@
-//! Storing new emails. The idempotency key, the domain and the stop-list are checked in the same transaction.
+//! Storing new emails. The idempotency key, the daily limit, the domain and the stop-list are checked in the same transaction.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -58,6 +58,8 @@ pub enum Acceptance {
     /// One for each email; for a repeated request, the first answer.
     Receipts(Vec<Receipt>),
     KeyWasUsedForAnotherRequest,
+    OverDailyLimit(u32),
+    ProjectDeleted,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -94,6 +96,7 @@ impl Batch<'_> {
     ) -> Result<Vec<Outcome>> {
         let mut used_keys = self.used_keys(requests).await?;
         let stop_list = self.stop_list_of(requests).await?;
+        let mut accepted_today = HashMap::new();
         let (mut emails, mut recipients, mut refusals, mut new_keys) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
 
         for &(index, request) in requests {
@@ -106,6 +109,10 @@ impl Batch<'_> {
                 } else {
                     Acceptance::KeyWasUsedForAnotherRequest
                 });
+                continue;
+            }
+            if let Some(refusal) = self.count_towards_the_limit(request, &mut accepted_today).await? {
+                results[index] = WriteResult::Accepted(refusal);
                 continue;
             }
             if let [NewEmail { resend: Some(resend), .. }] = &request.emails[..]
@@ -124,6 +131,9 @@ impl Batch<'_> {
             results[index] = WriteResult::Accepted(Acceptance::Receipts(receipts));
         }
 
+        for (project, count) in accepted_today {
+            self.tx.set_accepted_today(project, self.now, count).await?;
+        }
         self.insert_emails(&emails).await?;
         self.insert_recipients(&recipients).await?;
         let upsert = "INSERT INTO idempotency_keys (project_id, name, fingerprint, receipts, expires_at) {rows}
@@ -134,6 +144,31 @@ impl Batch<'_> {
             row!(values; *project, &given.key, given.fingerprint.as_slice(), receipts, expiry);
         });
         insert.await.map(|_| refusals)
+    }
+
+    /// Gives the refusal, if the project has no room for the whole request.
+    async fn count_towards_the_limit(
+        &mut self,
+        request: &NewEmails,
+        accepted_today: &mut HashMap<ProjectId, i64>,
+    ) -> Result<Option<Acceptance>> {
+        let Some(controls) = self.directory.controls(request.project) else {
+            return Ok(Some(Acceptance::ProjectDeleted));
+        };
+        let Some(limit) = controls.daily_limit else { return Ok(None) };
+        // A bulk resend was counted when it was asked for.
+        let counts = |new: &&NewEmail| !new.email.internal && !new.resend.as_ref().is_some_and(|resend| resend.is_bulk);
+        let recipients: usize = request.emails.iter().filter(counts).map(|new| new.recipients.len()).sum();
+        let before = match accepted_today.get(&request.project) {
+            Some(&count) => count,
+            None => self.tx.accepted_today(request.project, self.now).await?,
+        };
+        let after = before + recipients as i64;
+        if recipients > 0 && after > i64::from(limit) {
+            return Ok(Some(Acceptance::OverDailyLimit(limit)));
+        }
+        accepted_today.insert(request.project, after);
+        Ok(None)
     }
 
     /// Decides who of an email's recipients is sent to.

@@ -6,15 +6,15 @@ use std::time::Instant;
 use bytes::Bytes;
 use jiff::Timestamp;
 use synapsea_core::event::{Event, EventData, EventType};
-use synapsea_core::id::{self, DeliveryId, EndpointId, EventId, ProjectId, RecipientId};
+use synapsea_core::id::{DeliveryId, EndpointId, EventId, ProjectId, RecipientId};
 
 use super::Batch;
-use crate::clock::MOST_SKEW;
 use crate::fair::Flow;
+use crate::store::NO_PROJECT;
 use crate::store::Result;
 use crate::store::codes::{PENDING, URGENT};
 use crate::store::deliveries::DeliveryJob;
-use crate::store::projects::NO_PROJECT;
+use crate::store::events::{next_event, time_of_event};
 use crate::store::sql::{row, sql};
 
 pub(super) struct NewEvent {
@@ -35,12 +35,11 @@ impl Batch<'_> {
         kind: EventType,
         data: EventData,
     ) -> Result<EventId> {
-        let id = EventId(id::next_after(self.last_event.0, self.now));
-        let created_at = self.time_of(id);
+        let (id, created_at) = next_event(self.last_event, self.now);
         let body = Event { id, kind, created_at, data }.to_json()?;
-        let endpoints = self.directory.endpoints_of(project);
-        let subscribed = endpoints.iter().filter(|endpoint| endpoint.wants(kind));
-        let endpoints = subscribed.map(|endpoint| (endpoint.id, Flow::urgent(project))).collect();
+        let (own, of_all_projects) = (self.directory.endpoints_of(project), self.directory.endpoints_of(NO_PROJECT));
+        let subscribed = own.iter().chain(of_all_projects.iter()).filter(|endpoint| endpoint.wants(kind));
+        let endpoints = subscribed.map(|endpoint| (endpoint.id, Flow::urgent(endpoint.project))).collect();
         self.events.push(NewEvent { id, created_at, project, recipient, kind, body, endpoints });
         self.last_event = id;
         Ok(id)
@@ -48,8 +47,9 @@ impl Batch<'_> {
 
     pub(super) fn emit_test(&mut self, endpoint: EndpointId, kind: EventType, data: &EventData) -> Result<EventId> {
         let id = self.emit(NO_PROJECT, RecipientId { email: data.email_id, position: 0 }, kind, data.clone())?;
-        if let (Some(event), Some(endpoint)) = (self.events.last_mut(), self.directory.endpoint(endpoint)) {
-            event.endpoints = vec![(endpoint.id, Flow::urgent(endpoint.project))];
+        let endpoint = self.directory.endpoint(endpoint).map(|endpoint| (endpoint.id, Flow::urgent(endpoint.project)));
+        if let Some(event) = self.events.last_mut() {
+            event.endpoints = Vec::from_iter(endpoint);
         }
         Ok(id)
     }
@@ -109,12 +109,6 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// An id's time never goes back, so it keeps deliveries in order whichever node's clock is behind. But once a clock
-    /// has been set back, it lies in the future, and is no longer the event's time.
-    fn time_of(&self, event: EventId) -> Timestamp {
-        Some(event.created_at()).filter(|&time| time < self.now + MOST_SKEW).unwrap_or(self.now)
-    }
-
     /// Only one node at a time works for an endpoint, which keeps its events in order and its limits whole. So new
     /// rows are left unleased where another node holds some, or has left some that are due.
     async fn yield_to_other_nodes(&mut self, flows: HashMap<EndpointId, Flow>) -> Result<()> {
@@ -134,7 +128,7 @@ impl Batch<'_> {
             |row| Ok((row.read()?, row.optional::<bool>()?.is_some(), row.optional::<Timestamp>()?)),
         );
         for (endpoint, is_taken, due) in lanes.await? {
-            if is_taken || due.is_some_and(|due| due <= self.time_of(self.last_event)) {
+            if is_taken || due.is_some_and(|due| due <= time_of_event(self.last_event, self.now)) {
                 self.deliveries.close(endpoint, flows[&endpoint]);
             }
         }

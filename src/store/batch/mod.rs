@@ -9,12 +9,12 @@ mod outcome;
 mod recipients;
 mod routes;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use synapsea_core::event::{EventData, EventType};
-use synapsea_core::id::{EndpointId, EventId, RecipientId};
+use synapsea_core::id::{EndpointId, EventId, ProjectId, RecipientId};
 
 use self::accept::{Acceptance, NewEmails};
 use self::deliveries::HealthChange;
@@ -65,6 +65,7 @@ pub(super) struct Batch<'a> {
     last_event: EventId,
     events: Vec<NewEvent>,
     tally: Tally,
+    projects_with_news: HashSet<ProjectId>,
     health: HashMap<EndpointId, HealthChange>,
     routes: HashMap<Arc<str>, RouteChange>,
     mail: Uncommitted<MailJob>,
@@ -77,6 +78,7 @@ pub(super) struct Effects {
     pub commits: i64,
     results: Vec<WriteResult>,
     last_event: EventId,
+    projects_with_news: HashSet<ProjectId>,
     mail: Uncommitted<MailJob>,
     deliveries: Uncommitted<DeliveryJob>,
 }
@@ -86,6 +88,7 @@ impl Effects {
     pub fn publish(self, store: &Store) -> Vec<WriteResult> {
         self.mail.publish();
         self.deliveries.publish();
+        store.ask_for_review(self.projects_with_news);
         store.newest_event.send_if_modified(|newest| std::mem::replace(newest, self.last_event) != self.last_event);
         self.results
     }
@@ -136,8 +139,8 @@ impl<'a> Batch<'a> {
         for claim in delivery_claims {
             batch.claim_deliveries(claim).await?;
         }
-        let Batch { tx, commits, last_event, mail, deliveries, .. } = batch;
-        Ok((tx, Effects { commits, results, last_event, mail, deliveries }))
+        let Batch { tx, commits, last_event, projects_with_news, mail, deliveries, .. } = batch;
+        Ok((tx, Effects { commits, results, last_event, projects_with_news, mail, deliveries }))
     }
 
     async fn begin(store: &'a Store) -> Result<Self> {
@@ -169,6 +172,7 @@ impl<'a> Batch<'a> {
             last_event,
             events: Vec::new(),
             tally: Tally::default(),
+            projects_with_news: HashSet::new(),
             health: HashMap::new(),
             routes: HashMap::new(),
             mail: Uncommitted::new(&store.mail),

@@ -21,6 +21,8 @@ impl Batch<'_> {
     ) -> Result<()> {
         let mut recipients =
             self.load_recipients(outcomes.iter().map(|(_, outcome)| outcome.recipient).collect()).await?;
+        // Nothing is added to a project that is being removed.
+        recipients.retain(|_, recipient| self.directory.controls(recipient.email.project_id).is_some());
         let (mut entries, mut ends, mut finished) = (Vec::new(), Vec::new(), Vec::new());
 
         for &(index, outcome) in outcomes {
@@ -30,8 +32,9 @@ impl Batch<'_> {
             if let Some(RouteUse { name, news: Some(news), .. }) = &outcome.route {
                 self.note_route(name, news);
             }
-            let is_new_unsubscribe = outcome.stop.is_some()
-                && suppressions::insert(&self.store.database, &mut self.tx, outcome.stop.as_slice()).await? > 0;
+            let is_new_unsubscribe =
+                outcome.stop.as_ref().is_some_and(|entry| self.directory.controls(entry.project).is_some())
+                    && suppressions::insert(&self.store.database, &mut self.tx, outcome.stop.as_slice()).await? > 0;
             let Some(recipient) = recipients.get_mut(&outcome.recipient) else {
                 if let Some(entry) = outcome.stop.as_ref().filter(|_| is_new_unsubscribe) {
                     self.emit_without_email(outcome, entry)?;
@@ -99,8 +102,10 @@ impl Batch<'_> {
         let sequence = recipient.progress.sequence;
         let mut data = EventData::new(recipient.email.clone(), to, sequence, fact.at, fact.details.clone());
         data.details.route = recipient.standing.route.as_deref().map(str::to_owned);
-        self.tally.count_event(recipient.project, fact.kind);
-        self.emit(recipient.project, outcome.recipient, fact.kind, data)?;
+        let project = recipient.email.project_id;
+        self.tally.count_event(project, fact.kind);
+        self.projects_with_news.insert(project);
+        self.emit(project, outcome.recipient, fact.kind, data)?;
         Ok(())
     }
 
@@ -108,6 +113,7 @@ impl Batch<'_> {
     fn emit_without_email(&mut self, outcome: &Outcome, entry: &NewEntry) -> Result<()> {
         for fact in &outcome.facts {
             let email = Subject {
+                project_id: entry.project,
                 email_id: outcome.recipient.email,
                 message_id: String::new(),
                 from: String::new(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use synapsea_core::address::Address;
 use synapsea_core::event::{EventType, Subject};
-use synapsea_core::id::{ProjectId, RecipientId};
+use synapsea_core::id::RecipientId;
 use synapsea_core::progress::Progress;
 use synapsea_core::verdict::Reason;
 
@@ -22,7 +22,6 @@ const MISSING_DOMAIN_LASTS: Duration = Duration::from_hours(30 * 24);
 const MAX_REPORTED_DELAYS: usize = 64;
 
 pub(super) struct Recipient {
-    pub project: ProjectId,
     pub address: String,
     pub progress: Progress,
     pub standing: Standing,
@@ -102,8 +101,8 @@ impl Recipient {
     fn recount(&mut self, tally: &mut Tally) {
         self.standing.measures.follow(&self.progress, self.standing.reason, self.is_queued);
         if self.standing != self.counted {
-            let Subject { email_id, tags, .. } = &self.email;
-            let email = Counted { project: self.project, email: *email_id, tags, sender_domain: &self.sender_domain };
+            let Subject { project_id, email_id, tags, .. } = &self.email;
+            let email = Counted { project: *project_id, email: *email_id, tags, sender_domain: &self.sender_domain };
             tally.count(email, &self.counted, -1);
             tally.count(email, &self.standing, 1);
             self.has_changed = true;
@@ -124,7 +123,7 @@ impl Recipient {
             reason: details.reason.clone(),
             reply: details.smtp.as_ref().map(|smtp| smtp.reply.clone()).or_else(|| details.detail.clone()),
             expires_at: (details.known_reason() == Some(Reason::NoSuchDomain)).then(|| fact.at + MISSING_DOMAIN_LASTS),
-            ..NewEntry::new(self.project, Address::parse(&self.address).ok()?, origin, scope)
+            ..NewEntry::new(self.email.project_id, Address::parse(&self.address).ok()?, origin, scope)
         })
     }
 }
@@ -174,8 +173,8 @@ impl Batch<'_> {
         let query = "WITH v (email_id, position) AS ({rows})
             SELECT r.email_id, r.position, r.measures, r.reason, r.provider, r.route,
                 (SELECT owner FROM mail_queue q WHERE q.email_id = v.email_id AND q.position = v.position),
-                r.project_id, r.address, r.status, r.sequence, r.seen, r.opens, r.clicks, e.sender_domain,
-                e.internal, e.message_id, e.sender, e.subject, e.tags, e.metadata, e.list, r.reported_delays
+                r.address, r.status, r.sequence, r.seen, r.opens, r.clicks, e.sender_domain,
+                e.internal, r.project_id, e.message_id, e.sender, e.subject, e.tags, e.metadata, e.list, r.reported_delays
             FROM v CROSS JOIN recipients r CROSS JOIN emails e
             WHERE r.email_id = v.email_id AND r.position = v.position AND e.id = v.email_id";
         let found = self.tx.all_rows(
@@ -192,7 +191,6 @@ impl Batch<'_> {
                 };
                 let owner = row.optional()?.map(Owner);
                 let recipient = Recipient {
-                    project: row.read()?,
                     address: row.read()?,
                     progress: read_progress(row)?,
                     counted: standing.clone(),
@@ -200,6 +198,7 @@ impl Batch<'_> {
                     sender_domain: row.read()?,
                     internal: row.read()?,
                     email: Subject {
+                        project_id: row.read()?,
                         email_id: id.email,
                         message_id: row.read()?,
                         from: row.read()?,

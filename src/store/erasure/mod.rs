@@ -7,6 +7,7 @@ use synapsea_core::address::{Address, Mailbox};
 use synapsea_core::event::{Event, EventType};
 use synapsea_core::id::{EmailId, EventId, ProjectId, RecipientId};
 
+use super::NO_PROJECT;
 use super::database::Tx;
 use super::emails::Addressing;
 use super::resends::WAITING;
@@ -99,14 +100,14 @@ fn names(text: &str, key: &str) -> bool {
 }
 
 async fn is_pending(tx: &mut Tx, project: ProjectId, email: EmailId) -> Result<bool> {
-    let endpoints = tx.backend.among("SELECT id FROM endpoints WHERE project_id = ?");
+    let endpoints = tx.backend.among("SELECT id FROM endpoints WHERE project_id IN (?, ?)");
     let query = format!(
         "SELECT 1 FROM mail_queue WHERE email_id = ?
         UNION ALL SELECT 1 FROM recipients WHERE email_id = ? AND resend = {WAITING}
         UNION ALL SELECT 1 FROM events e CROSS JOIN deliveries d
         WHERE e.email_id = ? AND d.endpoint_id {endpoints} AND d.event_id = e.id AND d.status + 0 = {PENDING} LIMIT 1"
     );
-    Ok(tx.first(sql!(query, email, email, email, project), |_| Ok(())).await?.is_some())
+    Ok(tx.first(sql!(query, email, email, email, project, NO_PROJECT), |_| Ok(())).await?.is_some())
 }
 
 /// An event of the whole email names every recipient, and stays for the others.

@@ -30,7 +30,7 @@ pub struct Scrubbing {
 }
 
 impl Store {
-    pub(super) async fn scrub_after_an_erasure(&self) -> Result<()> {
+    pub(in crate::store) async fn scrub_after_an_erasure(&self) -> Result<()> {
         if self.database.backend == Backend::Sqlite {
             let mut tx = self.database.begin().await?;
             let count = sql!("UPDATE installation SET erasures = erasures + 1 RETURNING erasures");

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
+use synapsea_core::address::SIMULATOR_DOMAIN;
 use synapsea_core::id::ProjectId;
 use synapsea_core::measure::Counts;
 
@@ -116,7 +117,9 @@ async fn add(tx: &mut Tx, mut tally: Tally) -> Result<()> {
 
 /// Those of these cells of days that are new, and for which their day has no room.
 async fn crowded_out(tx: &mut Tx, cells: BTreeSet<Cell>) -> Result<HashSet<Cell>> {
-    let cells: Vec<(i64, Cell)> = (0..).zip(cells.into_iter().filter(|Cell(.., key)| !key.is_empty())).collect();
+    // Rates that judge a project leave the simulator out, so it keeps its key.
+    let may_be_crowded_out = |Cell(.., key): &Cell| !key.is_empty() && key != SIMULATOR_DOMAIN;
+    let cells: Vec<(i64, Cell)> = (0..).zip(cells.into_iter().filter(may_be_crowded_out)).collect();
     let find_new = format!(
         "WITH v (number, project_id, dimension, start, key) AS ({{rows}})
         SELECT number FROM v WHERE (

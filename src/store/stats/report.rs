@@ -6,6 +6,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
+use synapsea_core::address::SIMULATOR_DOMAIN;
 use synapsea_core::id::{self, ProjectId};
 use synapsea_core::measure::Counts;
 
@@ -23,6 +24,16 @@ pub struct Period {
 }
 
 impl Period {
+    pub fn of_the_utc_day(now: Timestamp) -> Self {
+        Self { since: Timestamp::from_millisecond(floor(now.as_millisecond(), DAY_MS)).unwrap_or(now), until: None }
+    }
+
+    /// The last 24 hours, less what lies before a whole quarter of an hour. So it needs no recount.
+    pub fn of_the_last_day(now: Timestamp) -> Self {
+        let since = floor(now.as_millisecond(), QUARTER_MS) + QUARTER_MS - DAY_MS;
+        Self { since: Timestamp::from_millisecond(since).unwrap_or(now), until: None }
+    }
+
     /// Moves the ends that lie before `limit` back to the start of their quarter of an hour.
     #[must_use]
     pub fn rounded_before(self, limit: Timestamp) -> Self {
@@ -53,6 +64,8 @@ impl Step {
 pub enum Grouping {
     Time(Step, TimeZone),
     Project,
+    /// The same, of the recipients whom the simulator took.
+    SimulatedInProject,
     By(Dimension),
 }
 
@@ -115,7 +128,7 @@ impl Grouping {
                 let start = Timestamp::from_millisecond(stored.parse::<i64>().ok()? * step.milliseconds()).ok()?;
                 Key::Time(Offset::UTC.to_datetime(start))
             }
-            Self::Project => Key::Project(ProjectId(stored.parse().ok()?)),
+            Self::Project | Self::SimulatedInProject => Key::Project(ProjectId(stored.parse().ok()?)),
             Self::By(_) if stored.starts_with(OTHER) => return None,
             Self::By(_) if stored.is_empty() => Key::None,
             Self::By(_) => Key::Name(stored),
@@ -151,6 +164,9 @@ impl Store {
             Grouping::Project => {
                 (Dimension::Total, &[DAY_MS, QUARTER_MS][..], "CAST(project_id AS TEXT)".into(), usize::MAX)
             }
+            Grouping::SimulatedInProject => {
+                (Dimension::Provider, &[DAY_MS, QUARTER_MS][..], "CAST(project_id AS TEXT)".into(), usize::MAX)
+            }
             Grouping::By(dimension) => (*dimension, &[DAY_MS, QUARTER_MS][..], "key".into(), MOST_KEYS),
         };
         let parts = parts(times, lengths);
@@ -163,8 +179,9 @@ impl Store {
         for (index, part) in parts.into_iter().enumerate() {
             query = self.with_part(query.then(if index == 0 { "" } else { "UNION ALL" }), project, dimension, part);
         }
-        let query = query.then(&format!(
-            ") AS parts WHERE key IS NOT NULL GROUP BY 1)
+        let simulated = matches!(grouping, Grouping::SimulatedInProject).then_some(SIMULATOR_DOMAIN);
+        let query = query.then(") AS parts WHERE key IS NOT NULL").maybe("AND key = ?", simulated).then(&format!(
+            "GROUP BY 1)
             SELECT * FROM (
                 SELECT * FROM grouped ORDER BY pending + sent + delivered + bounced + rejected + expired + not_sent DESC, name LIMIT ?
             ) AS largest UNION ALL SELECT NULL, {sums}, MAX(legacy) FROM grouped"
@@ -213,11 +230,10 @@ impl Store {
             );
             let start = id::time_sql("r.email_id");
             let select = format!(
-                "SELECT r.project_id, {start} AS start, {key} AS key, {bits}, 0 AS legacy FROM recipients r CROSS JOIN emails e
-                WHERE r.email_id >= ? AND r.email_id < ? AND e.id = r.email_id + 0"
+                "SELECT r.project_id, {start} AS start, {key} AS key, {bits}, 0 AS legacy FROM emails e CROSS JOIN recipients r WHERE e.id >= ? AND e.id < ? AND r.email_id = e.id + 0"
             );
             let query = query.then(&select).bind(first_id(times.start)).bind(first_id(times.end));
-            return query.maybe("AND r.project_id + 0 = ?", project);
+            return query.maybe("AND e.project_id = ?", project);
         };
         let select = format!(
             "SELECT project_id, start, key, {}, legacy FROM stats

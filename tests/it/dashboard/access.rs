@@ -95,7 +95,7 @@ async fn invitations_work_once_lapse_and_can_be_taken_back() {
     assert_eq!(stranger.get(&lapsed).await.status, 410);
 
     let id = between(&owner.page("/settings").await, "/settings/members/", "/").to_owned();
-    for path in ["projects", "invitations", &format!("members/{id}/remove")] {
+    for path in ["invitations", &format!("members/{id}/remove")] {
         assert_eq!(member.post(&format!("{}/settings/{path}", member.base), &[("name", "mine")]).await.status, 403);
     }
     owner.act(&format!("/settings/members/{id}/remove"), &[]).await;

@@ -2,7 +2,6 @@
 
 mod access;
 mod aftercare;
-mod boundaries;
 mod chromium;
 mod mail;
 mod routes;
@@ -13,6 +12,3 @@ use synapsea::dashboard::{Entrance, entrance};
 
 use crate::lab::eventually;
 use crate::lab::person::*;
-
-/// Text that breaks a page unless it is escaped.
-const MARKUP: &str = r#""><script>alert(1)</script>"#;

@@ -160,6 +160,13 @@ impl Api {
         domain
     }
 
+    /// With an admin key: makes a project, and gives its id and its API.
+    pub async fn add_project(&self, fields: Value) -> (String, Api) {
+        let id = text(&self.post("/projects", fields).await["id"]).to_owned();
+        let key = self.call("POST", "/api-keys", &[("x-synapsea-project", &id)], r#"{"name": "backend"}"#).await.json();
+        (id, self.with_key(text(&key["token"])))
+    }
+
     /// With an admin key: adds the route, and a rule that gives all mail to it and then to `spare`.
     pub async fn route_all(&self, route: Value, spare: &Mx) {
         let name = self.post("/routes", route).await["name"].clone();

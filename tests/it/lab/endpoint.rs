@@ -138,6 +138,10 @@ impl Receiver {
         self.state.lock().posts.clone()
     }
 
+    pub fn count(&self) -> usize {
+        self.state.lock().posts.len()
+    }
+
     pub fn connections(&self) -> usize {
         self.state.lock().connections
     }

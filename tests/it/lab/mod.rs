@@ -10,6 +10,7 @@ pub mod crowd;
 mod dkim;
 pub mod dns;
 pub mod endpoint;
+pub mod furnished;
 pub mod mailer;
 pub mod mx;
 pub mod node;

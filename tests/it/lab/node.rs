@@ -8,7 +8,8 @@ use synapsea::accounts::{keys, projects};
 use synapsea::app::App;
 use synapsea::clock::Clock;
 use synapsea::config::Config;
-use synapsea::store::projects::{DEFAULT_PROJECT, Permission};
+use synapsea::store::keys::Permission;
+use synapsea::store::projects::DEFAULT_PROJECT;
 
 use super::api::Api;
 
@@ -51,7 +52,7 @@ impl Node {
     pub async fn project(&self, name: &str, permission: Permission) -> Api {
         let database = &self.app.service.store.database;
         let grant = projects::open_as_operator(database, &name.parse().unwrap()).await.unwrap();
-        self.with_key(&keys::create(database, grant, &"test".parse().unwrap(), permission).await.unwrap())
+        self.with_key(&keys::create(database, grant, &"test".parse().unwrap(), permission, None).await.unwrap().token)
     }
 
     pub async fn admin(&self) -> Api {

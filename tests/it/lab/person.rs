@@ -9,6 +9,8 @@ use super::eventually;
 use super::node::Node;
 
 pub const OWNER: &str = "owner@shop.test";
+/// Text that breaks a page unless it is escaped.
+pub const MARKUP: &str = r#""><script>alert(1)</script>"#;
 pub const PASSWORD: &str = "correct horse battery";
 
 /// A browser without a script. It keeps its cookies, and checks every page that it gets.
@@ -63,6 +65,15 @@ impl Person {
         let joined = person.post(link, &[("email", email), ("password", PASSWORD)]).await;
         assert_eq!(joined.status, 303, "{}", joined.text());
         person.at_home().await
+    }
+
+    /// The same browser in the project with this id.
+    pub fn in_project(&self, id: &str) -> Self {
+        Self {
+            api: self.api.clone(),
+            cookies: Mutex::new(self.cookies.lock().clone()),
+            base: format!("/dashboard/{id}"),
+        }
     }
 
     pub async fn at_home(self) -> Self {

@@ -42,6 +42,12 @@ impl Lab {
         names.filter(|name| !name.starts_with('_')).collect()
     }
 
+    /// In any column.
+    pub async fn has_number_in(&self, table: &str, number: i64) -> bool {
+        let rows = self.sql(&format!("SELECT * FROM {table}")).await;
+        rows.iter().any(|row| (0..row.len()).any(|column| row.try_get::<i64, _>(column).is_ok_and(|it| it == number)))
+    }
+
     pub async fn wait_for_rows(&self, expected: &[(&str, i64)]) {
         eventually(&format!("{expected:?}"), async || {
             tokio::time::sleep(Duration::from_millis(40)).await;
@@ -51,9 +57,12 @@ impl Lab {
         .await;
     }
 
-    /// How many rows each table has.
+    /// How many rows each table has. Of events, it counts those about emails.
     pub async fn rows(&self) -> BTreeMap<String, i64> {
-        let counts = self.tables().await.into_iter().map(|name| format!("SELECT '{name}', COUNT(*) FROM {name}"));
+        let counts = self.tables().await.into_iter().map(|name| {
+            let condition = if name == "events" { "WHERE email_id <> 0" } else { "" };
+            format!("SELECT '{name}', COUNT(*) FROM {name} {condition}")
+        });
         self.sql(&Vec::from_iter(counts).join(" UNION ALL ")).await.iter().map(|row| (row.get(0), row.get(1))).collect()
     }
 }

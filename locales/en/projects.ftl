@@ -1,0 +1,87 @@
+### Many projects: their controls, their list, and the audit log.
+
+## Controls
+
+controls = Pause and limits
+project-status-active = Active
+project-status-paused = Paused
+project-paused = The project is paused
+project-resumed = The project is resumed
+paused-by-manual = An owner has paused this project
+paused-by-bounce_rate = This project is paused for too many bounces
+paused-by-complaint_rate = This project is paused for too many complaints
+project-paused-hint = Its mail is accepted, and waits until an owner resumes it. Webhooks go on.
+on-hold = This server is on hold
+on-hold-hint = It was started with --hold, so no mail and no webhook leaves it. All that waits will leave once it is started without.
+daily-limit-reached = The daily limit is reached
+daily-limit-reached-hint = New mail is refused until midnight UTC.
+only-allowed-get-mail = Only allowed recipients get this project’s mail
+only-allowed = Send only to allowed recipients
+only-allowed-hint = Mail to anyone else goes to the simulator, which reports it as delivered.
+allowed-recipients = Allowed addresses and @domains
+recipients-a-day = Recipients a day
+recipients-a-day-hint = Past this, mail is refused until midnight UTC.
+accepted-today = Today: { $count }.
+pause-above = Pause by itself above
+bounces-percent = Bounces, %
+complaints-percent = Complaints, %
+pause-after = From this many recipients on
+pause-above-hint = Of the last 24 hours, without simulated mail and mail from before a resume.
+may-send-essential = May send essential mail
+may-send-essential-hint = Such mail reaches people who have complained before.
+purge = Cancel unsent mail
+purge-hint = All of this project’s mail that is queued, scheduled or waiting for a retry is cancelled.
+project-purged =
+    { $count ->
+        [one] Mail to { $count } recipient is cancelled
+       *[other] Mail to { $count } recipients is cancelled
+    }
+delete-project = Delete the project
+delete-project-hint = Deleting a project removes its keys, domains, emails, events and stop-list for good. Unsent mail is not sent.
+type-the-name = To confirm, type “{ $name }”
+project-deleted = “{ $name }” is deleted
+
+## All projects
+
+all-projects = All projects
+all-projects-hint = The worst rates of bounces and complaints come first. Simulated mail is left out.
+no-such-projects-hint = No project has this in its name.
+projects-left-out =
+    { $count ->
+        [one] { $count } more project is not shown. Search for it by name.
+       *[other] { $count } more projects are not shown. Search for them by name.
+    }
+for-all-projects = Gets the events of all projects
+for-all-projects-hint = Only owners see it.
+
+## The audit log
+
+audit-log = Audit log
+audit-log-hint = Who changed settings and access, and when.
+change = Change
+who = Who
+change-project_created = Project created
+change-project_updated = Project changed
+change-project_paused = Project paused
+change-project_resumed = Project resumed
+change-project_purged = Unsent mail cancelled
+change-project_deleted = Project deleted
+change-key_created = Key created
+change-key_revoked = Key revoked
+change-domain_created = Domain added
+change-domain_updated = Domain changed
+change-domain_deleted = Domain removed
+change-webhook_created = Endpoint added
+change-webhook_updated = Endpoint changed
+change-webhook_deleted = Endpoint removed
+change-route_created = Route added
+change-route_updated = Route changed
+change-route_deleted = Route removed
+change-routing_updated = Routing rules changed
+change-invitation_created = Invitation made
+change-invitation_revoked = Invitation revoked
+change-member_joined = Invitation accepted
+change-member_updated = Account changed
+change-member_removed = Member removed
+change-suppression_removed = Address taken off the stop-list
+change-suppressions_removed = Addresses taken off the stop-list in bulk
