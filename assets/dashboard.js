@@ -74,7 +74,7 @@ function closeMenus(except) {
 
 /** Sends a form without leaving the page, so that a refusal keeps what was typed.
  * @param {HTMLFormElement} form @param {HTMLElement | null} submitter @returns {Promise<Response>} */
-function post(form, submitter) {
+function post(form, submitter, url = form.action) {
   const fields = new URLSearchParams();
   /** @type {File | undefined} */
   let file;
@@ -82,7 +82,7 @@ function post(form, submitter) {
     if (value instanceof File) file = value;
     else fields.append(name, value);
   }
-  if (!file) return fetch(form.action, { method: "POST", headers: AS_SCRIPT, body: fields });
+  if (!file) return fetch(url, { method: "POST", headers: AS_SCRIPT, body: fields });
   // A file is the whole body, so that the server can stream it.
   const headers = {
     ...AS_SCRIPT,
@@ -90,12 +90,13 @@ function post(form, submitter) {
     "Content-Type": "application/octet-stream",
   };
   fields.delete("csrf");
-  return fetch(`${form.action}?${fields}`, { method: "POST", headers, body: file });
+  return fetch(`${url}?${fields}`, { method: "POST", headers, body: file });
 }
 
 /** @param {HTMLFormElement} form @param {string} text a sentence, and on the next lines any technical detail */
 function refuse(form, text) {
   const [sentence, ...detail] = text.trim().split("\n");
+  const slot = form.querySelector("dialog[open]") ? null : form.querySelector("[data-refusal]");
   const footer = form.querySelector("footer");
   const refusal = Object.assign(document.createElement("p"), {
     className: footer ? "refusal" : "toast",
@@ -105,8 +106,10 @@ function refuse(form, text) {
   if (detail.length)
     refusal.append(" ", Object.assign(document.createElement("code"), { textContent: detail.join(" ") }));
   document.querySelector("[role=alert]")?.remove();
-  if (footer) footer.before(refusal);
+  if (slot) slot.append(refusal);
+  else if (footer) footer.before(refusal);
   else document.body.append(refusal);
+  refusal.scrollIntoView({ block: "nearest" });
 }
 
 /** @param {SubmitEvent} event */
@@ -129,6 +132,31 @@ async function submit(event) {
     refuse(form, (isOurs ? await response?.text() : document.body.dataset.offline) ?? "");
   }
   form.ariaBusy = null;
+}
+
+/** Shows what an editor holds as it is typed, and asks before its changes are left behind.
+ * @param {HTMLFormElement} form */
+function watchEditor(form) {
+  let edits = 0;
+  form.addEventListener("input", async () => {
+    const edit = ++edits;
+    await new Promise((resolve) => setTimeout(resolve, 300));
+    if (edit !== edits) return;
+    const response = await post(form, null, `${form.action}/preview`).catch(() => null);
+    const [text, preview] = [await response?.text(), document.getElementById(form.dataset.preview ?? "")];
+    if (edit !== edits || !preview) return;
+    if (response?.status === 200 && text) preview.innerHTML = text;
+    else
+      preview.replaceChildren(
+        Object.assign(document.createElement("p"), {
+          className: "refusal",
+          textContent: text || document.body.dataset.offline,
+        }),
+      );
+  });
+  addEventListener("beforeunload", (event) => {
+    if (edits > 0 && !form.ariaBusy) event.preventDefault();
+  });
 }
 
 /** What each live region held when the server last sent it. */
@@ -213,5 +241,6 @@ setInterval(spellTimes, 1000);
 document.querySelector(".sidebar [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 if (location.hash && openDialog(location.hash.slice(1)))
   history.replaceState(null, "", location.pathname + location.search);
+for (const form of document.forms) if (form.dataset.preview) watchEditor(form);
 const live = document.querySelector("[data-live]");
 if (live instanceof HTMLElement) void keepLive(Number(live.dataset.live) || 2);

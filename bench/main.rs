@@ -13,6 +13,7 @@ mod projects;
 mod reports;
 mod rig;
 mod scale;
+mod templates;
 mod throughput;
 mod usage;
 
@@ -52,6 +53,9 @@ async fn main() {
         let limits = throughput::limits().await;
         throughput::run("SQLite", Lab::on_sqlite, &limits).await;
         throughput::run("PostgreSQL", Lab::on_postgres, &limits).await;
+    }
+    if wanted("templates") {
+        templates::run().await;
     }
     if wanted("latency") {
         latency::to_the_webhook().await;

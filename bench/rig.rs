@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::lab::Lab;
 use crate::lab::api::Api;
@@ -26,10 +26,14 @@ impl Rig {
         Self { server, mail, web, lab }
     }
 
-    /// Loads the API for some seconds. The clock stops when every email and its two webhooks have reached the sinks.
     pub async fn mail_rate(&self) -> f64 {
+        self.mail_rate_of(&receipt("u#@a.test")).await
+    }
+
+    /// Loads the API for some seconds. The clock stops when every email and its two webhooks have reached the sinks.
+    pub async fn mail_rate_of(&self, email: &Value) -> f64 {
         let (mail_before, posts_before, began) = (self.mail.received(), self.web.received().await, Instant::now());
-        let sent = self.load(&receipt("u#@a.test").to_string()).await;
+        let sent = self.load(&email.to_string()).await;
         until("the webhooks", async || self.web.received().await - posts_before >= 2 * sent).await;
         let rate = sent as f64 / began.elapsed().as_secs_f64();
         // wrk does not count the requests that were in flight at its end, so there may be a few more.

@@ -105,6 +105,7 @@ impl App {
             network,
             live_routing,
             signers: Signers::default(),
+            templates: Default::default(),
             metrics,
             key_rates,
             processors: Budget::new(cores() + 1),

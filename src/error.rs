@@ -5,13 +5,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 pub use synapsea_core::text::quoted;
 
-use crate::message::Invalid;
+use crate::message::{Invalid, template};
 use crate::store;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Invalid(#[from] Invalid),
+    #[error(transparent)]
+    Template(#[from] template::Fault),
     /// The kind of thing that the project does not have.
     #[error("there is no such {0} in this project")]
     NotFound(&'static str),
@@ -26,6 +28,12 @@ pub enum Error {
     NotPermitted(String),
     #[error("this would pass the project's daily limit of {limit} recipients; the count starts anew at midnight UTC")]
     OverDailyLimit { limit: u32, resets_in: Duration },
+    #[error("someone else has changed this since it was read; read it again")]
+    Overtaken,
+    #[error("another template has this alias")]
+    AliasTaken,
+    #[error("the template {} includes this one by its alias; publish that one without it first", quoted(.0))]
+    IncludedBy(String),
     #[error("another project has this name")]
     NameTaken,
     /// The request is sound, but not in the present state.

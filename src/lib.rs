@@ -35,6 +35,8 @@ pub mod stats;
 pub mod stop_list;
 pub mod store;
 pub mod tasks;
+pub mod template_cache;
+pub mod templates;
 pub mod throttle;
 pub mod tracking;
 pub mod transport;

@@ -20,6 +20,7 @@ use crate::net::tls::Trust;
 use crate::routing::{LiveRouting, Routing};
 use crate::signers::Signers;
 use crate::store::{Owner, Store};
+use crate::template_cache::TemplateCache;
 use crate::throttle::Throttle;
 use crate::transport::{self, Rates, Site, Transport};
 
@@ -34,6 +35,7 @@ pub struct Service {
     pub network: Network,
     pub live_routing: LiveRouting,
     pub signers: Signers,
+    pub templates: TemplateCache,
     pub metrics: Metrics,
     /// `API_RATE_LIMIT`, if it is set.
     pub key_rates: Option<Throttle<KeyId>>,

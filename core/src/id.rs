@@ -136,6 +136,8 @@ ids! {
     MemberId = "mem_";
     InvitationId = "inv_";
     AuditId = "aud_";
+    TemplateId = "tpl_";
+    VersionId = "ver_";
 }
 
 /// One event on its way to one endpoint.

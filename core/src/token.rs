@@ -56,6 +56,8 @@ pub struct Unsubscribe {
     pub recipient: RecipientId,
     pub list: String,
     pub address: String,
+    /// Who the mail was from, for people. The links of version 0.1 do not say.
+    pub sender: Option<String>,
 }
 
 /// What the link to an attachment says.
@@ -127,15 +129,22 @@ impl Tokens {
     }
 
     pub fn seal_unsubscribe(&self, unsubscribe: &Unsubscribe) -> String {
-        let Unsubscribe { project, recipient, ref list, ref address } = *unsubscribe;
+        let Unsubscribe { project, recipient, ref list, ref address, ref sender } = *unsubscribe;
         // 0xFF never occurs in UTF-8, so it parts any two texts.
-        self.seal(Kind::Unsubscribe, Open { project, recipient }, &[list.as_bytes(), &[0xFF], address.as_bytes()])
+        let texts: Vec<&[u8]> = [list, address].into_iter().chain(sender).map(String::as_bytes).collect();
+        self.seal(Kind::Unsubscribe, Open { project, recipient }, &[&texts.join(&0xFF)])
     }
 
     pub fn read_unsubscribe(&self, token: &str) -> Option<Unsubscribe> {
         let (Open { project, recipient }, fields) = self.unseal(Kind::Unsubscribe, token)?;
         let mut texts = fields.split(|&byte| byte == 0xFF).map(text);
-        Some(Unsubscribe { project, recipient, list: texts.next()??, address: texts.next()?? })
+        Some(Unsubscribe {
+            project,
+            recipient,
+            list: texts.next()??,
+            address: texts.next()??,
+            sender: texts.next().flatten(),
+        })
     }
 
     pub fn seal_download(&self, Download { project, email, attachment, expires_at }: Download) -> String {
@@ -215,7 +224,11 @@ mod tests {
 
     fn unsubscribe() -> Unsubscribe {
         Unsubscribe {
-            project: OPEN.project, recipient: RECIPIENT, list: "новости".into(), address: "a@a.test".into()
+            project: OPEN.project,
+            recipient: RECIPIENT,
+            list: "новости".into(),
+            address: "a@a.test".into(),
+            sender: None,
         }
     }
 

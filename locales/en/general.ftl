@@ -51,6 +51,7 @@ seconds = { $count } s
 minutes = { $count } min
 hours = { $count } h
 kilobytes = { $count } KB
+section-templates = Templates
 
 ## Signing in and the account
 
@@ -179,3 +180,4 @@ problem-allowed-recipients = Write up to 1,000 addresses, or domains as @example
 problem-allowed-unticked = Tick “Send only to allowed recipients”, or clear the list.
 problem-percent = A percentage is from 0 to 100.
 problem-other-name = That is not this project’s name. Nothing was deleted.
+problem-overtaken = Someone else has changed this since you opened the page. Nothing was saved. Copy what you need, and reload to see their change.

@@ -85,3 +85,7 @@ change-member_updated = Account changed
 change-member_removed = Member removed
 change-suppression_removed = Address taken off the stop-list
 change-suppressions_removed = Addresses taken off the stop-list in bulk
+change-template_created = Template made
+change-template_updated = Template changed
+change-template_published = Template published
+change-template_deleted = Template removed

@@ -51,6 +51,7 @@ seconds = { $count } с
 minutes = { $count } мин
 hours = { $count } ч
 kilobytes = { $count } КБ
+section-templates = Шаблоны
 
 ## Signing in and the account
 
@@ -179,3 +180,4 @@ problem-allowed-recipients = Укажите до 1000 адресов или до
 problem-allowed-unticked = Отметьте «Отправлять только разрешённым получателям» или очистите список.
 problem-percent = Укажите процент от 0 до 100.
 problem-other-name = Название не совпадает. Ничего не удалено.
+problem-overtaken = Пока страница была открыта, это изменил кто-то другой. Ничего не сохранено. Скопируйте нужное и обновите страницу, чтобы увидеть чужую правку.

@@ -87,3 +87,7 @@ change-member_updated = Изменена учётная запись
 change-member_removed = Удалён участник
 change-suppression_removed = Адрес убран из стоп-листа
 change-suppressions_removed = Адреса массово убраны из стоп-листа
+change-template_created = Создан шаблон
+change-template_updated = Изменён шаблон
+change-template_published = Опубликован шаблон
+change-template_deleted = Удалён шаблон

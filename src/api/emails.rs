@@ -52,6 +52,14 @@ struct EmailSummary {
     essential: bool,
     /// The email that was sent again as this one.
     resent_from: Option<String>,
+    /// What it was made from.
+    template: Option<UsedTemplate>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct UsedTemplate {
+    id: String,
+    version_id: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -94,6 +102,9 @@ impl From<EmailWithRecipients> for EmailSummary {
             expires_at: email.expires_at().map(Time),
             essential: email.essential,
             resent_from: email.resent_from.map(|id| id.to_string()),
+            template: email
+                .template
+                .map(|used| UsedTemplate { id: used.template.to_string(), version_id: used.version.to_string() }),
             message_id: email.message_id,
             from: email.from,
             to: email.addressing.to,

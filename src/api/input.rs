@@ -25,13 +25,13 @@ pub const SMALL: usize = 128 * 1024;
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(20);
 
 /// A JSON object of a modest size. No body at all reads as `{}`.
-pub struct Input<T>(pub T);
+pub struct Input<T, const LIMIT: usize = SMALL>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Input<T> {
+impl<T: DeserializeOwned, S: Sync, const LIMIT: usize> FromRequest<S> for Input<T, LIMIT> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let bytes = read_body(request.into_body(), SMALL, None).await?;
+        let bytes = read_body(request.into_body(), LIMIT, None).await?;
         parse_object(if bytes.is_empty() { b"{}" } else { &bytes }).map(Self)
     }
 }

@@ -22,6 +22,7 @@ mod routing;
 mod send;
 mod stats;
 mod suppressions;
+mod templates;
 mod unsubscribes;
 mod webhooks;
 
@@ -52,6 +53,7 @@ fn paths_without_prefix() -> Paths {
         .merge(emails::paths())
         .merge(content::paths())
         .merge(stats::paths())
+        .merge(templates::paths())
         .merge(domains::paths())
         .merge(webhooks::paths())
         .merge(deliveries::paths())

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::message::Invalid;
+use crate::message::{Invalid, template};
 use crate::store;
 
 /// What a handler gives.
@@ -54,6 +54,10 @@ impl Problem {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, "validation_error", message)
     }
 
+    pub fn missing(field: &str) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "missing_required_field", format!("missing field `{field}`"))
+    }
+
     pub fn too_large(message: impl Into<String>) -> Self {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", message)
     }
@@ -72,7 +76,7 @@ impl From<Error> for Problem {
         let message = error.to_string();
         match error {
             Error::Invalid(Invalid { too_large: true, .. }) => Self::too_large(message),
-            Error::Invalid(_) => Self::invalid(message),
+            Error::Invalid(_) | Error::Template(_) => Self::invalid(message),
             Error::NotFound(_) | Error::NoSuchRoute => Self::new(StatusCode::NOT_FOUND, "not_found", message),
             Error::Purged => Self::new(StatusCode::GONE, "content_purged", message),
             Error::Forbidden => Self::new(StatusCode::UNAUTHORIZED, "restricted_api_key", message),
@@ -80,7 +84,9 @@ impl From<Error> for Problem {
             Error::OverDailyLimit { resets_in, .. } => {
                 Self::new(StatusCode::TOO_MANY_REQUESTS, "daily_quota_exceeded", message).retry_after(resets_in)
             }
-            Error::Conflict(_) | Error::NameTaken => Self::new(StatusCode::CONFLICT, "conflict", message),
+            Error::Conflict(_) | Error::NameTaken | Error::Overtaken | Error::AliasTaken | Error::IncludedBy(_) => {
+                Self::new(StatusCode::CONFLICT, "conflict", message)
+            }
             Error::KeyReused => Self::new(StatusCode::CONFLICT, "invalid_idempotent_request", message),
             Error::Unavailable => Self::unavailable(message),
         }
@@ -97,7 +103,7 @@ macro_rules! by_way_of_error {
     )*};
 }
 
-by_way_of_error!(Invalid, store::Error, tokio::task::JoinError);
+by_way_of_error!(Invalid, template::Fault, store::Error, tokio::task::JoinError);
 
 impl IntoResponse for Problem {
     fn into_response(mut self) -> Response {

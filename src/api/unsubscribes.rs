@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::Paths;
 use super::caller::Caller;
-use super::input::{Named, Params, Time, field};
+use super::input::{Input, Named, Params, Time, field};
 use super::output::{List, PageParams, Reference};
 use super::problem::Reply;
 use crate::error::Error;
@@ -18,7 +18,7 @@ use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
 pub fn paths() -> Paths {
-    Paths::new().routes(routes!(list_unsubscribes)).routes(routes!(undo_unsubscribe))
+    Paths::new().routes(routes!(add_unsubscribe, list_unsubscribes)).routes(routes!(undo_unsubscribe))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -49,9 +49,31 @@ fn filter(address: Option<Address>, list: Option<String>) -> EntryFilter {
     EntryFilter {
         address_key: address.as_ref().map(Address::key),
         origin: Some(Origin::Unsubscribe),
-        scope: list.map(Scope::List),
+        scope: list.map(Scope::from),
         ..EntryFilter::default()
     }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewUnsubscribe {
+    #[schema(example = "anna@example.com")]
+    email: String,
+    /// A list's name, or `*` for all mail that has one.
+    #[schema(example = "news")]
+    list: String,
+}
+
+/// Unsubscribe an address
+///
+/// It makes no event.
+#[utoipa::path(post, path = "/unsubscribes", tag = "stop-list", request_body = NewUnsubscribe,
+    responses((status = OK, description = "The entry, which may have been there before", body = Unsubscribe)))]
+async fn add_unsubscribe(
+    Caller { service, grant, .. }: Caller,
+    Input(new): Input<NewUnsubscribe>,
+) -> Reply<Unsubscribe> {
+    Ok(Json(stop_list::unsubscribe(&service, grant, field("email", new.email.trim())?, new.list).await?.into()))
 }
 
 #[derive(Deserialize, IntoParams)]

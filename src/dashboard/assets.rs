@@ -16,6 +16,7 @@ const STYLE: &str = concat!(
     include_str!("../../assets/tables.css"),
     include_str!("../../assets/overview.css"),
     include_str!("../../assets/pages.css"),
+    include_str!("../../assets/templates.css"),
 );
 
 const ASSETS: [(&str, &str, &str); 3] = [

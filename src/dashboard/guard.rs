@@ -21,11 +21,14 @@ use super::ROOT;
 use super::problem::{Problem, Result};
 use super::ui::render;
 use super::visitor::{SESSION_COOKIE, Visitor};
+use crate::message::template::limits::MAX_SOURCE;
 use crate::service::Service;
 use crate::store::members::SESSION_LASTS;
 
 const MAX_FORM: usize = 256 * 1024;
-const POLICY: &str =
+/// A form spells most bytes in three.
+const MAX_TEMPLATE_FORM: usize = 4 * MAX_SOURCE;
+pub(super) const POLICY: &str =
     "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
 #[derive(Template)]
@@ -78,7 +81,8 @@ async fn admit(visitor: &mut Visitor, head: &mut Parts, mut body: Body) -> Resul
     }
     let header = |name: &str| head.headers.get(name).map(HeaderValue::as_bytes);
     if header(CONTENT_TYPE.as_str()).is_some_and(|kind| kind.starts_with(b"application/x-www-form-urlencoded")) {
-        let form = to_bytes(std::mem::take(&mut body), MAX_FORM).await;
+        let is_a_template = !visitor.field("template").is_empty() && visitor.session().await.is_ok();
+        let form = to_bytes(std::mem::take(&mut body), if is_a_template { MAX_TEMPLATE_FORM } else { MAX_FORM }).await;
         let form = form.map_err(|_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "problem-too-large"))?;
         visitor.fields.extend(form_urlencoded::parse(&form).into_owned());
     }
@@ -99,7 +103,7 @@ fn explain(visitor: &Visitor, problem: &Problem, is_reading: bool) -> Response {
     }
     if visitor.is_script {
         let detail = problem.detail.as_deref().unwrap_or_default();
-        return (problem.status, format!("{}\n{detail}", visitor.t(problem.key))).into_response();
+        return (problem.status, format!("{}\n{detail}", problem.words(visitor.language))).into_response();
     }
     (problem.status, render(&ProblemPage { ui: visitor, problem })).into_response()
 }

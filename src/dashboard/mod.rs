@@ -5,6 +5,7 @@
 
 mod access;
 mod assets;
+mod edits;
 mod guard;
 mod language;
 mod listing;

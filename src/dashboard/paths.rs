@@ -10,7 +10,8 @@ use axum::routing::{any, get, post};
 use super::access::{join, sign_in};
 use super::pages::{
     account, audit, compose, content, controls, deliveries, domains, email, emails, keys, members, overview, projects,
-    reports, resend, routes, rules, settings, stats, stop_list, webhooks,
+    reports, resend, routes, rules, settings, stats, stop_list, template_editor, template_versions, templates,
+    webhooks,
 };
 use super::problem::Problem;
 use super::{ROOT, assets, guard};
@@ -36,6 +37,13 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/dashboard/{project}/emails/{email}/preview", get(content::preview))
         .route("/dashboard/{project}/emails/{email}/source", get(content::download_source))
         .route("/dashboard/{project}/emails/{email}/files/{file}", get(content::download_file))
+        .route("/dashboard/{project}/templates", get(templates::list).post(templates::create))
+        .route("/dashboard/{project}/templates/{template}", get(template_editor::show).post(template_editor::save))
+        .route("/dashboard/{project}/templates/{template}/preview", post(template_editor::preview))
+        .route("/dashboard/{project}/templates/{template}/duplicate", post(templates::duplicate))
+        .route("/dashboard/{project}/templates/{template}/remove", post(templates::remove))
+        .route("/dashboard/{project}/templates/{template}/versions", get(template_versions::show))
+        .route("/dashboard/{project}/templates/{template}/versions/{version}/restore", post(template_versions::restore))
         .route("/dashboard/{project}/reports", get(stats::show))
         .route("/dashboard/{project}/reports/export", get(stats::export))
         .route("/dashboard/{project}/webhooks", get(webhooks::list).post(webhooks::create))

@@ -3,9 +3,11 @@
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
+use super::language::Language;
 use crate::accounts::sign_in::SignInError;
 use crate::error::Error;
 use crate::message::Invalid;
+use crate::message::template::Fault;
 use crate::stop_list::SIMULATED;
 use crate::store;
 use crate::webhooks::endpoints::HEADERS_ANEW;
@@ -19,18 +21,37 @@ pub struct Problem {
     pub key: &'static str,
     /// The operation's own words, as the API would give them.
     pub detail: Option<String>,
+    /// For the phrase.
+    name: Option<String>,
+    /// It has phrases of its own.
+    fault: Option<Box<Fault>>,
 }
 
 impl Problem {
     pub const NOT_FOUND: Self = Self::new(StatusCode::NOT_FOUND, "problem-not-found");
     pub const SIGNED_OUT: Self = Self::new(StatusCode::UNAUTHORIZED, "problem-signed-out");
 
+    pub const OVERTAKEN: Self = Self::new(StatusCode::CONFLICT, "problem-overtaken");
+
     pub const fn new(status: StatusCode, key: &'static str) -> Self {
-        Self { status, key, detail: None }
+        Self { status, key, detail: None, name: None, fault: None }
     }
 
     pub const fn invalid(key: &'static str) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, key)
+    }
+
+    pub fn about(self, name: impl ToString) -> Self {
+        Self { name: Some(name.to_string()), ..self }
+    }
+
+    pub fn words(&self, language: Language) -> String {
+        let Some(fault) = &self.fault else {
+            return language.phrase(self.key).with("name", self.name.as_deref().unwrap_or_default()).to_string();
+        };
+        let cause = language.word("fault", fault.cause).with("name", &fault.name);
+        let partial = fault.partial.as_ref().map(|alias| format!("{alias}, ")).unwrap_or_default();
+        fault.place.map_or_else(|| cause.to_string(), |place| format!("{partial}{}: {cause}", language.place(place)))
     }
 
     pub fn because(self, detail: impl ToString) -> Self {
@@ -50,6 +71,8 @@ impl From<Invalid> for Problem {
             "domain_id" => return Self::invalid("problem-key-domain"),
             "allowed_recipients" => "problem-allowed-recipients",
             field if field.starts_with("pause_above") => return Self::invalid("problem-percent"),
+            "alias" => return Self::invalid("problem-alias"),
+            "from" | "reply_to" => "problem-address",
             "file" => "problem-file",
             "name" => "problem-domain",
             _ => "problem-invalid",
@@ -62,6 +85,10 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(invalid) => invalid.into(),
+            Error::Template(fault) => Self { fault: Some(Box::new(fault)), ..Self::invalid("problem-invalid") },
+            Error::Overtaken => Self::OVERTAKEN,
+            Error::AliasTaken => Self::invalid("problem-alias-taken"),
+            Error::IncludedBy(name) => Self::new(StatusCode::CONFLICT, "problem-included").about(name),
             Error::NotFound(_) | Error::NoSuchRoute => Self::NOT_FOUND,
             Error::Purged => Self::new(StatusCode::GONE, "problem-purged"),
             Error::Forbidden => Self::new(StatusCode::FORBIDDEN, "problem-forbidden"),

@@ -1,6 +1,6 @@
 //! A signed-in member in one of their projects. Having a [`Ui`] is the proof of both, and that they may manage it.
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 use askama::Template;
 use axum::extract::FromRequestParts;
@@ -119,7 +119,18 @@ impl Ui {
             _ => self.may_manage(),
         };
         let path_of = |name| if name == "overview" { self.base.clone() } else { format!("{}/{name}", self.base) };
-        let all = ["overview", "emails", "reports", "webhooks", "domains", "stop-list", "routes", "keys", "settings"];
+        let all = [
+            "overview",
+            "emails",
+            "templates",
+            "reports",
+            "webhooks",
+            "domains",
+            "stop-list",
+            "routes",
+            "keys",
+            "settings",
+        ];
         all.into_iter().filter(is_shown).map(move |name| (name, path_of(name)))
     }
 
@@ -152,6 +163,12 @@ impl Deref for Ui {
 
     fn deref(&self) -> &Visitor {
         &self.visitor
+    }
+}
+
+impl DerefMut for Ui {
+    fn deref_mut(&mut self) -> &mut Visitor {
+        &mut self.visitor
     }
 }
 

@@ -136,9 +136,8 @@ impl Visitor {
         self.language.phrase(key)
     }
 
-    /// The phrase for one value of a family, such as `status-bounced`.
     pub fn word(&self, family: &str, value: impl Display) -> Phrase {
-        self.language.phrase(format!("{family}-{value}"))
+        self.language.word(family, value)
     }
 
     pub fn number(&self, count: impl Borrow<i64>) -> String {

@@ -170,6 +170,7 @@ fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
         expires_in,
         essential,
         internal: false,
+        template: None,
     }
 }
 

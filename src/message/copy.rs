@@ -1,5 +1,6 @@
 //! One recipient's finished message: tracked, stamped and then signed, so that nothing changes after the signature.
 
+use std::borrow::Cow;
 use std::mem;
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -7,11 +8,13 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use mail_builder::headers::date::Date;
 
+use super::Invalid;
 use super::body::{Body, Segment};
 use super::dkim::Signer;
 use super::links::TrackLink;
 use super::relayed::RelayStamp;
 use super::transfer::write_text;
+use super::unsubscribe_link::{MOST, Placeholders};
 
 /// Smaller segments are copied, which is cheaper than a write of their own.
 const SHARED_FROM: usize = 16 << 10;
@@ -25,8 +28,9 @@ pub struct Stamp<'a> {
     pub date: Timestamp,
     pub complaint_address: &'a str,
     pub complaint_id: &'a str,
-    /// Replaces the caller's own `List-Unsubscribe`.
+    /// It goes before the caller's own in `List-Unsubscribe`, and takes the place of the body's placeholders.
     pub unsubscribe_url: Option<&'a str>,
+    pub placeholders: Placeholders,
     pub list: Option<&'a str>,
     /// What providers split their statistics by: the first tag, or the list.
     pub kind: Option<&'a str>,
@@ -37,7 +41,29 @@ pub struct Stamp<'a> {
     pub relay: Option<RelayStamp<'a>>,
 }
 
+impl Stamp<'_> {
+    fn with_unsubscribe_link<'a>(&self, text: Cow<'a, str>, is_html: bool) -> Cow<'a, str> {
+        match self.unsubscribe_url {
+            Some(url) if is_html => self.placeholders.fill(text, &htmlize::escape_all_quotes(url)),
+            Some(url) => self.placeholders.fill(text, url),
+            None => text,
+        }
+    }
+}
+
 impl Body {
+    pub fn check_placeholders(&self, placeholders: Placeholders) -> Result<(), Invalid> {
+        let counts = self.segments.iter().map(|segment| match segment {
+            Segment::Text(text) => placeholders.count_in(text),
+            Segment::Html(html) => placeholders.count_in(html.source()),
+            Segment::Verbatim(_) | Segment::Attached(_) => 0,
+        });
+        if counts.sum::<usize>() > MOST {
+            return Err(Invalid::new("list", format!("mail may have {MOST} unsubscribe links in its body")));
+        }
+        Ok(())
+    }
+
     /// The message in chunks, with CRLF line ends and a final CRLF. Large chunks share this body's memory.
     pub fn copy(&self, stamp: &Stamp<'_>, signer: Option<&Signer>) -> Vec<Bytes> {
         let mut chunks = Vec::new();
@@ -51,11 +77,14 @@ impl Body {
                 Segment::Verbatim(bytes) => bytes,
                 Segment::Attached(attached) => &attached.encoded,
                 Segment::Text(text) => {
-                    write_text(&mut out, text);
+                    write_text(&mut out, &stamp.with_unsubscribe_link(text.into(), false));
                     continue;
                 }
                 Segment::Html(html) => {
-                    write_text(&mut out, &html.tracked(pixel_url.take(), links, &mut room));
+                    write_text(
+                        &mut out,
+                        &stamp.with_unsubscribe_link(html.tracked(pixel_url.take(), links, &mut room), true),
+                    );
                     continue;
                 }
             };
@@ -112,7 +141,13 @@ impl Body {
         if let Some(url) = stamp.unsubscribe_url {
             // RFC 2369 §2 has readers ignore white space in the URL. Few do, so it is folded only where it must be.
             let pieces: Vec<_> = url.as_bytes().chunks(970).collect();
-            out.extend([&b"List-Unsubscribe: <"[..], &pieces.join(&b"\r\n "[..]), b">\r\n"].concat());
+            out.extend([&b"List-Unsubscribe: <"[..], &pieces.join(&b"\r\n "[..]), b">"].concat());
+            if let Some(own) = self.fields.iter().find(|field| field.is("List-Unsubscribe")) {
+                let mut line = Vec::new();
+                own.write(&mut line);
+                out.extend([b",\r\n ", line["List-Unsubscribe:".len()..].trim_ascii()].concat());
+            }
+            out.extend(b"\r\n");
             write_line(out, &["List-Unsubscribe-Post: List-Unsubscribe=One-Click"]);
         }
         write_line(out, &["MIME-Version: 1.0"]);
@@ -180,16 +215,17 @@ Thank you.
     }
 
     #[test]
-    fn our_unsubscribe_link_replaces_the_callers_only_when_there_is_one() {
+    fn our_unsubscribe_link_comes_before_the_callers() {
         let headers = vec![("list-unsubscribe".into(), "<mailto:stop@shop.test>".into())];
         let body = Body::compose(Draft { headers, ..draft() }).unwrap();
         assert!(wire(&body, &stamp()).contains("<mailto:stop@shop.test>"));
 
         let raw = wire(&body, &Stamp { unsubscribe_url: Some("https://t.test/u/1"), list: Some("news"), ..stamp() });
+        assert!(raw.contains("List-Unsubscribe: <https://t.test/u/1>,\r\n <mailto:stop@shop.test>\r\n"));
         assert!(
-            raw.contains("List-Unsubscribe: <https://t.test/u/1>\r\nList-Unsubscribe-Post: List-Unsubscribe=One-Click")
+            raw.contains("List-Unsubscribe-Post: List-Unsubscribe=One-Click")
+                && raw.contains("List-Id: <news.shop.test>")
         );
-        assert!(raw.contains("List-Id: <news.shop.test>") && !raw.contains("mailto:"));
 
         let long = format!("https://t.test/u/{}", "x".repeat(1500));
         let raw = wire(&body, &Stamp { unsubscribe_url: Some(&long), ..stamp() });

@@ -15,7 +15,7 @@ use lol_html::{ElementContentHandlers, HtmlRewriter, MemorySettings, Selector, S
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::html_charset;
+use super::{html_charset, unsubscribe_link};
 
 /// Gives the tracking URL for a link's target and the number of distinct tracked links in the email.
 pub type TrackLink<'a> = dyn Fn(&str, u16) -> String + Sync + 'a;
@@ -175,7 +175,8 @@ fn link_of(element: &Element<'_, '_>) -> Option<Link> {
     let (scheme, _) = target.split_once("://")?;
     let is_web = scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http");
     let value = href.value_source_location()?.bytes();
-    (is_web && target.len() <= MAX_TARGET && Url::parse(&target).is_ok()).then_some(Link {
+    let is_final = !unsubscribe_link::is_in(&target);
+    (is_web && is_final && target.len() <= MAX_TARGET && Url::parse(&target).is_ok()).then_some(Link {
         value,
         target,
         text: String::new(),

@@ -11,12 +11,14 @@ pub mod dkim;
 mod header;
 mod html_charset;
 mod links;
-mod plain_text;
+pub mod plain_text;
 mod relayed;
 pub mod submitted;
+pub mod template;
 #[cfg(test)]
 mod testing;
 mod transfer;
+mod unsubscribe_link;
 
 pub use attachment::Attachment;
 pub use body::Attached;
@@ -27,6 +29,7 @@ pub use dkim::Signer;
 pub use header::{decode_name, is_name as is_header_name};
 pub use links::location;
 pub use relayed::RelayStamp;
+pub use unsubscribe_link::Placeholders;
 
 /// Why an email cannot be accepted. `problem` continues a sentence that starts with the field, and gives the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

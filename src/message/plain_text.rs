@@ -8,13 +8,13 @@ use std::rc::Rc;
 use lol_html::html_content::{Element, TextType};
 use lol_html::{Settings, doc_text, element, end_tag};
 
-use super::Invalid;
 use super::links::{parse, read_href};
+use super::{Invalid, unsubscribe_link};
 
 /// The parser looks through all awaited end tags at each one it meets, so their number is what keeps the pass linear.
 const MAX_AWAITED: usize = 128;
 
-pub(super) fn from_html(html: &str) -> Result<String, Invalid> {
+pub fn from_html(html: &str) -> Result<String, Invalid> {
     let page = Rc::new(RefCell::new(PlainText::default()));
     let mut node = String::new();
     let settings = Settings::new()
@@ -100,7 +100,8 @@ impl PlainText {
             "a" => {
                 self.end(End::Link);
                 let target = read_href(&element.get_attribute("href")?);
-                self.link = target.contains(':').then_some((target, self.text.len()));
+                self.link =
+                    (target.contains(':') || unsubscribe_link::is_in(&target)).then_some((target, self.text.len()));
                 return Some(End::Link);
             }
             "img" => {

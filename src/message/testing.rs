@@ -42,6 +42,7 @@ pub fn stamp() -> Stamp<'static> {
         complaint_address: "c-token@bounces.shop.test",
         complaint_id: "token",
         unsubscribe_url: None,
+        placeholders: super::Placeholders::Written,
         list: None,
         kind: None,
         sender_id: "synapsea",

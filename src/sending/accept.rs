@@ -8,14 +8,14 @@ use serde::Deserialize;
 use synapsea_core::address::Address;
 use synapsea_core::id::{EmailId, ProjectId};
 
-use super::{labels, lanes, placement, simulator, sites};
+use super::{copy, labels, lanes, placement, simulator, sites};
 use crate::error::{Error, Result};
 use crate::grant::{Action, Grant};
 use crate::keyring::sha256;
 use crate::message::{Body, Invalid};
 use crate::routing::Choice;
 use crate::service::Service;
-use crate::store::emails::{Addressing, Email};
+use crate::store::emails::{Addressing, Email, TemplateUse};
 use crate::store::{Acceptance, Idempotency, MailLane, NewEmail, NewEmails, NewRecipient, Receipt};
 use crate::transport::Site;
 
@@ -47,6 +47,7 @@ pub struct Order {
     pub essential: bool,
     /// One of our own alerts, which causes no events.
     pub internal: bool,
+    pub template: Option<TemplateUse>,
 }
 
 /// What is not said here follows the domain's setting.
@@ -111,7 +112,11 @@ pub fn prepare(service: &Service, grant: Grant, order: Order) -> Result<NewEmail
         expires_in: order.expires_in,
         essential: order.essential,
         resent_from: None,
+        template: order.template,
     };
+    if email.list.is_some() {
+        order.body.check_placeholders(copy::placeholders_of(&email))?;
+    }
     Ok(NewEmail { has_own_message_id, ..new_email(service, email, &order.body, recipients) })
 }
 

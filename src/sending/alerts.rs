@@ -66,6 +66,7 @@ pub async fn send(service: &Service, project: ProjectId, Alert { key, subject, t
         expires_in: None,
         essential: false,
         internal: true,
+        template: None,
     };
     // Two nodes may word one alert differently, so only the key tells a repeat.
     let once = idempotency(&key, &[])?;

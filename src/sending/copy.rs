@@ -1,13 +1,13 @@
 //! A recipient's own copy: the addresses and links that lead back to them. Making it again gives the same message.
 
 use bytes::Bytes;
-use synapsea_core::address::Address;
+use synapsea_core::address::{Address, Mailbox};
 use synapsea_core::hosted::{HostedRelay, Rewriting};
 use synapsea_core::id::RecipientId;
 use synapsea_core::token::{Click, Open, Unsubscribe};
 
 use crate::message::dkim::Coverage;
-use crate::message::{Body, RelayStamp, Stamp};
+use crate::message::{Body, Placeholders, RelayStamp, Stamp, decode_name};
 use crate::routing::Route;
 use crate::service::Service;
 use crate::store::domains::Domain;
@@ -31,6 +31,20 @@ pub fn return_path(sender_domain: &str, token: &str) -> String {
 
 pub fn can_sign(service: &Service, domain: &Domain) -> bool {
     service.signers.of(domain, Coverage::Full, &service.store.keyring).is_some()
+}
+
+pub(super) fn placeholders_of(email: &Email) -> Placeholders {
+    if email.template.is_some() { Placeholders::Rendered } else { Placeholders::Written }
+}
+
+/// For the unsubscribe page. It is a part of the link, so it is short.
+fn sender_name(email: &Email) -> String {
+    const MAX_NAME: usize = 80;
+    let Ok(Mailbox { name, address }) = Mailbox::parse(&email.from) else { return email.sender_domain.clone() };
+    match name.map(decode_name).filter(|name| name.len() <= MAX_NAME) {
+        Some(name) => format!("{name} ({})", address.domain().to_unicode()),
+        None => address.domain().to_unicode(),
+    }
 }
 
 /// It is signed if the project has the sender's domain. `address` is the recipient's.
@@ -57,7 +71,8 @@ pub fn make(
         }
     });
     let unsubscribe_url = base.zip(email.list.clone()).map(|(base, list)| {
-        let unsubscribe = Unsubscribe { project, recipient, list, address: address.to_owned() };
+        let unsubscribe =
+            Unsubscribe { project, recipient, list, address: address.to_owned(), sender: Some(sender_name(email)) };
         format!("{base}{UNSUBSCRIBE_PATH}{}", tokens.seal_unsubscribe(&unsubscribe))
     });
     let dialect = route.and_then(Route::hosted).map(HostedRelay::dialect);
@@ -70,6 +85,7 @@ pub fn make(
         complaint_address: &format!("c-{token}@{BOUNCES}{}", email.sender_domain),
         complaint_id: &token,
         unsubscribe_url: unsubscribe_url.as_deref(),
+        placeholders: placeholders_of(email),
         list: email.list.as_deref(),
         kind: email.tags.first().or(email.list.as_ref()).map(String::as_str),
         sender_id: &format!("{:016x}", project.0)[..12],

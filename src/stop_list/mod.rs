@@ -14,6 +14,7 @@ pub use self::import::{ImportOptions, Imported, Origins, Skipped, import};
 pub use self::upload::{MAX_UPLOAD, Upload};
 use crate::error::{Error, Result, quoted};
 use crate::grant::{Action, Grant};
+use crate::sending::labels::check_list;
 use crate::service::Service;
 use crate::store::suppressions::{Entry, EntryFilter, NewEntry, Origin, Scope};
 use crate::store::{Page, Paging};
@@ -83,6 +84,21 @@ pub async fn add(service: &Service, grant: Grant, address: Address) -> Result<bo
         return Err(Error::invalid("email", SIMULATED));
     }
     Ok(service.store.suppress(&[NewEntry::new(project, address, Origin::Manual, Scope::All)]).await? > 0)
+}
+
+/// `list` is a name, or `*` for all list mail.
+pub async fn unsubscribe(service: &Service, grant: Grant, address: Address, list: String) -> Result<Entry> {
+    let project = grant.may(Action::Manage)?;
+    if address.is_simulated() {
+        return Err(Error::invalid("email", SIMULATED));
+    }
+    if list != "*" {
+        check_list(&list)?;
+    }
+    let scope = Scope::from(list);
+    let filter = EntryFilter { scope: Some(scope.clone()), with_unsubscribes: true, ..EntryFilter::of(&address) };
+    service.store.suppress(&[NewEntry::new(project, address, Origin::Unsubscribe, scope)]).await?;
+    service.store.suppressions(project, &filter, Paging::newest(1)).await?.items.pop().ok_or(Error::Overtaken)
 }
 
 /// Removes the entries of the one address that `filter` names, and counts them.

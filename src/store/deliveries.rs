@@ -307,6 +307,6 @@ impl Store {
     }
 }
 
-pub(super) fn add_to_backlog(endpoint: EndpointId, count: usize) -> Sql {
+fn add_to_backlog(endpoint: EndpointId, count: usize) -> Sql {
     sql!("UPDATE endpoint_health SET backlog = backlog + ? WHERE endpoint_id = ?", count, endpoint)
 }

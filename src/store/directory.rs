@@ -33,6 +33,8 @@ pub struct Directory {
 struct Entries {
     /// `None` before the first load.
     version: Option<i64>,
+    /// Counts the loads of everything.
+    full_loads: i64,
     projects: HashMap<ProjectId, ProjectEntries>,
     keys: HashMap<Vec<u8>, ApiKey>,
     endpoints: HashMap<EndpointId, Arc<Endpoint>>,
@@ -44,6 +46,7 @@ struct ProjectEntries {
     /// `None` if there is no such project.
     controls: Option<Arc<Controls>>,
     key_hashes: Vec<Vec<u8>>,
+    template_changes: i64,
     domains: HashMap<String, Arc<Domain>>,
     endpoints: Arc<Vec<Arc<Endpoint>>>,
 }
@@ -97,6 +100,12 @@ impl Directory {
         self.entries.read().endpoints.values().cloned().collect()
     }
 
+    /// It is another after each change of the project's templates.
+    pub fn templates_generation(&self, project: ProjectId) -> (i64, i64) {
+        let entries = self.entries.read();
+        (entries.full_loads, entries.projects.get(&project).map_or(0, |own| own.template_changes))
+    }
+
     pub fn routing(&self) -> Arc<StoredRouting> {
         self.entries.read().routing.clone()
     }
@@ -124,6 +133,7 @@ impl Entries {
             Section::Controls => own.controls = None,
             Section::Domains => own.domains.clear(),
             Section::Routing => {}
+            Section::Templates => own.template_changes += 1,
             Section::Endpoints => {
                 for endpoint in own.endpoints.iter() {
                     self.endpoints.remove(&endpoint.id);
@@ -196,7 +206,8 @@ impl Store {
     }
 
     async fn load_everything(&self, version: i64) -> Result<()> {
-        let mut entries = Entries { version: Some(version), ..Entries::default() };
+        let full_loads = self.directory.entries.read().full_loads + 1;
+        let mut entries = Entries { version: Some(version), full_loads, ..Entries::default() };
         let projects = self.database.projects().await?;
         let ids: Vec<ProjectId> = projects.iter().map(|project| project.id).collect();
         entries.add(Loaded {
@@ -223,6 +234,7 @@ impl Store {
                 Section::Keys => loaded.keys = self.database.keys_with_hashes(Some(project)).await?,
                 Section::Domains => loaded.domains = self.database.domains(Some(project)).await?,
                 Section::Endpoints => loaded.endpoints = self.load_endpoints(Some(project)).await?,
+                Section::Templates => {}
                 Section::Routing => loaded.routing = Some(self.database.routing(&self.keyring).await?),
             }
             let mut entries = self.directory.entries.write();

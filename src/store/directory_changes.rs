@@ -15,6 +15,8 @@ pub(super) enum Section {
     Keys,
     Domains,
     Endpoints,
+    /// Only that they have changed: they are read when they are needed.
+    Templates,
     /// The installation's, and no project's.
     Routing,
 }

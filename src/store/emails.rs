@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use synapsea_core::id::{EmailId, ProjectId, RecipientId};
+use synapsea_core::id::{EmailId, ProjectId, RecipientId, TemplateId, VersionId};
 use synapsea_core::progress::{Progress, Status};
 use synapsea_core::verdict::Reason;
 
@@ -37,6 +37,14 @@ pub struct Email {
     /// A login code or the like, which a complaint does not stop.
     pub essential: bool,
     pub resent_from: Option<EmailId>,
+    pub template: Option<TemplateUse>,
+}
+
+/// The version that an email was made from.
+#[derive(Debug, Clone, Copy)]
+pub struct TemplateUse {
+    pub template: TemplateId,
+    pub version: VersionId,
 }
 
 impl Email {
@@ -115,7 +123,7 @@ impl EmailWithRecipients {
 
 pub(super) const EMAIL_COLUMNS: &str = "e.id, e.project_id, e.message_id, e.sender, e.sender_domain, e.subject,
     e.addressing, e.tags, e.metadata, e.list, e.track_opens, e.track_clicks, e.internal, e.scheduled_at, e.size,
-    e.expires_in, e.essential, e.resent_from";
+    e.expires_in, e.essential, e.resent_from, e.template_id, e.template_version_id";
 
 pub(super) fn read_email(row: &mut Row) -> Result<Email> {
     Ok(Email {
@@ -137,6 +145,7 @@ pub(super) fn read_email(row: &mut Row) -> Result<Email> {
         expires_in: row.optional()?,
         essential: row.read()?,
         resent_from: row.optional()?,
+        template: row.optional()?.zip(row.optional()?).map(|(template, version)| TemplateUse { template, version }),
     })
 }
 

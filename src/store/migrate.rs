@@ -34,6 +34,7 @@ pub(super) const MIGRATIONS: &[Step] = &[
     step!("0005", "programs"),
     step!("0006", "aftercare"),
     step!("0007", "projects"),
+    step!("0008", "templates"),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -60,8 +61,9 @@ impl Database {
                 "the database is newer than this binary (its format is {version}, ours {}); run the newer Synapsea",
                 MIGRATIONS.len()
             ),
-            other => other.map_err(|error| anyhow::anyhow!("{error}")).context("cannot prepare the database"),
+            other => other.map_err(|error| anyhow::anyhow!("{error}")).context("cannot prepare the database")?,
         }
+        self.fold_list_names().await.context("cannot prepare the database")
     }
 
     /// `false` for one that was opened as it is, and that the next start will upgrade.

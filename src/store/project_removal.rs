@@ -22,7 +22,9 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 const SETTLING: Duration = Duration::from_mins(1);
 
 /// The tables that have a project's rows, apart from its emails and events, each with its key.
-const TABLES: [(&str, &str); 9] = [
+const TABLES: [(&str, &str); 11] = [
+    ("template_versions", "id"),
+    ("templates", "id"),
     ("suppressions", "id"),
     ("idempotency_keys", "project_id, name"),
     ("unmatched_reports", "id"),

@@ -14,6 +14,7 @@ use sqlx::{Any, Arguments, AssertSqlSafe, Row as _, SqlSafeStr, SqlStr};
 use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{
     AuditId, DomainId, EmailId, EndpointId, EventId, InvitationId, KeyId, MemberId, ProjectId, ReportId, SuppressionId,
+    TemplateId, VersionId,
 };
 use synapsea_core::measure::Measures;
 use synapsea_core::progress::Status;
@@ -228,7 +229,9 @@ ids!(
     ReportId,
     MemberId,
     InvitationId,
-    AuditId
+    AuditId,
+    TemplateId,
+    VersionId
 );
 
 integers! {

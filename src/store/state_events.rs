@@ -7,7 +7,6 @@ use synapsea_core::id::{EndpointId, EventId, ProjectId};
 use super::NO_PROJECT;
 use super::codes::{PENDING, URGENT};
 use super::database::Tx;
-use super::deliveries::add_to_backlog;
 use super::events::next_event;
 use super::sql::sql;
 use super::{Error, Result, Store};
@@ -69,7 +68,7 @@ impl Store {
         );
         for &endpoint in &endpoints {
             tx.run(sql!(&insert, endpoint, id, created_at)).await?;
-            tx.run(add_to_backlog(endpoint, 1)).await?;
+            tx.run(sql!("UPDATE endpoint_health SET backlog = backlog + 1 WHERE endpoint_id = ?", endpoint)).await?;
         }
         Ok(StateEvent { id, created_at, endpoints })
     }

@@ -46,6 +46,7 @@ words!(Origin);
 pub enum Scope {
     All,
     AllLists,
+    /// In lower case.
     List(String),
 }
 
@@ -63,7 +64,7 @@ impl Scope {
         match self {
             Self::All => true,
             Self::AllLists => list.is_some(),
-            Self::List(name) => list == Some(name),
+            Self::List(name) => list.is_some_and(|list| list.to_lowercase() == *name),
         }
     }
 }
@@ -89,7 +90,7 @@ impl Stop {
 /// the project may send essential mail, and the time again.
 pub(super) const IS_STOPPED: &str = "SELECT 1 FROM suppressions s
     WHERE s.project_id = r.project_id AND s.address_key = r.address_key AND COALESCE(s.expires_at > ?, TRUE)
-        AND (s.scope = '' OR s.scope = e.list OR (s.scope = '*' AND e.list IS NOT NULL))
+        AND (s.scope = '' OR s.scope = COALESCE(e.list_key, e.list) OR (s.scope = '*' AND e.list IS NOT NULL))
         AND (e.essential * ? = 0 OR s.origin || '' <> 'complaint' OR s.stops_essential_until > ?) LIMIT 1";
 
 impl From<String> for Scope {
@@ -97,7 +98,7 @@ impl From<String> for Scope {
         match text.as_str() {
             "" => Self::All,
             "*" => Self::AllLists,
-            _ => Self::List(text),
+            _ => Self::List(text.to_lowercase()),
         }
     }
 }

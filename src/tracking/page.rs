@@ -25,6 +25,11 @@ impl ReaderPage<'_> {
         let language = Language::preferred(headers);
         let (title, text) = self.words(language);
         let text = htmlize::escape_text(text);
+        let sender = match self {
+            Self::Question(request) | Self::Unsubscribed(request) => request.sender.as_deref(),
+            Self::TryAgain | Self::BrokenLink => None,
+        };
+        let sender = sender.map(|name| format!("<p><b>{}</b></p>", htmlize::escape_text(name))).unwrap_or_default();
         let form = match (self, language) {
             (Self::Question(_) | Self::TryAgain, English) => form("Unsubscribe"),
             (Self::Question(_) | Self::TryAgain, Russian) => form("Отписаться"),
@@ -33,7 +38,7 @@ impl ReaderPage<'_> {
         let html = format!(
             "<!doctype html><html lang=\"{language}\"><meta charset=\"utf-8\">\
              <meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\
-             <title>{title}</title><style>{STYLE}</style><main><h1>{title}</h1><p>{text}</p>{form}</main></html>"
+             <title>{title}</title><style>{STYLE}</style><main>{sender}<h1>{title}</h1><p>{text}</p>{form}</main></html>"
         );
         let (status, retry_after) = match self {
             Self::Question(_) | Self::Unsubscribed(_) => (StatusCode::OK, None),

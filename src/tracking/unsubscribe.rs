@@ -33,7 +33,7 @@ pub async fn confirm(State(tracker): State<Tracker>, Path(token): Path<String>, 
 }
 
 async fn unsubscribe(service: &Service, request: &Unsubscribe, address: Address) -> store::Result<()> {
-    let (store, scope) = (&service.store, Scope::List(request.list.clone()));
+    let (store, scope) = (&service.store, Scope::from(request.list.clone()));
     let same =
         EntryFilter { origin: Some(Origin::Unsubscribe), scope: Some(scope.clone()), ..EntryFilter::of(&address) };
     // A replay costs a read, and never a commit.

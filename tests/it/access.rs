@@ -11,8 +11,18 @@ use crate::lab::furnished::{CONFIDENTIAL, Entrance, Furnished, entrances};
 use crate::lab::person::{Person, between, location};
 
 /// The placeholders of objects that belong to one project.
-const OWNED: [&str; 9] =
-    ["{email}", "{endpoint}", "{delivery}", "{domain}", "{address}", "{report}", "{key}", "{invitation}", "{member}"];
+const OWNED: [&str; 10] = [
+    "{template}",
+    "{email}",
+    "{endpoint}",
+    "{delivery}",
+    "{domain}",
+    "{address}",
+    "{report}",
+    "{key}",
+    "{invitation}",
+    "{member}",
+];
 
 fn shape(method: &str, path: &str) -> String {
     let segments: Vec<&str> = path.split('/').map(|part| if part.starts_with('{') { "{}" } else { part }).collect();

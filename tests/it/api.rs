@@ -37,7 +37,6 @@ async fn a_bad_email_is_refused_by_its_field_and_nothing_is_stored() {
         ("list", json!("*")),
         ("track", json!({"open": true})),
         ("scheduled_at", json!("in 1 hour")),
-        ("template", json!({"id": "welcome"})),
         ("htlm", json!("<p>")),
     ];
     for (field, value) in faults {

@@ -50,6 +50,7 @@ mod smtp_server;
 mod stats;
 mod stop_list;
 mod submission;
+mod templates;
 mod tracking;
 mod transport;
 mod upgrade;

@@ -9,24 +9,28 @@ use synapsea_core::address::Mailbox;
 use synapsea_core::schedule::parse_duration;
 use utoipa::ToSchema;
 
-use super::shapes::{Addresses, AtMost, Content, FileName, Headers, Tag, Template};
+use super::shapes::{Addresses, AtMost, Content, FileName, Headers, Tag, Values};
 use crate::api::input::Time;
+use crate::api::problem::Problem;
 use crate::error::quoted;
+use crate::message::template::{Allowance, Purpose, Rendered};
 use crate::message::{Attachment, Body, Draft, Invalid, decode_name};
 use crate::sending::{Order, Tracking};
 use crate::store::emails::Addressing;
+use crate::template_cache::Published;
 
 type Tags = AtMost<Tag, 2048>;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendRequest {
+    /// Like `subject`, it may be left out only if the template has it.
     #[schema(example = "Shop <orders@example.com>")]
-    from: String,
+    from: Option<String>,
     #[schema(example = "delivered@simulator.test")]
     to: Addresses,
     #[schema(example = "Your order")]
-    subject: String,
+    subject: Option<String>,
     html: Option<String>,
     /// Made from the HTML if it is left out.
     #[schema(example = "Thank you.")]
@@ -51,11 +55,20 @@ pub struct SendRequest {
     expires_in: Option<String>,
     /// For login codes and the like: it is never tracked, and an earlier complaint does not stop it.
     essential: Option<bool>,
-    #[schema(ignore, value_type = Option<Object>)]
-    #[serde(rename = "template")]
-    _template: Option<Template>,
+    /// In place of `html` and `text`.
+    template: Option<TemplateCall>,
     #[schema(ignore, value_type = Option<Object>)]
     topic_id: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct TemplateCall {
+    /// The id or the alias of a published template.
+    id: String,
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    variables: Values,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -123,7 +136,28 @@ fn labels(
 }
 
 impl SendRequest {
-    pub fn into_order(self) -> Result<Order, Invalid> {
+    pub fn template_name(&self) -> Option<&str> {
+        self.template.as_ref().map(|call| call.id.as_str())
+    }
+
+    /// `published` is the template that it names.
+    pub fn into_order(mut self, published: Option<&Published>, allowance: &mut Allowance) -> Result<Order, Problem> {
+        if let Some((call, published)) = self.template.take().zip(published) {
+            if self.html.is_some() || self.text.is_some() {
+                return Err(Invalid::new("template", "cannot go with `html` or `text`").into());
+            }
+            let (template, purpose) = (&published.template, Purpose::Mail { has_list: self.list.is_some() });
+            let Rendered { subject, html, text } = template.render(call.variables.0, purpose, allowance)?;
+            (self.html, self.text, self.subject) = (Some(html), text, self.subject.or(subject));
+            self.from = self.from.or_else(|| template.main.from.clone());
+            self.reply_to = self.reply_to.or_else(|| Some(Addresses(template.main.reply_to.clone())));
+        }
+        let from = self.from.take().ok_or_else(|| Problem::missing("from"))?;
+        let subject = self.subject.take().ok_or_else(|| Problem::missing("subject"))?;
+        Ok(Order { template: published.map(|published| published.used), ..self.compose(from, subject)? })
+    }
+
+    fn compose(self, from: String, subject: String) -> Result<Order, Invalid> {
         if self.topic_id.is_some() {
             return Err(Invalid::new("topic_id", "is not supported; name the subscription in `list`"));
         }
@@ -139,24 +173,24 @@ impl SendRequest {
         }
         let files = self.attachments.into_iter().flat_map(|files| files.0).enumerate();
         let draft = Draft {
-            from: mailbox("from", &self.from)?,
+            from: mailbox("from", &from)?,
             to: mailboxes("to", &addressing.to)?,
             cc: mailboxes("cc", &addressing.cc)?,
             reply_to: mailboxes("reply_to", &addressing.reply_to)?,
-            subject: self.subject.clone(),
+            subject: subject.clone(),
             html: self.html,
             text: self.text,
             headers: headers.0,
             attachments: files.map(|(index, file)| file.into_attachment(index)).collect::<Result<_, _>>()?,
         };
         let hidden = mailboxes("bcc", &addressing.bcc)?;
-        crate::sending::labels::check_subject(&self.subject)?;
+        crate::sending::labels::check_subject(&subject)?;
         Ok(Order {
-            from: self.from,
+            from,
             sender: draft.from.address.clone(),
             recipients: draft.to.iter().chain(&draft.cc).chain(&hidden).map(|one| one.address.clone()).collect(),
             addressing,
-            subject: self.subject,
+            subject,
             body: Body::compose(draft)?,
             message_id: None,
             tags,
@@ -167,6 +201,7 @@ impl SendRequest {
             expires_in: self.expires_in.as_deref().map(expires_in).transpose()?,
             essential: self.essential.unwrap_or(false),
             internal: false,
+            template: None,
         })
     }
 }

@@ -7,10 +7,13 @@ use encodify::base64::{Padding, STANDARD};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 use utoipa::openapi::{ArrayBuilder, ObjectBuilder, OneOfBuilder, RefOr, Schema, Type};
 
 use crate::sending::MAX_RECIPIENTS;
 
+const MAX_VALUES: usize = 1 << 20;
 const MAX_HEADERS: usize = 500;
 
 /// Implements `Deserialize` with these methods of a visitor.
@@ -180,12 +183,22 @@ impl Headers {
     }
 }
 
-/// Refused as it is read, before the fields that the caller left to it are found missing.
-pub enum Template {}
+/// The values for a template. They are measured as text, before they become a tree.
+#[derive(Default)]
+pub struct Values(pub Map<String, Value>);
 
-impl<'de> Deserialize<'de> for Template {
-    fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
-        Err(D::Error::custom("is not supported; render it in your application and send `html`"))
+impl<'de> Deserialize<'de> for Values {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Box::<RawValue>::deserialize(deserializer)?.get() {
+            // PHP writes an empty object as `[]`.
+            "[]" | "null" => Ok(Self::default()),
+            json if json.len() > MAX_VALUES => {
+                Err(D::Error::custom(format_args!("is larger than {} KB", MAX_VALUES >> 10)))
+            }
+            json => serde_json::from_str(json)
+                .map(Self)
+                .map_err(|error| D::Error::custom(format_args!("is not an object: {error}"))),
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use fluent_bundle::concurrent::FluentBundle;
 use fluent_bundle::{FluentArgs, FluentResource, FluentValue};
 
 pub use crate::language::Language;
+use crate::message::template::Place;
 
 type Bundle = FluentBundle<FluentResource>;
 
@@ -22,6 +23,7 @@ macro_rules! phrases {
             include_str!(concat!("../../../locales/", $code, "/webhooks.ftl")),
             include_str!(concat!("../../../locales/", $code, "/routes.ftl")),
             include_str!(concat!("../../../locales/", $code, "/projects.ftl")),
+            include_str!(concat!("../../../locales/", $code, "/templates.ftl")),
         )
     };
 }
@@ -64,6 +66,16 @@ impl Language {
 
     pub fn phrase(self, key: impl Into<Cow<'static, str>>) -> Phrase {
         Phrase { language: self, key: key.into(), arguments: FluentArgs::new() }
+    }
+
+    /// The phrase for one value of a family, such as `status-bounced`.
+    pub fn word(self, family: &str, value: impl fmt::Display) -> Phrase {
+        self.phrase(format!("{family}-{value}"))
+    }
+
+    /// In a template.
+    pub fn place(self, place: Place) -> Phrase {
+        self.word("place", place.part).with("line", place.line).with("column", place.column)
     }
 
     /// A count, with its thousands set apart.

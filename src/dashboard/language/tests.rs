@@ -17,6 +17,7 @@ use crate::dashboard::pages::overview::Period;
 use crate::dashboard::pages::routes::Standing;
 use crate::dashboard::pages::webhooks::Condition;
 use crate::dashboard::visitor::Theme;
+use crate::message::template::Cause;
 use crate::net::records;
 use crate::store::audit::Change;
 use crate::store::controls::PauseReason;
@@ -24,6 +25,7 @@ use crate::store::deliveries::DeliveryStatus;
 use crate::store::itinerary::DetourCause;
 use crate::store::members::Role;
 use crate::store::suppressions::Origin;
+use crate::templates::starters::Starter;
 
 /// Each key with its text.
 fn phrases(language: Language) -> BTreeMap<&'static str, String> {
@@ -42,9 +44,19 @@ fn phrases(language: Language) -> BTreeMap<&'static str, String> {
 /// The text of the dashboard's code and templates.
 fn sources() -> String {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let folders = ["src/dashboard", "src/dashboard/access", "src/dashboard/pages", "templates/dashboard"];
+    let folders = [
+        "src/dashboard",
+        "src/dashboard/access",
+        "src/dashboard/language",
+        "src/dashboard/pages",
+        "templates/dashboard",
+    ];
     let files = folders.into_iter().flat_map(|folder| std::fs::read_dir(root.join(folder)).unwrap());
-    files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect()
+    files
+        .map(|file| file.unwrap().path())
+        .filter(|path| !path.ends_with("tests.rs"))
+        .filter_map(|path| std::fs::read_to_string(path).ok())
+        .collect()
 }
 
 #[test]
@@ -95,6 +107,8 @@ fn every_word_of_the_product_has_a_phrase() {
     let families = [
         family("change", Change::iter()),
         family("paused-by", PauseReason::iter()),
+        family("fault", Cause::iter()),
+        family("starter", Starter::iter()),
         family("condition", Condition::iter()),
         family("delivery", DeliveryStatus::iter()),
         family("detour", DetourCause::iter()),

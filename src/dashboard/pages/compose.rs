@@ -1,7 +1,8 @@
 //! Sending an email by hand, through the same door as the API, to try the whole way to a webhook.
 
-use synapsea_core::address::Mailbox;
+use synapsea_core::address::{Mailbox, SIMULATOR_DOMAIN};
 use synapsea_core::event::EventType;
+use synapsea_core::id::EmailId;
 
 use super::deliveries::quote;
 use crate::dashboard::problem::{Problem, Result};
@@ -9,7 +10,6 @@ use crate::dashboard::ui::Ui;
 use crate::message::{Body, Draft};
 use crate::sending::{self, Order, Tracking};
 use crate::store::emails::Addressing;
-use synapsea_core::address::SIMULATOR_DOMAIN;
 
 /// What the form and the examples start with.
 pub struct Suggestion {
@@ -40,24 +40,30 @@ impl Suggestion {
 }
 
 pub async fn send(ui: Ui) -> Result {
-    let mailbox =
-        |name| Mailbox::parse(ui.field(name)).map_err(|_| Problem::invalid("problem-address").because(ui.field(name)));
-    let (from, to, subject) = (mailbox("from")?, mailbox("to")?, ui.field("subject").to_owned());
     let text = ui.field("text");
+    // With an HTML part, the open can be tracked.
+    let html = format!("<p>{}</p>", htmlize::escape_text(text).replace('\n', "<br>"));
+    let id = send_by_hand(&ui, ui.field("from"), ui.field("subject").to_owned(), html, text.to_owned()).await?;
+    ui.done(&format!("/emails/{id}"), ui.t("email-accepted")).await
+}
+
+/// To the address in the field `to`.
+pub async fn send_by_hand(ui: &Ui, sender: &str, subject: String, html: String, text: String) -> Result<EmailId> {
+    let mailbox = |text| Mailbox::parse(text).map_err(|_| Problem::invalid("problem-address").because(text));
+    let (from, to) = (mailbox(sender)?, mailbox(ui.field("to"))?);
     let draft = Draft {
         from: from.clone(),
         to: vec![to.clone()],
         cc: Vec::new(),
         reply_to: Vec::new(),
         subject: subject.clone(),
-        // With an HTML part, the open can be tracked.
-        html: Some(format!("<p>{}</p>", htmlize::escape_text(text).replace('\n', "<br>"))),
-        text: Some(text.to_owned()),
+        html: Some(html),
+        text: Some(text),
         headers: Vec::new(),
         attachments: Vec::new(),
     };
     let order = Order {
-        from: ui.field("from").to_owned(),
+        from: sender.to_owned(),
         sender: from.address,
         recipients: vec![to.address],
         addressing: Addressing { to: vec![ui.field("to").to_owned()], ..Addressing::default() },
@@ -72,9 +78,10 @@ pub async fn send(ui: Ui) -> Result {
         expires_in: None,
         essential: false,
         internal: false,
+        template: None,
     };
     let prepared = sending::prepare(&ui.service, ui.grant, order)?;
     let id = prepared.email.id;
     sending::accept(&ui.service, ui.project.id, vec![prepared], None).await?;
-    ui.done(&format!("/emails/{id}"), ui.t("email-accepted")).await
+    Ok(id)
 }

@@ -42,8 +42,8 @@ pub struct Content {
 
 #[derive(Template)]
 #[template(path = "dashboard/preview.html")]
-struct PreviewPage {
-    html: String,
+pub(super) struct PreviewPage {
+    pub html: String,
 }
 
 /// Does `work` on the body, with a way to make the copy of the recipient that the field `recipient` names. `None` if
@@ -88,7 +88,7 @@ pub async fn preview(ui: Ui) -> Result {
         let (parser, source) = (MessageParser::new(), is_inbox.then(source));
         let received = source.as_ref().and_then(|source| parser.parse(source));
         let html = received.as_ref().and_then(|received| received.body_html(0));
-        defused(html.as_deref().or(body.html()).unwrap_or_default(), body, is_inbox)
+        defused(html.as_deref().or(body.html()).unwrap_or_default(), Some(body), is_inbox)
     });
     let page = PreviewPage { html: html.await?.ok_or(Problem::NOT_FOUND)? }.render().map_err(Error::ours)?;
     Ok(([(CONTENT_SECURITY_POLICY, SANDBOX)], Html(page)).into_response())
@@ -96,11 +96,11 @@ pub async fn preview(ui: Ui) -> Result {
 
 /// The sandbox is the defence. This takes out what it would only block noisily, and what it cannot: the connections
 /// that a browser opens ahead of need. Attached images are put in, since a sandboxed page has no cookie to fetch them.
-fn defused(html: &str, body: &Body, with_links: bool) -> String {
+pub(super) fn defused(html: &str, body: Option<&Body>, with_links: bool) -> String {
     let mut room = MAX_SIZE;
     let mut inline = |source: String| {
         let id = percent_decode_str(source.strip_prefix("cid:")?).decode_utf8_lossy();
-        let file = body.attachments().find(|file| file.content_id.as_deref() == Some(&id))?;
+        let file = body?.attachments().find(|file| file.content_id.as_deref() == Some(&id))?;
         room = room.checked_sub(file.size)?;
         Some(format!("data:{};base64,{}", file.content_type, STANDARD.encode(file.content())))
     };

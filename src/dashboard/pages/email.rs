@@ -33,6 +33,8 @@ struct EmailPage<'a> {
     statuses: Vec<(Status, usize)>,
     can_cancel: bool,
     resent_as: Vec<EmailId>,
+    /// If the version that made the email can be opened.
+    template_name: Option<String>,
     timelines: Vec<Timeline<'a>>,
     /// The webhooks that it caused.
     deliveries: Vec<Delivery>,
@@ -85,6 +87,15 @@ impl Visitor {
     }
 }
 
+async fn template_name(ui: &Ui, email: &Email) -> Result<Option<String>> {
+    let Some(used) = email.template.filter(|_| ui.may_manage()) else { return Ok(None) };
+    let Some(template) = ui.database().template_summary(email.project, &used.template.to_string()).await? else {
+        return Ok(None);
+    };
+    let is_kept = ui.database().template_versions(&template).await?.contains(&used.version);
+    Ok(is_kept.then_some(template.name))
+}
+
 pub async fn show(AnyRole(ui): AnyRole) -> Result {
     let found = emails::find_outcomes(&ui.service, ui.grant, ui.id("email")?).await?;
     let (store, email) = (ui.store(), &found.email);
@@ -110,7 +121,18 @@ pub async fn show(AnyRole(ui): AnyRole) -> Result {
     let timelines = (0..found.recipients.len()).map(timeline).collect();
     let (statuses, can_cancel, resent_as) =
         (found.statuses(), ui.may_manage() && !due.is_empty(), store.resent_as(email.id).await?);
-    render(&EmailPage { ui: &ui, email, statuses, can_cancel, resent_as, timelines, deliveries, endpoints, content })
+    render(&EmailPage {
+        ui: &ui,
+        email,
+        statuses,
+        can_cancel,
+        resent_as,
+        template_name: template_name(&ui, email).await?,
+        timelines,
+        deliveries,
+        endpoints,
+        content,
+    })
 }
 
 pub async fn cancel(ui: Ui) -> Result {

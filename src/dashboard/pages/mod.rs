@@ -25,4 +25,7 @@ pub mod settings;
 mod snippets;
 pub mod stats;
 pub mod stop_list;
+pub mod template_editor;
+pub mod template_versions;
+pub mod templates;
 pub mod webhooks;

@@ -17,11 +17,10 @@ use super::{Batch, WriteResult};
 use crate::keyring::sha256;
 use crate::store::emails::Email;
 use crate::store::resends::Resend;
-use crate::store::sql::row;
+use crate::store::sql::{row, sql};
 use crate::store::stats::{Counted, Standing};
 use crate::store::suppressions::Stop;
-use crate::store::{Fact, Outcome};
-use crate::store::{MailLane, Result};
+use crate::store::{Fact, MailLane, Outcome, Result, Store};
 
 const IDEMPOTENCY_LASTS: Duration = Duration::from_hours(24);
 
@@ -290,12 +289,14 @@ impl Batch<'_> {
         }
         let insert = "INSERT INTO emails (id, project_id, message_id, sender, sender_domain, subject, addressing, tags,
             metadata, list, track_opens, track_clicks, internal, scheduled_at, size, expires_in, essential, resent_from,
-            has_own_message_id) {rows}";
+            has_own_message_id, list_key, template_id, template_version_id) {rows}";
         self.tx.run_rows(insert, &rows, |(NewEmail { email, has_own_message_id, .. }, addressing, tags), values| {
             row!(values; email.id, email.project, &email.message_id, &email.from, &email.sender_domain, &email.subject);
             row!(values; addressing, tags, email.metadata.get(), email.list.as_ref(), email.track_opens);
             row!(values; email.track_clicks, email.internal, email.scheduled_at, email.size);
             row!(values; email.expires_in, email.essential, email.resent_from, *has_own_message_id);
+            let list_key = email.list.as_deref().map(str::to_lowercase).filter(|key| Some(key) != email.list.as_ref());
+            row!(values; list_key, email.template.map(|used| used.template), email.template.map(|used| used.version));
         }).await?;
         let insert = "INSERT INTO bodies (email_id, content) {rows}";
         self.tx.run_rows(insert, emails, |new, values| row!(values; new.email.id, new.body.as_slice())).await?;
@@ -317,5 +318,16 @@ impl Batch<'_> {
             row!(values; standing.measures, standing.reason);
         }).await?;
         self.enqueue_mail(rows).await
+    }
+}
+
+impl Store {
+    /// The first answer, if this is a repeat of a request that was accepted.
+    pub async fn earlier_receipts(&self, project: ProjectId, request: &Idempotency) -> Result<Option<Vec<Receipt>>> {
+        let query = "SELECT receipts FROM idempotency_keys
+                     WHERE project_id = ? AND name IN (?, ?) AND fingerprint = ? AND expires_at + 0 > ?";
+        let (key, now) = (&request.key, self.database.clock.now());
+        let query = sql!(query, project, key, hidden_name(key), request.fingerprint.as_slice(), now);
+        self.database.first(query, |row| row.json()).await
     }
 }

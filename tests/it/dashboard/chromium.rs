@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::lab::Lab;
-use crate::lab::api::text;
+use crate::lab::api::{path_of, text};
 use crate::lab::browser::Browser;
 use crate::lab::endpoint::{Answer, Receiver};
 
@@ -81,4 +81,56 @@ async fn from_the_first_run_through_a_failed_delivery_to_a_successful_retry() {
     browser.type_into("dialog[open] [name=name]", "not a domain\n").await;
     browser.see("dialog[open] .refusal", "Enter a domain name").await;
     assert_eq!(browser.run("return document.querySelector('dialog[open] [name=name]').value").await, "not a domain");
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromium-driver"]
+async fn a_template_is_edited_previewed_published_and_restored() {
+    let lab = Lab::start().await;
+    let (node, trap) = (lab.shop(&[]).await, Receiver::start().await);
+    let owner = Person::owner(&node).await;
+    let browser = Browser::signed_in(&owner, "en").await;
+    let subject_sent = async || {
+        let variables = json!({"company": "Tea", "code": 7, "minutes": 5});
+        let sent = node
+            .post("/emails", json!({"to": "anna@a.test", "template": {"id": "code", "variables": variables}}))
+            .await;
+        node.get(&path_of(&sent)).await["subject"].clone()
+    };
+
+    browser.open(&format!("{}{}/templates#add", node.url, owner.base)).await;
+    browser.type_into("dialog[open] [name=name]", "Code").await;
+    browser.type_into("dialog[open] [name=alias]", "code").await;
+    browser.click("[name=starter] [value=login_code]").await;
+    browser.click(SUBMIT).await;
+    browser.see("#rendered", "Your code for Example").await;
+    browser.click("[value=publish]").await;
+    browser.see("h1", "Published").await;
+
+    browser.type_into("[name=subject]", ": {{code").await;
+    browser.see("#rendered .refusal", "Subject, column").await;
+    browser.type_into("[name=subject]", "}}").await;
+    let markup = format!(r#"{{{{{{note}}}}}}<img src="{0}"><p style="background: url({0})">Bye</p>"#, trap.url());
+    browser.type_into("[name=html]", &markup).await;
+    browser.see("#rendered .caution", "“note” is not escaped").await;
+    browser.see("#rendered", "Example: 481 516").await;
+    browser.click("[name=shape][value=text]").await;
+    browser.see("#rendered pre", "[note]").await;
+    browser.run("document.querySelector('[name=html]').value = 'Only {{code}}'").await;
+    browser.click("[value=publish]").await;
+    browser.see("#rendered", "Example: 481 516").await;
+    eventually("the new version", async || (subject_sent().await == "Your code for Tea: 7").then_some(())).await;
+
+    browser.see(".toast", "Published").await;
+    browser.click("main .menu summary").await;
+    browser.click("[value=compare]").await;
+    browser.click(".history nav a:last-child").await;
+    browser.see(".diff ins", "Only {{code}}").await;
+    browser.run("window.confirm = () => true").await;
+    browser.click("#restore").await;
+    browser.see("h1", "unpublished").await;
+    browser.click("[value=publish]").await;
+    browser.see("h1", "Published").await;
+    assert_eq!(subject_sent().await, "Your code for Tea");
+    assert!(trap.posts().is_empty());
 }

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use super::api::{Api, text};
 use super::eventually;
+use super::person::Person;
 use super::process::{Running, free_port};
 
 /// The key under which WebDriver gives an element's id.
@@ -39,6 +40,18 @@ impl Browser {
         let wanted = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
         let made = browser.ask("POST", "/session", json!({"capabilities": {"alwaysMatch": wanted}})).await.unwrap();
         browser.session.url += &format!("/session/{}", text(&made["sessionId"]));
+        browser
+    }
+
+    pub async fn signed_in(person: &Person, language: &str) -> Self {
+        let browser = Self::start(language, "UTC").await;
+        browser.open(&format!("{}/dashboard/sign-in", person.api.url)).await;
+        let cookie = person.cookies.lock()[0].clone();
+        let (name, value) = cookie.split_once('=').unwrap();
+        browser
+            .ask("POST", "/cookie", json!({"cookie": {"name": name, "value": value, "path": "/dashboard"}}))
+            .await
+            .unwrap();
         browser
     }
 

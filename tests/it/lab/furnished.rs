@@ -43,6 +43,12 @@ impl Furnished {
         let report = format!("Subject: {MARKUP}\r\n\r\n{CONFIDENTIAL} {MARKUP}");
         stranger.submit(&[text(&domain["feedback_address"])], report).await;
 
+        let template =
+            json!({"name": MARKUP, "alias": "receipt", "subject": MARKUP, "html": format!("{{{{{{raw}}}}}}{MARKUP}")});
+        node.post("/templates", template).await;
+        node.post("/templates/receipt/publish", json!({})).await;
+        node.ok("PATCH", "/templates/receipt", json!({"text": MARKUP})).await;
+        let template = node.get("/templates/receipt").await;
         owner.act("/settings", &[("name", MARKUP)]).await;
         let route = json!({"name": "hosted", "url": lab.mx.url(), "provider": "ses", "headers": {"X-Note": MARKUP}});
         admin.post("/routes", route).await;
@@ -58,6 +64,8 @@ impl Furnished {
             ("{project}", owner.base.trim_start_matches("/dashboard/")),
             ("{spare}", text(&spare["id"])),
             ("{email}", text(&email["id"])),
+            ("{template}", text(&template["id"])),
+            ("{version}", text(&template["current_version_id"])),
             ("{file}", "0"),
             ("{endpoint}", hook.path.trim_start_matches("/webhooks/")),
             ("{delivery}", text(&delivery["id"])),
