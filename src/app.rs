@@ -16,9 +16,9 @@ use crate::fair::Budget;
 use crate::inbound::relay_events;
 use crate::inbound::reports::ReportHandler;
 use crate::inbound::submission::SubmissionHandler;
-use crate::keyring::Keyring;
 use crate::metrics::Metrics;
-use crate::net::{http_server, proxy, tls};
+use crate::net::server_certificates::ServerCertificates;
+use crate::net::{http_server, proxy};
 use crate::queue::Queue;
 use crate::routing::LiveRouting;
 use crate::service::{Network, Service, cores, machine_name};
@@ -28,7 +28,7 @@ use crate::store::retention::Retention;
 use crate::store::{Backend, Database, Folder, Store};
 use crate::tasks::Tasks;
 use crate::throttle::Throttle;
-use crate::{accounts, api, dashboard, domains, routes, secret_key, sending, tracking, webhooks};
+use crate::{accounts, api, certificates, dashboard, domains, routes, secret_key, sending, tracking, webhooks};
 
 /// From the start of a shutdown, which may take 20 s. The first outlasts a webhook's timeout.
 const FINISH_WORK: Duration = Duration::from_millis(15_500);
@@ -59,9 +59,15 @@ pub struct App {
 impl App {
     /// Returns once every listener is up.
     pub async fn start(mut config: Config, clock: Clock) -> anyhow::Result<Self> {
-        let certificate = config.tls_cert.as_ref().zip(config.tls_key.as_ref());
-        let tls = certificate.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
+        ensure!(
+            config.has_certificates() || config.https_listen.or(config.submission_tls_listen).is_none(),
+            "a listener with TLS needs a certificate; set SYNAPSEA_ACME_EMAIL, or SYNAPSEA_TLS_CERT and SYNAPSEA_TLS_KEY"
+        );
         let (network, live_routing) = (Network::new(&config)?, LiveRouting::new(&config)?);
+        let files = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
+        let certificates = ServerCertificates::new(&network.hostname, files)?;
+        let tls = config.has_certificates().then(|| certificates.for_smtp()).transpose()?;
+
         let database = Database::open(&config.storage.location(), clock.clone()).await?;
         let only_server = database.folder.as_ref().map(Folder::lock_for_serving).transpose()?;
         let secret_key = secret_key::load(&config.storage, &database).await?;
@@ -84,11 +90,11 @@ impl App {
             config.public_url.get_or_insert_with(|| local_url(addresses.http));
         }
 
-        database.bind_to(config.storage.mode(), &secret_key.fingerprint()).await?;
+        let keyring = database.unlock(config.storage.mode(), &secret_key).await?;
         let mail = Queue::new(sending::tuning(&config), clock.clone());
         let deliveries = Queue::new(webhooks::tuning(), clock.clone());
         let place = format!("{} {}", machine_name(), addresses.http);
-        let (store, writer) = Store::open(database, Keyring::new(secret_key)?, place, mail, deliveries).await?;
+        let (store, writer) = Store::open(database, keyring, place, mail, deliveries).await?;
         if config.storage.dev {
             accounts::keys::add_for_development(&store, config.dev_key.as_deref()).await?;
         }
@@ -105,6 +111,7 @@ impl App {
             network,
             live_routing,
             signers: Signers::default(),
+            certificates,
             templates: Default::default(),
             metrics,
             key_rates,
@@ -113,6 +120,9 @@ impl App {
         });
 
         let mut tasks = Tasks::default();
+        if let Some(keeper) = certificates::Keeper::start(&service).await? {
+            tasks.start_chore("certificates", &stop, keeper.run());
+        }
         start_work(&mut tasks, &service).await;
 
         let (hostname, handler) = (service.network.hostname.clone(), ReportHandler::new(service.clone()));
@@ -130,12 +140,17 @@ impl App {
         let (links, visits) = tracking::start(service.clone());
         let for_everyone = links.merge(relay_events::router(service.clone()));
         if let Some(public) = public {
-            tasks.start("tracking requests", http_server::serve(public, for_everyone.clone(), None, stop.clone()));
+            let paths = tracking::confine_tracking_hosts(for_everyone.clone(), service.clone());
+            tasks.start("tracking requests", http_server::serve(public, paths, None, stop.clone()));
         }
         let site = api::router(service.clone()).merge(for_everyone).merge(dashboard::router(service.clone()));
+        let site = tracking::confine_tracking_hosts(site, service.clone());
         if let Some(https) = https {
             let site = site.clone().layer(axum::Extension(proxy::OverTls));
-            tasks.start("HTTPS requests", http_server::serve(https, site, tls.clone(), stop.clone()));
+            tasks.start(
+                "HTTPS requests",
+                http_server::serve(https, site, Some(service.certificates.for_https()?), stop.clone()),
+            );
         }
         tasks.start("HTTP requests", http_server::serve(http, site, None, stop.clone()));
         tasks.start("opens and clicks", visits);

@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use strum::IntoEnumIterator;
-use synapsea_core::address::DomainName;
+use synapsea_core::address::{Address, DomainName};
 use synapsea_core::hosted::HostedRelay;
 use synapsea_core::schedule::{Rate, Schedule, parse_duration};
 
 use crate::keyring::SecretKey;
 use crate::store::{Folder, Location, Mode};
 use crate::transport::Relay;
+
+const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 
 /// Where an installation keeps its data. Every command that opens the database takes these.
 #[derive(Clone, clap::Args)]
@@ -76,13 +78,7 @@ pub struct Config {
     #[arg(help_heading = "Listeners")]
     pub http_listen: SocketAddr,
     /// The same over HTTPS
-    #[arg(
-        long,
-        env = "SYNAPSEA_HTTPS_LISTEN",
-        value_name = "IP:PORT",
-        requires = "tls_cert",
-        help_heading = "Listeners"
-    )]
+    #[arg(long, env = "SYNAPSEA_HTTPS_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
     pub https_listen: Option<SocketAddr>,
     /// Only tracking, unsubscribing and relays' events, so that the rest can stay private
     #[arg(long, env = "SYNAPSEA_TRACKING_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
@@ -96,13 +92,22 @@ pub struct Config {
     #[arg(help_heading = "Listeners")]
     pub submission_listen: SocketAddr,
     /// SMTP for applications, with TLS from the first byte
-    #[arg(long, env = "SYNAPSEA_SUBMISSION_TLS_LISTEN", value_name = "IP:PORT", requires = "tls_cert")]
-    #[arg(help_heading = "Listeners")]
+    #[arg(long, env = "SYNAPSEA_SUBMISSION_TLS_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
     pub submission_tls_listen: Option<SocketAddr>,
     /// Ranges whose applications may log in over SMTP without TLS, such as a container network
     #[arg(long, env = "SYNAPSEA_SUBMISSION_TRUSTED_NETWORKS", value_name = "CIDR", value_delimiter = ',')]
     #[arg(value_parser = network, help_heading = "Listeners")]
     pub submission_trusted_networks: Vec<IpNet>,
+    /// Get and renew certificates from an ACME authority, under this contact address; it accepts the authority's terms
+    #[arg(long, env = "SYNAPSEA_ACME_EMAIL", value_name = "ADDRESS", requires = "https_listen", value_parser = address)]
+    #[arg(help_heading = "Listeners")]
+    pub acme_email: Option<String>,
+
+    /// That authority
+    #[arg(long, env = "SYNAPSEA_ACME_DIRECTORY", value_name = "URL", default_value = LETS_ENCRYPT)]
+    #[arg(value_parser = base_url, help_heading = "Listeners")]
+    pub acme_directory: String,
+
     /// The certificate chain as PEM; it is read again when renewed
     #[arg(long, env = "SYNAPSEA_TLS_CERT", value_name = "FILE", requires = "tls_key", help_heading = "Listeners")]
     pub tls_cert: Option<PathBuf>,
@@ -132,6 +137,10 @@ pub struct Config {
     #[arg(long, env = "SYNAPSEA_PUBLIC_IPS", value_name = "IP", value_delimiter = ',', value_parser = trimmed::<IpAddr>)]
     #[arg(help_heading = "Mail")]
     pub public_ips: Vec<IpAddr>,
+    /// A name whose SPF record you keep; domains are told to include it, and need no change when the server moves
+    #[arg(long, env = "SYNAPSEA_SPF_INCLUDE", value_name = "NAME", value_parser = dns_name, help_heading = "Mail")]
+    pub spf_include: Option<String>,
+
     /// The local address to send from
     #[arg(long, env = "SYNAPSEA_SOURCE_IP", value_name = "IP", help_heading = "Mail")]
     pub source_ip: Option<IpAddr>,
@@ -215,6 +224,31 @@ pub struct Config {
 }
 
 impl Config {
+    pub fn has_certificates(&self) -> bool {
+        self.tls_cert.is_some() || self.acme_email.is_some()
+    }
+
+    /// That of the public URL, unless it is an IP address.
+    pub fn public_host(&self) -> Option<String> {
+        self.public_url.as_ref()?.parse::<url::Url>().ok()?.domain().map(str::to_owned)
+    }
+
+    pub fn is_public_url_secure(&self) -> bool {
+        self.public_url.as_ref().is_some_and(|url| url.starts_with("https:"))
+    }
+
+    /// The public URL with another host in it.
+    pub fn public_url_at(&self, host: &str) -> Option<String> {
+        let mut url: url::Url = self.public_url.as_ref()?.parse().ok()?;
+        url.set_host(Some(host)).ok()?;
+        Some(url.as_str().trim_end_matches('/').to_owned())
+    }
+
+    /// What the CNAME of a tracking host points at.
+    pub fn tracking_target(&self, hostname: &str) -> String {
+        self.public_host().unwrap_or_else(|| hostname.to_owned())
+    }
+
     /// Besides loopback. In development mode a key opens nothing of value, so any address may.
     pub fn networks_for_plain_logins(&self) -> Vec<IpNet> {
         if self.storage.dev {
@@ -280,6 +314,16 @@ fn host_name(text: &str) -> Result<String, String> {
     DomainName::parse(text.trim_end_matches('.'))
         .map(|name| name.to_string())
         .map_err(|problem| format!("it {problem}"))
+}
+
+/// It may have labels such as `_spf`, which a host's name may not.
+fn dns_name(text: &str) -> Result<String, String> {
+    let name = text.trim().trim_end_matches('.').to_ascii_lowercase();
+    if name.is_ascii() { host_name(&name.replace('_', "a")).map(|_| name) } else { host_name(&name) }
+}
+
+fn address(text: &str) -> Result<String, String> {
+    Address::parse(text.trim()).map(|address| address.on_the_wire()).map_err(|problem| format!("it {problem}"))
 }
 
 fn token(text: &str) -> Result<String, &'static str> {

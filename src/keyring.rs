@@ -1,4 +1,7 @@
-//! The installation's secret key: it encrypts stored secrets and authenticates tokens.
+//! The secret key, and the data keys beneath it, which encrypt stored secrets and authenticate tokens.
+//!
+//! An installation's first secret key is its data key too. Later ones only wrap the data keys, so replacing the secret
+//! key changes no link and no stored secret.
 
 use std::io::Write;
 use std::path::Path;
@@ -8,12 +11,14 @@ use anyhow::Context;
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::{digest, hmac};
 use synapsea_core::token::Tokens;
+use tempfile::NamedTempFile;
 
 /// The file in the data directory that holds a generated key.
 pub const KEY_FILE: &str = "secret.key";
 const SEALED_VERSION: u8 = 1;
+const WRAPPING: &str = "data keys";
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct SecretKey([u8; 32]);
 
 impl FromStr for SecretKey {
@@ -41,21 +46,29 @@ impl SecretKey {
         Self(random())
     }
 
-    /// Writes the key whole or not at all, readable by its owner alone.
+    /// Writes the key whole or not at all, readable by its owner alone. It never replaces another.
     pub fn save(&self, folder: &Path) -> std::io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(file, "{}", data_encoding::HEXLOWER.encode(&self.0))?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(folder.join(KEY_FILE))?;
+        self.draft_in(folder)?.persist_noclobber(folder.join(KEY_FILE))?;
         std::fs::File::open(folder)?.sync_all()
     }
 
+    pub fn replace_saved(&self, folder: &Path) -> std::io::Result<()> {
+        self.draft_in(folder)?.persist(folder.join(KEY_FILE))?;
+        std::fs::File::open(folder)?.sync_all()
+    }
+
+    fn draft_in(&self, folder: &Path) -> std::io::Result<NamedTempFile> {
+        let mut file = NamedTempFile::new_in(folder)?;
+        writeln!(file, "{}", data_encoding::HEXLOWER.encode(&self.0))?;
+        file.as_file().sync_all().map(|()| file)
+    }
+
     /// A value for one purpose, from which neither the key nor any other such value follows.
-    pub fn derive(&self, purpose: &str) -> Vec<u8> {
+    fn derive(&self, purpose: &str) -> Vec<u8> {
         hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), purpose.as_bytes()).as_ref().to_vec()
     }
 
-    /// What a database remembers of its key, to tell a wrong one at start.
+    /// What a database remembers of its first key, to tell a wrong one at start.
     pub fn fingerprint(&self) -> Vec<u8> {
         self.derive("fingerprint")
     }
@@ -65,33 +78,81 @@ impl SecretKey {
 #[error("a stored secret cannot be encrypted or decrypted with this secret key")]
 pub struct SealError;
 
-pub struct Keyring {
-    pub secret_key: SecretKey,
-    pub tokens: Tokens,
-    cipher: LessSafeKey,
-}
+struct Cipher(LessSafeKey);
 
-impl Keyring {
-    pub fn new(secret_key: SecretKey) -> Result<Self, SealError> {
-        let key = UnboundKey::new(&AES_256_GCM_SIV, &secret_key.derive("stored secrets")).map_err(|_| SealError)?;
-        Ok(Self { tokens: Tokens::new(&secret_key.0), cipher: LessSafeKey::new(key), secret_key })
+impl Cipher {
+    fn new(key: &SecretKey, purpose: &str) -> Result<Self, SealError> {
+        let key = UnboundKey::new(&AES_256_GCM_SIV, &key.derive(purpose)).map_err(|_| SealError)?;
+        Ok(Self(LessSafeKey::new(key)))
     }
 
-    /// Encrypts a secret of the row with this id; it cannot be opened as another row's.
-    pub fn seal(&self, row: i64, secret: &[u8]) -> Result<Vec<u8>, SealError> {
+    fn seal(&self, row: i64, secret: &[u8]) -> Result<Vec<u8>, SealError> {
         let (nonce, mut sealed) = (random::<NONCE_LEN>(), secret.to_vec());
-        (self.cipher)
+        (self.0)
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(row.to_be_bytes()), &mut sealed)
             .map_err(|_| SealError)?;
         Ok([&[SEALED_VERSION][..], &nonce, &sealed].concat())
     }
 
-    pub fn open(&self, row: i64, sealed: &[u8]) -> Result<Vec<u8>, SealError> {
+    fn open(&self, row: i64, sealed: &[u8]) -> Result<Vec<u8>, SealError> {
         let parts = sealed.strip_prefix(&[SEALED_VERSION]).and_then(<[u8]>::split_first_chunk::<NONCE_LEN>);
         let (nonce, sealed) = parts.ok_or(SealError)?;
         let (nonce, mut buffer) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
-        let secret = self.cipher.open_in_place(nonce, Aad::from(row.to_be_bytes()), &mut buffer);
+        let secret = self.0.open_in_place(nonce, Aad::from(row.to_be_bytes()), &mut buffer);
         secret.map(|secret| secret.to_vec()).map_err(|_| SealError)
+    }
+}
+
+pub struct Keyring {
+    pub tokens: Tokens,
+    data_key: SecretKey,
+    /// Never replaced, since a digest cannot be made again without what it hides.
+    digest_key: SecretKey,
+    cipher: Cipher,
+}
+
+impl Keyring {
+    pub fn of_first_key(key: &SecretKey) -> Result<Self, SealError> {
+        Self::new(key.clone(), key.clone())
+    }
+
+    fn new(data_key: SecretKey, digest_key: SecretKey) -> Result<Self, SealError> {
+        let cipher = Cipher::new(&data_key, "stored secrets")?;
+        Ok(Self { tokens: Tokens::new(&data_key.0), data_key, digest_key, cipher })
+    }
+
+    pub fn with_new_data_key(&self) -> Result<Self, SealError> {
+        Self::new(SecretKey::generate(), self.digest_key.clone())
+    }
+
+    pub fn wrap(&self, secret_key: &SecretKey) -> Result<Vec<u8>, SealError> {
+        Cipher::new(secret_key, WRAPPING)?.seal(0, &[self.data_key.0, self.digest_key.0].concat())
+    }
+
+    pub fn from_wrapped(wrapped: &[u8], secret_key: &SecretKey) -> Result<Self, SealError> {
+        match Cipher::new(secret_key, WRAPPING)?.open(0, wrapped)?.as_chunks() {
+            (&[data_key, digest_key], []) => Self::new(SecretKey(data_key), SecretKey(digest_key)),
+            _ => Err(SealError),
+        }
+    }
+
+    /// A secret for one purpose.
+    pub fn derive(&self, purpose: &str) -> Vec<u8> {
+        self.data_key.derive(purpose)
+    }
+
+    /// What is stored to know a text again without keeping it.
+    pub fn digest(&self, text: &str) -> Vec<u8> {
+        self.digest_key.derive(text)
+    }
+
+    /// Encrypts a secret of the row with this id; it cannot be opened as another row's.
+    pub fn seal(&self, row: i64, secret: &[u8]) -> Result<Vec<u8>, SealError> {
+        self.cipher.seal(row, secret)
+    }
+
+    pub fn open(&self, row: i64, sealed: &[u8]) -> Result<Vec<u8>, SealError> {
+        self.cipher.open(row, sealed)
     }
 }
 
@@ -117,10 +178,10 @@ mod tests {
 
     #[test]
     fn a_secret_opens_only_with_its_key_and_in_its_row() {
-        let keyring = Keyring::new(SecretKey([1; 32])).unwrap();
+        let keyring = Keyring::of_first_key(&SecretKey([1; 32])).unwrap();
         let sealed = keyring.seal(7, b"secret").unwrap();
         assert_eq!(keyring.open(7, &sealed).unwrap(), b"secret");
         assert!(keyring.open(8, &sealed).is_err());
-        assert!(Keyring::new(SecretKey([2; 32])).unwrap().open(7, &sealed).is_err());
+        assert!(Keyring::of_first_key(&SecretKey([2; 32])).unwrap().open(7, &sealed).is_err());
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use synapsea_core::address::DomainName;
 use synapsea_core::id::KeyId;
 use tokio::task::JoinError;
@@ -16,6 +17,7 @@ use crate::metrics::Metrics;
 use crate::net::dns::Dns;
 use crate::net::guard::Guard;
 use crate::net::http_client::HttpClient;
+use crate::net::server_certificates::ServerCertificates;
 use crate::net::tls::Trust;
 use crate::routing::{LiveRouting, Routing};
 use crate::signers::Signers;
@@ -35,6 +37,7 @@ pub struct Service {
     pub network: Network,
     pub live_routing: LiveRouting,
     pub signers: Signers,
+    pub certificates: Arc<ServerCertificates>,
     pub templates: TemplateCache,
     pub metrics: Metrics,
     /// `API_RATE_LIMIT`, if it is set.
@@ -88,6 +91,8 @@ pub struct Network {
     pub dns: Dns,
     pub guard: Guard,
     pub http: HttpClient,
+    /// For URLs in the settings, which no stranger has chosen.
+    pub unguarded_http: HttpClient,
     pub transport: Transport,
     pub rates: Rates,
     /// The latest lookup of each recipient domain, and its time.
@@ -102,7 +107,7 @@ impl Network {
         let (dns, trust) = (Dns::new(&config.dns_servers)?, Trust::load(config.storage.extra_ca.as_deref())?);
         let mut allowed = config.allow_networks.clone();
         if config.storage.dev {
-            allowed.extend(["127.0.0.0/8".parse::<ipnet::IpNet>()?, "::1/128".parse()?]);
+            allowed.extend(["127.0.0.0/8".parse::<IpNet>()?, "::1/128".parse()?]);
         }
         let guard = Guard::new(allowed);
         let settings = transport::Settings {
@@ -115,7 +120,9 @@ impl Network {
         let (http, transport) = (HttpClient::new(&dns, &guard, &trust), Transport::new(settings, &dns, &guard, &trust));
         let rates = Rates::new(config.provider_limits.iter().map(|limit| (limit.provider.as_ref(), limit.rate)));
         let (sites, providers) = (cache::of_recent(10_000, SITE_MEMORY), cache::of_recent(50_000, PROVIDER_MEMORY));
-        Ok(Self { hostname, dns, guard, http, transport, rates, sites, providers })
+        let anywhere = Guard::new(vec![Ipv4Net::default().into(), Ipv6Net::default().into()]);
+        let unguarded_http = HttpClient::new(&dns, &anywhere, &trust);
+        Ok(Self { hostname, dns, guard, http, unguarded_http, transport, rates, sites, providers })
     }
 }
 

@@ -212,7 +212,7 @@ domain-found-pending = Checked: some records are not in place yet
 check-now = Check now
 checked = Checked
 dns-records = DNS records
-dns-records-hint = Add these records at your DNS host. If it appends the domain to names by itself, leave that part out. A change can take up to an hour to show; this page keeps checking.
+dns-records-hint = Add these records at your DNS host. If it appends the domain to names by itself, take the shorter name. A change can take up to an hour to show; this page keeps checking.
 purpose-dkim = DKIM
 purpose-spf = SPF
 purpose-return_path = Return path
@@ -239,6 +239,42 @@ track-clicks = Track clicks
 remove-domain = Remove domain
 remove-domain-hint = Mail from it will fail. If you add it again, it gets a new DKIM key to publish.
 domain-removed = Domain removed
+domain-found-nothing = DNS did not answer for some records, so they were not checked
+domain-found-faulty = Checked: a record that the domain needs is missing or wrong
+domain-faulty = A record that the domain needs is missing or wrong
+domain-faulty-hint = Its mail still goes out, but it may be refused, and bounces may be lost.
+purpose-tracking = Host for links
+purpose-hint-tracking = Lets the links in your mail carry your own domain.
+record-name-in = or, within { $zone }
+download-zone = Download the records as a zone file
+rotate-dkim = Replace the DKIM key
+rotate-dkim-hint = You get a second record to publish. The present key signs until that one is found, so no email goes out unsigned.
+dkim-rotating = Now publish the new DKIM record
+dkim-next = New key
+dkim-next-hint = Publish it beside the present one. It signs as soon as it is found.
+dkim-retired = The old record { $name } no longer signs. Mail on its way may still need it, so remove it only after
+tracking-subdomain = Subdomain for links
+tracking-subdomain-hint = With “links”, they lead to links.{ $domain } and not to this server’s own name.
+tracking-host-in-use = Links lead to { $host }.
+tracking-host-pending = Links will lead to { $host } once the domain is verified and the CNAME above is found.
+tracking-host-needs-certificate = Links will lead to { $host } once this server has a valid certificate for that name.
+return-path-label = Another subdomain for bounces
+return-path-label-hint = If “bounces” belongs to another provider, name a free one. It cannot be changed later.
+dns-missing = There is no { $what } record at { $name }.
+dns-doubled = The { $what } record is at { $doubled } and not at { $name }: your DNS host has appended the zone. Give its name as { $short }.
+dns-several = There are several { $what } records, and there must be exactly one.
+dns-in_quotes = The quotes have become part of the value. Enter it without them.
+dns-misspelt = Receivers do not see the record, since it does not begin with { $start }.
+dns-other_key = The record holds another key, or only a part of this one. Copy the whole value again.
+dns-forbidding_tag = The key is right, but a v=, k=, h= or s= tag forbids its use for RSA-SHA256 mail.
+dns-relay_not_allowed = The record does not allow the relay. Add include:{ $include } to it.
+dns-address_not_allowed = The record does not allow mail from { $ip }.
+dns-broken_spf = The record has a syntax error, a broken include or more than 10 DNS lookups.
+dns-no_address = { $name } has no A record. Publish one, or set SYNAPSEA_PUBLIC_IPS.
+dns-bounces_elsewhere = Bounces would go to “{ $host }” and not to { $ours }.
+dns-no_policy = The record needs p=none, p=quarantine or p=reject.
+dns-points_elsewhere = It points at { $host } and not at { $ours }.
+dns-unavailable = DNS did not answer ({ $detail }), so nothing was learnt.
 
 ## The stop-list
 

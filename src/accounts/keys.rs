@@ -64,7 +64,7 @@ async fn add(database: &Database, by: Actor, key: NewKey<'_>) -> Result<KeyId> {
 /// The key of `serve --dev`. Unless it is preset, it is derived from the secret key, so it is the same at every start
 /// although only its hash is stored.
 pub fn development_token(store: &Store, preset: Option<&str>) -> String {
-    let derived = store.keyring.secret_key.derive("development key");
+    let derived = store.keyring.derive("development key");
     preset.map_or_else(|| format!("syn_{}", data_encoding::BASE32_DNSSEC.encode(&derived[..20])), str::to_owned)
 }
 

@@ -18,10 +18,12 @@ use tokio::sync::Mutex;
 use super::caller::Manager;
 use super::health;
 use super::problem::Problem;
+use crate::certificates;
 use crate::error::Error;
 use crate::routing::Route;
 use crate::service::Service;
 use crate::store;
+use crate::store::certificates::CertificateState;
 use crate::store::gauges::{EndpointGauges, QueueTotals};
 use crate::store::route_health::RouteHealth;
 
@@ -38,6 +40,7 @@ pub fn paths() -> Router<Arc<Service>> {
 
 struct Figures {
     routes: HashMap<String, RouteHealth>,
+    certificates: Vec<CertificateState>,
     totals: Totals,
     endpoints: Vec<EndpointGauges>,
     /// They are then told apart by a label.
@@ -49,6 +52,13 @@ async fn metrics(manager: Manager, Extension(recent): Extension<Recent>) -> Resu
     let figures = async {
         store::Result::Ok(Figures {
             routes: service.store.route_health().await?,
+            certificates: certificates::states(
+                &service.store.database,
+                &service.config,
+                &service.network.hostname,
+                None,
+            )
+            .await?,
             totals: totals(service, *project, &recent).await?,
             endpoints: service.store.endpoint_gauges(*project).await?,
             are_of_all_projects: project.is_none(),
@@ -76,6 +86,9 @@ fn render(service: &Service, figures: Option<Figures>) -> prometheus::Result<Str
     add_node(&registry, service, figures.is_some())?;
     if let Some(figures) = figures {
         add_routes(&registry, service, &figures.routes)?;
+        if service.config.acme_email.is_some() {
+            add_certificates(&registry, &figures.certificates, service.clock.now())?;
+        }
         add_projects(&registry, service, &figures)?;
         add_endpoints(&registry, &figures.endpoints, service.clock.now())?;
     }
@@ -139,6 +152,14 @@ fn add_routes(registry: &Registry, service: &Service, health: &HashMap<String, R
     by_route("route_sent_today", "Its copies since midnight UTC, on all nodes together", &|_, health| {
         health.carried_today
     })
+}
+
+fn add_certificates(registry: &Registry, states: &[CertificateState], now: Timestamp) -> prometheus::Result<()> {
+    let failing = states.iter().filter(|state| state.failures > 0).count();
+    add_gauge(registry, Opts::new("certificates_failing", "Names whose latest order failed"), failing as f64)?;
+    let Some(soonest) = states.iter().filter_map(|state| state.expires_at).min() else { return Ok(()) };
+    let left = now.duration_until(soonest).as_secs_f64().round();
+    add_gauge(registry, Opts::new("certificate_expiry_seconds", "Until the first ordered certificate expires"), left)
 }
 
 fn age(since: Option<Timestamp>, now: Timestamp) -> i64 {

@@ -1,4 +1,4 @@
-//! `synapsea backup`. The folder that it fills is a data directory, so restoring is serving from it.
+//! `synapsea backup`. The folder that it fills is a data directory.
 
 use std::path::PathBuf;
 
@@ -23,11 +23,13 @@ pub async fn run(Arguments { folder, storage }: Arguments) -> anyhow::Result<()>
     let key = if is_given { None } else { SecretKey::read(&storage.folder())? };
     let backup = backup::back_up(&storage.location(), &folder, &super::move_to_postgres::progress_bar()?).await?;
     if let Some(key) = &key {
+        let is_current = SecretKey::read(&storage.folder())?.as_ref() == Some(key);
+        anyhow::ensure!(is_current, "the secret key was replaced meanwhile; run this again");
         key.save(&folder).with_context(|| format!("cannot write {}", folder.join(KEY_FILE).display()))?;
     }
     backup.put_in_place()?;
     let dev = if storage.dev { " --dev" } else { "" };
-    println!("Backed up. To restore: synapsea serve{dev} --data-dir {}", folder.display());
+    println!("Backed up. To restore: synapsea restore{dev} {}", folder.display());
     if key.is_none() {
         println!("The secret key is not in the copy; serve it with the same SYNAPSEA_SECRET_KEY.");
     }

@@ -10,6 +10,8 @@ mod listen;
 mod logs;
 mod move_to_postgres;
 mod password;
+mod restore;
+mod rotate_key;
 mod serve;
 mod trigger;
 
@@ -56,6 +58,12 @@ enum Command {
     /// Make a consistent copy of the data, even while serving
     #[command(after_help = examples!("backup /var/backups/synapsea"))]
     Backup(backup::Arguments),
+    /// Put a backup in the place of the data, and keep that aside
+    #[command(after_help = examples!("restore /var/backups/synapsea/2026-04-24"))]
+    Restore(restore::Arguments),
+    /// Replace the secret key; links, DKIM keys and webhook secrets go on working
+    #[command(after_help = examples!("rotate-key", "rotate-key --after-leak"))]
+    RotateKey(rotate_key::Arguments),
     /// Copy the data directory's database into an empty PostgreSQL database
     #[command(after_help = examples!("move-to-postgres --database-url postgres://synapsea@localhost/synapsea"))]
     MoveToPostgres(Storage),
@@ -75,6 +83,8 @@ impl Command {
             Self::Trigger(arguments) => trigger::run(arguments).await,
             Self::Classify(arguments) => classify::run(arguments),
             Self::Backup(arguments) => backup::run(arguments).await,
+            Self::Restore(arguments) => restore::run(arguments).await,
+            Self::RotateKey(arguments) => rotate_key::run(arguments).await,
             Self::MoveToPostgres(storage) => move_to_postgres::run(storage).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

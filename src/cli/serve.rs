@@ -54,10 +54,10 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 
 fn warn_if_logins_are_impossible(config: &Config) {
     let is_open_to_others = !config.submission_listen.ip().is_loopback();
-    if is_open_to_others && config.tls_cert.is_none() && config.networks_for_plain_logins().is_empty() {
+    if is_open_to_others && !config.has_certificates() && config.networks_for_plain_logins().is_empty() {
         tracing::warn!(
-            "no other host or container can log in over SMTP; set SYNAPSEA_TLS_CERT, or name a private range in \
-             SYNAPSEA_SUBMISSION_TRUSTED_NETWORKS"
+            "no other host or container can log in over SMTP; set SYNAPSEA_ACME_EMAIL or SYNAPSEA_TLS_CERT, or name a \
+             private range in SYNAPSEA_SUBMISSION_TRUSTED_NETWORKS"
         );
     }
 }
@@ -69,7 +69,10 @@ fn log_listeners(Addresses { http, https, tracking, inbound, submission, submiss
 }
 
 async fn dashboard_welcome(app: &App) -> anyhow::Result<String> {
-    let url = local_url(app.addresses.http);
+    let config = &app.service.config;
+    // Behind a proxy, the public URL may lead only to the paths for readers.
+    let public = config.public_url.clone().filter(|_| config.https_listen.is_some() && config.is_public_url_secure());
+    let url = public.unwrap_or_else(|| local_url(app.addresses.http));
     Ok(match dashboard::entrance(&app.service).await? {
         Entrance::Developer(path) => {
             format!("4. See it all in the dashboard. This link signs you in:\n\n   {url}{path}\n\n")

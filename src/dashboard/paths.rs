@@ -58,6 +58,8 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/dashboard/{project}/domains", get(domains::list).post(domains::add))
         .route("/dashboard/{project}/domains/{domain}", get(domains::show).post(domains::set_tracking))
         .route("/dashboard/{project}/domains/{domain}/check", post(domains::check))
+        .route("/dashboard/{project}/domains/{domain}/zone", get(domains::zone))
+        .route("/dashboard/{project}/domains/{domain}/rotate-dkim", post(domains::rotate_dkim))
         .route("/dashboard/{project}/domains/{domain}/remove", post(domains::remove))
         .route("/dashboard/{project}/stop-list", get(stop_list::list).post(stop_list::add))
         .route("/dashboard/{project}/stop-list/remove", post(stop_list::remove))

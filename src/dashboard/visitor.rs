@@ -172,7 +172,7 @@ impl Visitor {
 
 /// A value that only this installation can make.
 pub fn derived(service: &Service, purpose: &str) -> String {
-    data_encoding::BASE32_DNSSEC.encode(&service.store.keyring.secret_key.derive(&format!("dashboard {purpose}"))[..20])
+    data_encoding::BASE32_DNSSEC.encode(&service.store.keyring.derive(&format!("dashboard {purpose}"))[..20])
 }
 
 fn cookies_in(headers: &HeaderMap) -> Vec<Cookie<'_>> {

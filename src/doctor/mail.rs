@@ -7,10 +7,10 @@ use futures_util::{StreamExt, stream};
 use super::storage::Installation;
 use super::{Diagnosis, Grade, Topic};
 use crate::config::Config;
-use crate::domains::expected;
+use crate::domains::{expected, spf_needs};
 use crate::net::dns::{Dns, DnsError};
 use crate::net::guard::is_public;
-use crate::net::records::{CheckedRecord, Record, Status};
+use crate::net::records::{CheckedRecord, Record, Status, check_spf_include};
 use crate::routing::Routing;
 use crate::service::Network;
 use crate::store::domains::Domain;
@@ -84,6 +84,13 @@ async fn reverse(dns: &Dns, hostname: &str, ip: IpAddr) -> Diagnosis {
     }
 }
 
+pub async fn spf_include(config: &Config, network: &Network, routing: &Routing) -> Option<Diagnosis> {
+    let checked = check_spf_include(&spf_needs(config, &network.hostname, routing.all_senders()), &network.dns).await?;
+    let topic = Topic("SPF include");
+    let fine = topic.fine(format!("{} allows every way out", checked.record.name));
+    Some(fault(topic, checked).unwrap_or(fine))
+}
+
 pub async fn domains(
     config: &Config,
     network: &Network,
@@ -145,6 +152,6 @@ fn fault(topic: Topic<'_>, CheckedRecord { record, status, problem, .. }: Checke
         Status::Unknown => MEND_DNS.to_owned(),
         Status::Missing | Status::Wrong => format!("publish at {name} the {kind} record{priority}: {value}"),
     };
-    let seen = format!("{purpose}: {}", problem.unwrap_or_default());
+    let seen = format!("{purpose}: {}", problem.map(|fault| fault.to_string()).unwrap_or_default());
     Some(if required { topic.failure(seen, fix) } else { topic.warning(seen, fix) })
 }

@@ -1,6 +1,7 @@
 //! Whether this host is fit to send. The checks only look: they send no mail and store nothing, so they can run before
 //! the first start or beside a server. Whatever is not fine comes with its fix.
 
+mod certificates;
 mod mail;
 mod reach;
 mod routes;
@@ -65,7 +66,7 @@ impl Topic<'_> {
 /// `probe` is the domain whose mail server a direct route greets.
 pub async fn examine(config: &Config, probe: &DomainName) -> anyhow::Result<Vec<Diagnosis>> {
     let network = Network::new(config)?;
-    let (database, installation) = storage::database(&config.storage).await;
+    let (database, installation) = storage::database(config, &network.hostname).await;
     let routing = LiveRouting::new(config)?.current(|| installation.routing.clone(), config);
     let mail = async {
         if config.storage.dev {
@@ -78,9 +79,16 @@ pub async fn examine(config: &Config, probe: &DomainName) -> anyhow::Result<Vec<
             mail::domains(config, &network, &routing, &installation),
         );
         let inbound = routing.needs_inbound_port().then(|| reach::inbound(config));
-        host.into_iter().chain(routes).chain(inbound).chain(domains).collect()
+        let spf = mail::spf_include(config, &network, &routing).await;
+        host.into_iter().chain(spf).chain(routes).chain(inbound).chain(domains).collect()
     };
     let (mail, public_url) = tokio::join!(mail, reach::public_url(config, &network, installation.keyring.as_ref()));
-    let rest = [public_url, reach::certificate(config, &network.hostname), database];
-    Ok(mail.into_iter().chain(rest).chain(storage::disk(&config.storage)).collect())
+    let certificates = certificates::all(config, &network.hostname, &installation.certificates);
+    Ok(mail
+        .into_iter()
+        .chain([public_url])
+        .chain(certificates)
+        .chain([database])
+        .chain(storage::disk(&config.storage))
+        .collect())
 }

@@ -1,12 +1,10 @@
-//! Whether others can reach us: reports on the inbound port, readers at the public URL, applications over TLS.
+//! Whether others can reach us: reports on the inbound port, and readers at the public URL.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use hyper::Request;
 use hyper::header::LOCATION;
-use jiff::{SignedDuration, Timestamp};
-use rustls::CertificateError;
 use synapsea_core::id::{EmailId, ProjectId, RecipientId};
 use synapsea_core::token::Click;
 use tokio::net::TcpStream;
@@ -15,15 +13,12 @@ use super::{Diagnosis, Topic};
 use crate::config::Config;
 use crate::keyring::Keyring;
 use crate::net::http_client::HttpError;
-use crate::net::tls::{self, Examined};
 use crate::sending::copy::CLICK_PATH;
 use crate::service::Network;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Where the trial link leads. It is never followed.
 const TARGET: &str = "https://simulator.test/doctor";
-/// Automatic renewal comes well before this.
-const RENEW_BY: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 /// Only the outside can tell whether port 25 is open to it, so this judges the setting.
 pub fn inbound(config: &Config) -> Diagnosis {
@@ -101,36 +96,4 @@ async fn is_listening(mut listener: SocketAddr) -> bool {
         listener.set_ip(if listener.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
     tokio::time::timeout(TIMEOUT, TcpStream::connect(listener)).await.is_ok_and(|connected| connected.is_ok())
-}
-
-pub fn certificate(config: &Config, hostname: &str) -> Diagnosis {
-    let topic = Topic("certificate");
-    let set = "set SYNAPSEA_TLS_CERT to the full chain and SYNAPSEA_TLS_KEY to its key, as PEM files";
-    let Some((cert, key)) = config.tls_cert.as_ref().zip(config.tls_key.as_ref()) else {
-        return if config.submission_listen.ip().is_loopback() {
-            topic.fine("there is none, and SMTP submission on loopback needs none")
-        } else {
-            topic.warning("there is none, so no other host can log in to submit mail over SMTP", set)
-        };
-    };
-    let Examined { fault, expires } = match tls::examine(cert, key, hostname, config.storage.extra_ca.as_deref()) {
-        Ok(examined) => examined,
-        Err(error) => return topic.failure(format!("{error:#}"), set),
-    };
-    let (file, renew) =
-        (cert.display(), format!("get a new one for {hostname}; the server reads it without a restart"));
-    let until = expires.map(|time| format!(" until {}", time.strftime("%F"))).unwrap_or_default();
-    match fault {
-        None if expires.is_some_and(|time| Timestamp::now().duration_until(time) < RENEW_BY) => {
-            topic.warning(format!("{file} is valid only{until}"), renew)
-        }
-        None => topic.fine(format!("{file} is valid for {hostname}{until}")),
-        Some(rustls::Error::InvalidCertificate(
-            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-        )) => topic.warning(
-            format!("{file} is not for {hostname}, so applications that connect by that name refuse it"),
-            renew,
-        ),
-        Some(fault) => topic.failure(format!("{file}: {}", tls::explain(&fault).unwrap_or_default()), renew),
-    }
 }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::{Diagnosis, Topic};
+use crate::certificates;
 use crate::clock::Clock;
-use crate::config::Storage;
+use crate::config::{Config, Storage};
 use crate::keyring::Keyring;
 use crate::secret_key;
 use crate::store::Database;
+use crate::store::certificates::CertificateState;
 use crate::store::domains::Domain;
 use crate::store::projects::Project;
 use crate::store::routes::StoredRouting;
@@ -22,15 +24,23 @@ pub struct Installation {
     pub domains: Option<Vec<Domain>>,
     pub projects: Vec<Project>,
     pub routing: Arc<StoredRouting>,
+    pub certificates: Vec<CertificateState>,
     /// `None` before the first start.
     pub keyring: Option<Keyring>,
 }
 
-pub async fn database(storage: &Storage) -> (Diagnosis, Installation) {
-    let topic = Topic("database");
+pub async fn database(config: &Config, hostname: &str) -> (Diagnosis, Installation) {
+    let (topic, storage) = (Topic("database"), &config.storage);
     let place =
         storage.database_url.as_ref().map_or_else(|| storage.folder().display().to_string(), |_| "PostgreSQL".into());
-    match read(storage).await {
+    match read(config, hostname).await {
+        Ok(Some(installation)) if installation.domains.is_none() => {
+            let fix = "back it up and start `synapsea serve`, which upgrades it; then run this again";
+            (
+                topic.warning(format!("the one in {place} is of an older version, and was not looked into"), fix),
+                installation,
+            )
+        }
         Ok(Some(installation)) => (topic.fine(format!("the one in {place} opens with these settings")), installation),
         Ok(None) => {
             let fix = "`synapsea serve` makes it; if a server has run already, give this command the same settings";
@@ -43,23 +53,30 @@ pub async fn database(storage: &Storage) -> (Diagnosis, Installation) {
     }
 }
 
-async fn read(storage: &Storage) -> anyhow::Result<Option<Installation>> {
+async fn read(config: &Config, hostname: &str) -> anyhow::Result<Option<Installation>> {
+    let storage = &config.storage;
     let Some(database) = Database::open_existing(&storage.location(), Clock::default()).await? else { return Ok(None) };
     let look = async {
-        let mut keyring = None;
-        // Before the first start, these two would make a key and bind the database to it.
-        if database.identity().await?.is_some() {
-            let key = secret_key::load(storage, &database).await?;
-            database.bind_to(storage.mode(), &key.fingerprint()).await?;
-            keyring = Some(Keyring::new(key)?);
+        if !database.is_up_to_date().await? {
+            return Ok(Some(Installation::default()));
         }
-        let routing = match &keyring {
-            Some(keyring) if database.is_up_to_date().await? => Arc::new(database.routing(keyring).await?),
-            _ => Arc::default(),
-        };
+        let (mut keyring, mut routing) = (None, Arc::default());
+        // Before the first start, this would make a key and bind the database to it.
+        if database.identity().await?.is_some() {
+            let unlocked = database.unlock(storage.mode(), &secret_key::load(storage, &database).await?).await?;
+            routing = Arc::new(database.routing(&unlocked).await?);
+            keyring = Some(unlocked);
+        }
+        let certificates = certificates::states(&database, config, hostname, None).await?;
         let mut domains = database.domains(None).await?;
         domains.sort_by_key(|domain| domain.id);
-        Ok(Some(Installation { domains: Some(domains), projects: database.projects().await?, routing, keyring }))
+        Ok(Some(Installation {
+            domains: Some(domains),
+            projects: database.projects().await?,
+            routing,
+            keyring,
+            certificates,
+        }))
     };
     let installation = look.await;
     database.close().await;

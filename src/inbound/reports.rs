@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use synapsea_core::address::{Address, DomainName};
+use synapsea_core::address::Address;
 use synapsea_core::report::{self, Report};
 use synapsea_core::verdict::Verdict;
 use tokio::sync::{Mutex, Semaphore};
@@ -11,9 +11,9 @@ use tokio::sync::{Mutex, Semaphore};
 use super::findings::{self, Reported};
 use super::unmatched::{self, ReportAddress};
 use crate::error::Result;
-use crate::sending::copy::BOUNCES;
 use crate::service::Service;
 use crate::smtp::server::{Envelope, Handler, Refusal};
+use crate::store::domains::Domain;
 use crate::store::emails::{Email, EmailWithRecipients, Recipient};
 
 const FEEDBACK: &str = "fbl";
@@ -23,8 +23,8 @@ const ROLES: [&str; 3] = [FEEDBACK, "abuse", POSTMASTER];
 const PARSERS: usize = 2;
 
 /// The address that never changes, for enrolling a domain in feedback loops.
-pub fn feedback_address(domain: &DomainName) -> String {
-    format!("{FEEDBACK}@{BOUNCES}{domain}")
+pub fn feedback_address(domain: &Domain) -> String {
+    format!("{FEEDBACK}@{}", domain.return_path_domain())
 }
 
 pub struct ReportHandler {
@@ -75,8 +75,9 @@ impl ReportHandler {
 
     fn destination<'a>(&self, address: &'a str) -> Option<ReportAddress<'a>> {
         let (store, parsed) = (&self.service.store, Address::parse(address).ok()?);
-        let name = parsed.domain().as_str().strip_prefix(BOUNCES)?;
-        let owners = store.directory().domains_named(name).into_iter().filter(|domain| domain.verified);
+        let (label, name) = parsed.domain().as_str().split_once('.')?;
+        let owners = store.directory().domains_named(name).into_iter();
+        let owners = owners.filter(|domain| domain.verified && domain.return_path_label == label);
         let projects: Vec<_> = owners.map(|domain| domain.project).collect();
         // A token is proof enough: mail sent before its domain was removed may still bounce.
         let token = store.keyring.tokens.find_mail_token(parsed.local_part());

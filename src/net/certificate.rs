@@ -1,4 +1,4 @@
-//! Certificates that are trusted as they are, and not for who has issued them.
+//! What a certificate says, for one that is trusted as it is and not for who has issued it.
 //!
 //! The TLS library refuses what plain `openssl req -x509` makes, even as a root: it is marked as an authority, and often
 //! has its name only in the subject.
@@ -18,8 +18,8 @@ pub struct Certificate {
     pub der: CertificateDer<'static>,
     pub public_key: SubjectPublicKeyInfoDer<'static>,
     /// Since 1970.
-    not_before: Duration,
-    not_after: Duration,
+    pub not_before: Duration,
+    pub not_after: Duration,
     /// Host names and addresses.
     names: Vec<String>,
 }

@@ -94,6 +94,15 @@ impl Dns {
         Ok(records)
     }
 
+    /// The name that this one is an alias of, and maybe those that follow from there.
+    pub async fn cname(&self, name: &str) -> Result<Vec<String>, DnsError> {
+        self.lookup(absolute(name)?, RecordType::CNAME, |data| match data {
+            RData::CNAME(target) => Some(plain(target)),
+            _ => None,
+        })
+        .await
+    }
+
     pub async fn ptr(&self, ip: IpAddr) -> Result<Vec<String>, DnsError> {
         self.lookup(ip.into(), RecordType::PTR, |data| match data {
             RData::PTR(name) => Some(plain(name)),

@@ -1,5 +1,6 @@
 //! DNS, TLS, HTTP and the address guard.
 
+pub mod acme;
 pub mod certificate;
 pub mod dns;
 pub mod download;
@@ -10,5 +11,6 @@ pub mod listener;
 pub mod pace;
 pub mod proxy;
 pub mod records;
+pub mod server_certificates;
 pub mod tls;
 mod tls_errors;

@@ -1,28 +1,25 @@
-//! Whom we trust as a TLS client, and a server certificate that follows its files.
+//! Whom we trust as a TLS client.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use parking_lot::Mutex;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{
-    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme,
-    WantsVerifier,
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier,
 };
 pub use tokio_rustls::TlsAcceptor;
 
 use super::certificate::Certificate;
 pub use super::tls_errors::explain;
 
-fn provider() -> Arc<CryptoProvider> {
+pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
@@ -154,17 +151,6 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// Serves the certificate in these PEM files, and its successor from the first handshake after a renewal.
-pub fn acceptor(cert: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
-    let files = Files { cert: cert.to_owned(), key: key.to_owned() };
-    let current = Mutex::new((files.stamps(), files.read()?));
-    let config = ServerConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_cert_resolver(Arc::new(Renewing { files, current }));
-    Ok(Arc::new(config).into())
-}
-
 /// What a verifying client makes of a server's certificate.
 pub struct Examined {
     pub fault: Option<rustls::Error>,
@@ -172,7 +158,7 @@ pub struct Examined {
 }
 
 pub fn examine(cert: &Path, key: &Path, name: &str, extra_ca: Option<&Path>) -> anyhow::Result<Examined> {
-    let pair = Files { cert: cert.to_owned(), key: key.to_owned() }.read()?;
+    let pair = read_pair(cert, key)?;
     let (own, verifier, name) = (pair.end_entity_cert()?, Verifier::with_roots(extra_ca)?, name.try_into()?);
     let fault_at = |time| verifier.verify_server_cert(own, &pair.cert[1..], &name, &[], time).err();
     // The library tells a certificate's last day only by refusing it after that day.
@@ -185,50 +171,12 @@ pub fn examine(cert: &Path, key: &Path, name: &str, extra_ca: Option<&Path>) -> 
     Ok(Examined { fault: fault_at(UnixTime::now()), expires })
 }
 
-#[derive(Debug)]
-struct Files {
-    cert: PathBuf,
-    key: PathBuf,
-}
-
-/// When each file was last changed, and its length.
-type Stamps = [Option<(SystemTime, u64)>; 2];
-
-impl Files {
-    fn stamps(&self) -> Stamps {
-        [&self.cert, &self.key].map(|path| path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok())
-    }
-
-    fn read(&self) -> anyhow::Result<Arc<CertifiedKey>> {
-        let chain = read_certificates(&self.cert)?;
-        let key = PrivateKeyDer::from_pem_file(&self.key)
-            .with_context(|| format!("cannot read a PEM private key from {}", self.key.display()))?;
-        let pair = CertifiedKey::from_der(chain, key, &provider())
-            .with_context(|| format!("{} is not a usable key for {}", self.key.display(), self.cert.display()))?;
-        Ok(Arc::new(pair))
-    }
-}
-
-#[derive(Debug)]
-struct Renewing {
-    files: Files,
-    current: Mutex<(Stamps, Arc<CertifiedKey>)>,
-}
-
-impl ResolvesServerCert for Renewing {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let stamps = self.files.stamps();
-        let (seen, pair) = &mut *self.current.lock();
-        if *seen != stamps {
-            *seen = stamps;
-            // A renewal writes two files, and between the writes they do not match.
-            match self.files.read() {
-                Ok(renewed) => *pair = renewed,
-                Err(error) => tracing::warn!("keeping the previous TLS certificate: {error:#}"),
-            }
-        }
-        Some(pair.clone())
-    }
+pub(super) fn read_pair(cert: &Path, key_file: &Path) -> anyhow::Result<CertifiedKey> {
+    let chain = read_certificates(cert)?;
+    let key = PrivateKeyDer::from_pem_file(key_file)
+        .with_context(|| format!("cannot read a PEM private key from {}", key_file.display()))?;
+    CertifiedKey::from_der(chain, key, &provider())
+        .with_context(|| format!("{} is not a usable key for {}", key_file.display(), cert.display()))
 }
 
 fn read_certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {

@@ -78,15 +78,16 @@ pub fn sender<'a>(
 ) -> Option<String> {
     let takes_it =
         |domain: &Domain| routing.routes_from(domain.project, &domain.name).iter().any(|it| it.id == route.id);
-    let likeliest = || domains.min_by_key(|domain| (!takes_it(domain), !domain.verified, domain.id)).map(|it| &it.name);
+    let candidates = domains.filter(|domain| from.is_none_or(|from| *from.domain() == domain.name));
+    let likeliest = candidates.min_by_key(|domain| (!takes_it(domain), !domain.verified, domain.id));
     match (&relay.sender, from) {
         (EnvelopeSender::Address(address), _) | (EnvelopeSender::From, Some(address)) => Some(address.on_the_wire()),
         (EnvelopeSender::From, None) => match relay.server.user().map(Address::parse) {
             Some(Ok(login)) => Some(login.on_the_wire()),
-            _ => Some(format!("postmaster@{}", likeliest()?)),
+            _ => Some(format!("postmaster@{}", likeliest?.name)),
         },
-        (EnvelopeSender::ReturnPath, Some(from)) => Some(return_path(from.domain().as_str(), "test")),
-        (EnvelopeSender::ReturnPath, None) => Some(return_path(likeliest()?.as_str(), "test")),
+        (EnvelopeSender::ReturnPath, Some(from)) => Some(return_path(likeliest, from.domain().as_str(), "test")),
+        (EnvelopeSender::ReturnPath, None) => Some(return_path(likeliest, likeliest?.name.as_str(), "test")),
     }
 }
 

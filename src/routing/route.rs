@@ -140,7 +140,7 @@ impl Route {
     }
 
     fn url_secret(&self, keyring: &Keyring, generation: u32) -> String {
-        let derived = keyring.secret_key.derive(&format!("events of route {} generation {generation}", self.id));
+        let derived = keyring.derive(&format!("events of route {} generation {generation}", self.id));
         data_encoding::BASE32_DNSSEC.encode(&derived[..20])
     }
 

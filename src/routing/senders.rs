@@ -33,22 +33,31 @@ impl Routing {
     }
 
     pub fn senders_of(&self, project: ProjectId, domain: &DomainName) -> Senders {
-        let mut senders = Senders::default();
-        for route in self.routes_from(project, domain) {
-            let Some(relay) = &route.relay else {
-                (senders.is_direct, senders.gets_bounces) = (true, true);
-                senders.has_own_host |= route.egress.sources.is_empty();
-                senders.sources.extend(route.egress.sources.iter().map(|source| (source.ip, source.hostname.clone())));
-                continue;
-            };
-            match (&relay.sender, relay.hosted) {
-                (EnvelopeSender::ReturnPath, Some(hosted)) => senders.includes.push(hosted.dialect().spf_include),
-                // It may well be a mail server on this host.
-                (EnvelopeSender::ReturnPath, None) => (senders.has_own_host, senders.gets_bounces) = (true, true),
-                (EnvelopeSender::Address(address), _) if address.domain() != domain => {}
-                _ => senders.includes_of_the_domain.extend(mailbox_host_spf(&relay.server)),
-            }
-        }
-        senders
+        senders(self.routes_from(project, domain), Some(domain))
     }
+
+    /// Of all domains together.
+    pub fn all_senders(&self) -> Senders {
+        senders(self.routes.iter().filter(|route| self.is_in_use(route)), None)
+    }
+}
+
+fn senders<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>, domain: Option<&DomainName>) -> Senders {
+    let mut senders = Senders::default();
+    for route in routes {
+        let Some(relay) = &route.relay else {
+            (senders.is_direct, senders.gets_bounces) = (true, true);
+            senders.has_own_host |= route.egress.sources.is_empty();
+            senders.sources.extend(route.egress.sources.iter().map(|source| (source.ip, source.hostname.clone())));
+            continue;
+        };
+        match (&relay.sender, relay.hosted) {
+            (EnvelopeSender::ReturnPath, Some(hosted)) => senders.includes.push(hosted.dialect().spf_include),
+            // It may well be a mail server on this host.
+            (EnvelopeSender::ReturnPath, None) => (senders.has_own_host, senders.gets_bounces) = (true, true),
+            (EnvelopeSender::Address(address), _) if Some(address.domain()) != domain => {}
+            _ => senders.includes_of_the_domain.extend(mailbox_host_spf(&relay.server)),
+        }
+    }
+    senders
 }

@@ -10,23 +10,37 @@ use crate::message::dkim::Coverage;
 use crate::message::{Body, Placeholders, RelayStamp, Stamp, decode_name};
 use crate::routing::Route;
 use crate::service::Service;
-use crate::store::domains::Domain;
+use crate::store::domains::{DEFAULT_RETURN_PATH_LABEL, Domain, TrackingDns};
 use crate::store::emails::Email;
 
 /// The paths under `PUBLIC_URL`, each followed by a token. Sent mail holds them, so they never change.
 pub const OPEN_PATH: &str = "/t/o/";
 pub const CLICK_PATH: &str = "/t/c/";
 pub const UNSUBSCRIBE_PATH: &str = "/t/u/";
-/// Put before a sending domain, this makes the domain of its return paths and complaint addresses.
-pub const BOUNCES: &str = "bounces.";
-
 /// Names the recipient to whoever reports on this copy.
 pub fn token(service: &Service, recipient: RecipientId) -> String {
     service.store.keyring.tokens.mail_token(recipient)
 }
 
-pub fn return_path(sender_domain: &str, token: &str) -> String {
-    format!("b-{token}@{BOUNCES}{sender_domain}")
+/// Mail to the simulator may come from a domain that the project does not have.
+fn return_path_domain(domain: Option<&Domain>, name: &str) -> String {
+    domain.map_or_else(|| format!("{DEFAULT_RETURN_PATH_LABEL}.{name}"), Domain::return_path_domain)
+}
+
+/// `domain` is the one called `name`.
+pub fn return_path(domain: Option<&Domain>, name: &str, token: &str) -> String {
+    format!("b-{token}@{}", return_path_domain(domain, name))
+}
+
+/// Whether its links go to its own tracking host.
+pub fn has_own_links(service: &Service, domain: &Domain) -> bool {
+    match domain.tracking_dns {
+        TrackingDns::Pending => false,
+        TrackingDns::Pointed if service.config.is_public_url_secure() => {
+            domain.tracking_host().is_some_and(|host| service.certificates.has_issued(&host, service.clock.now()))
+        }
+        TrackingDns::Pointed | TrackingDns::Secured => service.config.public_url.is_some(),
+    }
 }
 
 pub fn can_sign(service: &Service, domain: &Domain) -> bool {
@@ -57,7 +71,10 @@ pub fn make(
     body: &Body,
 ) -> Vec<Bytes> {
     let (store, project) = (&service.store, email.project);
-    let (tokens, base) = (&store.keyring.tokens, service.config.public_url.as_deref());
+    let domain = store.directory().domain_named(project, &email.sender_domain);
+    let own_host = domain.as_ref().filter(|domain| has_own_links(service, domain)).and_then(|it| it.tracking_host());
+    let own_base = own_host.and_then(|host| service.config.public_url_at(&host));
+    let (tokens, base) = (&store.keyring.tokens, own_base.as_deref().or(service.config.public_url.as_deref()));
     let token = token(service, recipient);
 
     let pixel_url = base.filter(|_| email.track_opens && body.html().is_some());
@@ -82,7 +99,7 @@ pub fn make(
         message_id: &email.message_id,
         // It may have been accepted while the clock was ahead.
         date: email.scheduled_at.unwrap_or(email.id.created_at().min(service.clock.now())),
-        complaint_address: &format!("c-{token}@{BOUNCES}{}", email.sender_domain),
+        complaint_address: &format!("c-{token}@{}", return_path_domain(domain.as_deref(), &email.sender_domain)),
         complaint_id: &token,
         unsubscribe_url: unsubscribe_url.as_deref(),
         placeholders: placeholders_of(email),
@@ -98,7 +115,6 @@ pub fn make(
             recipient,
         }),
     };
-    let domain = store.directory().domain_named(project, &email.sender_domain);
     // A signature that the relay would break is left out; the relay signs for the domain itself.
     let coverage = match dialect.map_or(Rewriting::Nothing, |dialect| dialect.rewriting) {
         Rewriting::Nothing => Some(Coverage::Full),

@@ -43,8 +43,9 @@ impl Handover<'_> {
         });
         // Reports go to the sender, and a person's mailbox has no use for one on every delivery.
         let report_as = Some(token.as_str()).filter(|_| route.relay.is_some() && relays_sender.is_none());
-        let sender =
-            relays_sender.map_or_else(|| copy::return_path(&email.sender_domain, &token), |it| it.on_the_wire());
+        let domain = service.store.directory().domain_named(email.project, &email.sender_domain);
+        let sender = relays_sender
+            .map_or_else(|| copy::return_path(domain.as_deref(), &email.sender_domain, &token), |it| it.on_the_wire());
         let envelope = Envelope { sender: &sender, recipient: address, report_as, canary_name: self.canary_name };
 
         let result = self.watch(envelope).await;

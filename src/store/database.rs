@@ -92,7 +92,7 @@ impl Database {
         if let Location::Folder(folder) = location {
             folder.make()?;
             _only_opener = Some(folder.lock_for_opening()?);
-            folder.refuse_if_moved()?;
+            folder.refuse_if_marked()?;
             folder.refuse_a_foreign_log()?;
             folder.make_database_file()?;
         }
@@ -107,7 +107,7 @@ impl Database {
             Location::Folder(folder) if !folder.has_database()? => return Ok(None),
             Location::Folder(folder) => {
                 let _only_opener = folder.lock_for_opening()?;
-                folder.refuse_if_moved()?;
+                folder.refuse_if_marked()?;
                 folder.refuse_a_foreign_log()?;
                 "SELECT 1 FROM sqlite_master WHERE name = 'installation'"
             }

@@ -4,7 +4,7 @@
 //! version in every transaction and the node every two seconds, so a change made anywhere is soon seen everywhere, at
 //! a cost that does not grow with the number of projects.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -38,6 +38,7 @@ struct Entries {
     projects: HashMap<ProjectId, ProjectEntries>,
     keys: HashMap<Vec<u8>, ApiKey>,
     endpoints: HashMap<EndpointId, Arc<Endpoint>>,
+    tracking_hosts: BTreeSet<(String, ProjectId)>,
     routing: Arc<StoredRouting>,
 }
 
@@ -48,6 +49,7 @@ struct ProjectEntries {
     key_hashes: Vec<Vec<u8>>,
     template_changes: i64,
     domains: HashMap<String, Arc<Domain>>,
+    tracking_hosts: Vec<String>,
     endpoints: Arc<Vec<Arc<Endpoint>>>,
 }
 
@@ -86,6 +88,17 @@ impl Directory {
 
     pub fn all_domains(&self) -> Vec<Arc<Domain>> {
         self.entries.read().projects.values().flat_map(|project| project.domains.values().cloned()).collect()
+    }
+
+    /// Whether links may have been sent with this host of a sender's.
+    pub fn is_tracking_host(&self, name: &str) -> bool {
+        let entries = self.entries.read();
+        entries.tracking_hosts.range((name.to_owned(), NO_PROJECT)..).next().is_some_and(|(host, _)| host == name)
+    }
+
+    /// In order.
+    pub fn tracking_hosts(&self) -> Vec<String> {
+        self.entries.read().tracking_hosts.iter().map(|(host, _)| host.clone()).collect()
     }
 
     pub fn endpoint(&self, id: EndpointId) -> Option<Arc<Endpoint>> {
@@ -131,7 +144,12 @@ impl Entries {
                 }
             }
             Section::Controls => own.controls = None,
-            Section::Domains => own.domains.clear(),
+            Section::Domains => {
+                own.domains.clear();
+                for host in own.tracking_hosts.drain(..) {
+                    self.tracking_hosts.remove(&(host, project));
+                }
+            }
             Section::Routing => {}
             Section::Templates => own.template_changes += 1,
             Section::Endpoints => {
@@ -144,7 +162,7 @@ impl Entries {
         Arc::default()
     }
 
-    fn add(&mut self, Loaded { projects, keys, domains, endpoints, routing }: Loaded) {
+    fn add(&mut self, Loaded { projects, keys, domains, tracking_hosts, endpoints, routing }: Loaded) {
         for project in projects {
             self.projects.entry(project.id).or_default().controls = Some(Arc::new(project.controls));
         }
@@ -158,6 +176,10 @@ impl Entries {
         for domain in domains {
             self.projects.entry(domain.project).or_default().domains.insert(domain.name.to_string(), Arc::new(domain));
         }
+        for (project, host) in tracking_hosts {
+            self.projects.entry(project).or_default().tracking_hosts.push(host.clone());
+            self.tracking_hosts.insert((host, project));
+        }
         for endpoint in endpoints.into_iter().map(Arc::new) {
             Arc::make_mut(&mut self.projects.entry(endpoint.project).or_default().endpoints).push(endpoint.clone());
             self.endpoints.insert(endpoint.id, endpoint);
@@ -170,6 +192,7 @@ struct Loaded {
     projects: Vec<Project>,
     keys: Vec<(Vec<u8>, ApiKey)>,
     domains: Vec<Domain>,
+    tracking_hosts: Vec<(ProjectId, String)>,
     endpoints: Vec<Endpoint>,
     routing: Option<StoredRouting>,
 }
@@ -214,6 +237,7 @@ impl Store {
             projects,
             keys: self.database.keys_with_hashes(None).await?,
             domains: self.database.domains(None).await?,
+            tracking_hosts: self.database.tracking_hosts(None).await?,
             endpoints: self.load_endpoints(None).await?,
             routing: Some(self.database.routing(&self.keyring).await?),
         });
@@ -232,7 +256,10 @@ impl Store {
             match kind {
                 Section::Controls => loaded.projects.extend(self.database.project(project).await?),
                 Section::Keys => loaded.keys = self.database.keys_with_hashes(Some(project)).await?,
-                Section::Domains => loaded.domains = self.database.domains(Some(project)).await?,
+                Section::Domains => {
+                    loaded.domains = self.database.domains(Some(project)).await?;
+                    loaded.tracking_hosts = self.database.tracking_hosts(Some(project)).await?;
+                }
                 Section::Endpoints => loaded.endpoints = self.load_endpoints(Some(project)).await?,
                 Section::Templates => {}
                 Section::Routing => loaded.routing = Some(self.database.routing(&self.keyring).await?),

@@ -1,27 +1,32 @@
-//! Sending domains, their DKIM keys and their latest DNS check.
-
-use std::collections::HashMap;
+//! Sending domains, with their DKIM keys and their own names.
 
 use jiff::Timestamp;
 use synapsea_core::address::DomainName;
-use synapsea_core::event::{EventType, StateChange};
 use synapsea_core::id::{DomainId, ProjectId};
 
 use super::audit::{Actor, Change};
 use super::directory_changes::Section;
-use super::sql::{Row, sql};
+use super::sql::{Sql, sql, words};
 use super::{Database, Error, Result, Store};
-use crate::net::records::CheckedRecord;
+use crate::net::records::DkimKey;
+
+pub const DEFAULT_RETURN_PATH_LABEL: &str = "bounces";
 
 pub struct Domain {
     pub id: DomainId,
     pub project: ProjectId,
     pub name: DomainName,
-    pub selector: String,
-    pub public_key: String,
+    pub key: DkimKey,
+    /// It takes over once a check finds it.
+    pub next_key: Option<DkimKey>,
+    /// The selector that signed before this one, and until when.
+    pub retired: Option<(String, Timestamp)>,
+    pub return_path_label: String,
+    pub tracking_label: Option<String>,
+    pub tracking_dns: TrackingDns,
     pub verified: bool,
     /// It has been verified, and then lost its DKIM record.
-    has_lost_its_key: bool,
+    pub(super) has_lost_its_key: bool,
     pub open_tracking: bool,
     pub click_tracking: bool,
     pub sealed_private_key: Vec<u8>,
@@ -30,7 +35,16 @@ pub struct Domain {
 impl Domain {
     /// Where its DKIM record is published.
     pub fn dkim_name(&self) -> String {
-        format!("{}._domainkey.{}", self.selector, self.name)
+        self.key.name_in(&self.name)
+    }
+
+    /// Of its return paths and complaint addresses.
+    pub fn return_path_domain(&self) -> String {
+        format!("{}.{}", self.return_path_label, self.name)
+    }
+
+    pub fn tracking_host(&self) -> Option<String> {
+        self.tracking_label.as_ref().map(|label| format!("{label}.{}", self.name))
     }
 
     /// If this one has never been verified: another project's domain under the same registered name, a verified one
@@ -52,32 +66,53 @@ pub fn status(is_verified: bool) -> &'static str {
     if is_verified { "verified" } else { "pending" }
 }
 
-pub struct LastCheck {
-    pub at: Timestamp,
-    pub records: Vec<CheckedRecord>,
-    pub key_missing_since: Option<Timestamp>,
+/// How far the checks have found a tracking host ready.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum TrackingDns {
+    Pending,
+    /// Its CNAME is in place, and its domain is verified.
+    Pointed,
+    /// It has also answered with a valid certificate.
+    Secured,
 }
 
-/// What decides when a domain is checked next.
-pub struct CheckTimes {
-    pub checked_at: Option<Timestamp>,
-    pub key_missing_since: Option<Timestamp>,
+words!(TrackingDns);
+
+pub struct NewKey {
+    pub public: DkimKey,
+    pub private_der: Vec<u8>,
+}
+
+#[derive(PartialEq, Eq)]
+pub struct Tracking {
+    pub opens: bool,
+    pub clicks: bool,
+    pub label: Option<String>,
 }
 
 impl Database {
     /// Of one project, or of all.
     pub async fn domains(&self, project: Option<ProjectId>) -> Result<Vec<Domain>> {
         let query = sql!(
-            "SELECT id, project_id, name, selector, public_key, verified, key_missing_since, open_tracking,
-                click_tracking, sealed_private_key FROM domains"
+            "SELECT id, project_id, name, selector, public_key, next_selector, next_public_key, retired_selector,
+                    retired_at, return_path_label, tracking_label, tracking_dns, verified, key_missing_since,
+                    open_tracking, click_tracking, sealed_private_key FROM domains"
         );
         let domains = self.all(query.maybe("WHERE project_id = ?", project), |row| {
             Ok(Domain {
                 id: row.read()?,
                 project: row.read()?,
                 name: DomainName::parse(&row.read::<String>()?).map_err(|_| Error::unreadable("a domain name"))?,
-                selector: row.read()?,
-                public_key: row.read()?,
+                key: DkimKey { selector: row.read()?, public_key: row.read()? },
+                next_key: row
+                    .optional()?
+                    .zip(row.optional()?)
+                    .map(|(selector, public_key)| DkimKey { selector, public_key }),
+                retired: row.optional()?.zip(row.optional()?),
+                return_path_label: row.read()?,
+                tracking_label: row.optional()?,
+                tracking_dns: row.read()?,
                 verified: row.read()?,
                 has_lost_its_key: row.optional::<Timestamp>()?.is_some(),
                 open_tracking: row.read()?,
@@ -86,6 +121,11 @@ impl Database {
             })
         });
         domains.await
+    }
+
+    pub(super) async fn tracking_hosts(&self, project: Option<ProjectId>) -> Result<Vec<(ProjectId, String)>> {
+        let query = sql!("SELECT project_id, name FROM tracking_hosts").maybe("WHERE project_id = ?", project);
+        self.all(query, |row| Ok((row.read()?, row.read()?))).await
     }
 }
 
@@ -96,38 +136,60 @@ impl Store {
         by: Actor,
         project: ProjectId,
         name: &DomainName,
-        selector: &str,
-        public_key: &str,
-        private_key: &[u8],
+        key: &NewKey,
+        return_path_label: &str,
+        tracking: &Tracking,
     ) -> Result<Option<DomainId>> {
         let id = DomainId(self.database.new_id());
-        let sealed = self.keyring.seal(id.0, private_key)?;
+        let sealed = self.keyring.seal(id.0, &key.private_der)?;
         let insert = "INSERT INTO domains (id, project_id, name, selector, public_key, sealed_private_key, verified,
-            open_tracking, click_tracking) VALUES (?, ?, ?, ?, ?, ?, 0, 1, 1) ON CONFLICT (project_id, name) DO NOTHING";
-        let insert = sql!(insert, id, project, name.as_str(), selector, public_key, sealed.as_slice());
+                return_path_label, open_tracking, click_tracking, tracking_label)
+            VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?) ON CONFLICT (project_id, name) DO NOTHING";
+        let insert =
+            sql!(insert, id, project, name.as_str(), &key.public.selector, &key.public.public_key, sealed.as_slice());
+        let insert =
+            insert.bind(return_path_label).bind(tracking.opens).bind(tracking.clicks).bind(tracking.label.as_ref());
         let audit = self.database.audit(by, Change::DomainCreated.of(project, id, name.as_str()));
         Ok(self.change_directory(project, Section::Domains, [insert, audit]).await?.then_some(id))
     }
 
-    pub async fn set_domain_tracking(
-        &self,
-        by: Actor,
-        domain: &Domain,
-        opens: Option<bool>,
-        clicks: Option<bool>,
-    ) -> Result<()> {
-        let settings =
-            [("open_tracking", opens, domain.open_tracking), ("click_tracking", clicks, domain.click_tracking)];
-        let changed = settings.into_iter().filter(|&(_, new, old)| new == Some(!old));
-        let fields: Vec<String> = changed.map(|(name, ..)| name.to_owned()).collect();
-        if fields.is_empty() {
-            return Ok(());
+    pub async fn set_domain_tracking(&self, by: Actor, domain: &Domain, tracking: &Tracking) -> Result<()> {
+        let (mut statements, mut fields) = (Vec::new(), Vec::new());
+        for (column, new, old) in [
+            ("open_tracking", tracking.opens, domain.open_tracking),
+            ("click_tracking", tracking.clicks, domain.click_tracking),
+        ] {
+            if new != old {
+                statements.push(sql!(format!("UPDATE domains SET {column} = ? WHERE id = ?"), new, domain.id));
+                fields.push(column.to_owned());
+            }
         }
-        let update = "UPDATE domains SET open_tracking = COALESCE(?, open_tracking), click_tracking = COALESCE(?, click_tracking) WHERE id = ?";
-        let entry = Change::DomainUpdated.of(domain.project, domain.id, domain.name.as_str()).in_fields(fields);
-        let statements = [sql!(update, opens, clicks, domain.id), self.database.audit(by, entry)];
-        self.change_directory(domain.project, Section::Domains, statements).await?;
+        if tracking.label != domain.tracking_label {
+            let update = "UPDATE domains SET tracking_label = ?, tracking_dns = ? WHERE id = ?";
+            statements.push(sql!(update, tracking.label.as_ref(), TrackingDns::Pending, domain.id));
+            fields.push("tracking_subdomain".to_owned());
+        }
+        if !fields.is_empty() {
+            statements.push(self.audit_update(by, domain, fields));
+            self.change_directory(domain.project, Section::Domains, statements).await?;
+        }
         Ok(())
+    }
+
+    /// One that is waiting already stays, since it may have been published.
+    pub async fn set_next_dkim_key(&self, by: Actor, domain: &Domain, key: &NewKey) -> Result<()> {
+        let sealed = self.keyring.seal(domain.id.0, &key.private_der)?;
+        let update = "UPDATE domains SET next_selector = ?, next_public_key = ?, sealed_next_key = ?
+            WHERE id = ? AND next_selector IS NULL";
+        let update = sql!(update, &key.public.selector, &key.public.public_key, sealed.as_slice(), domain.id);
+        let audit = self.audit_update(by, domain, vec!["dkim".to_owned()]);
+        self.change_directory(domain.project, Section::Domains, [update, audit]).await?;
+        Ok(())
+    }
+
+    fn audit_update(&self, by: Actor, domain: &Domain, fields: Vec<String>) -> Sql {
+        self.database
+            .audit(by, Change::DomainUpdated.of(domain.project, domain.id, domain.name.as_str()).in_fields(fields))
     }
 
     pub async fn remove_domain(&self, by: Actor, domain: &Domain) -> Result<bool> {
@@ -138,52 +200,5 @@ impl Store {
             [sql!("DELETE FROM domains WHERE id = ?", domain.id), audit],
         )
         .await
-    }
-
-    pub async fn record_domain_check(&self, domain: &Domain, check: &LastCheck, verified: bool) -> Result<()> {
-        let update = "UPDATE domains SET checks = ?, checked_at = ?, key_missing_since = ? WHERE id = ?";
-        let json = serde_json::to_string(&check.records)?;
-        let mut tx = self.database.begin().await?;
-        tx.run(sql!(update, json, check.at, check.key_missing_since, domain.id)).await?;
-        // Another node may have found the same a moment ago.
-        let update =
-            sql!("UPDATE domains SET verified = ? WHERE id = ? AND verified <> ?", verified, domain.id, verified);
-        if verified == domain.verified || tx.run(update).await? == 0 {
-            return tx.commit().await;
-        }
-        let data = StateChange::new(domain.project, domain.id, domain.name.as_str(), status(verified));
-        let event = self.write_state_event(&mut tx, EventType::DomainUpdated, data).await?;
-        tx.directory_changed(domain.project, Section::Domains).await?;
-        self.commit_directory_change(tx, Some(event)).await?;
-        if verified && domain.has_lost_its_key {
-            self.hasten_mail_from(domain).await?;
-        }
-        Ok(())
-    }
-
-    /// Its mail may have been put off for hours while it was not verified.
-    async fn hasten_mail_from(&self, domain: &Domain) -> Result<()> {
-        let update = "UPDATE mail_queue SET due_at = ? WHERE project_id = ? AND attempts > 0 AND due_at > ?
-            AND (SELECT sender_domain FROM emails WHERE id = email_id) = ?";
-        let now = self.database.clock.now();
-        self.database.write(sql!(update, now, domain.project, now, domain.name.as_str())).await?;
-        self.survey_everything().await
-    }
-
-    pub async fn last_domain_check(&self, id: DomainId) -> Result<Option<LastCheck>> {
-        let query = "SELECT checked_at, checks, key_missing_since FROM domains WHERE id = ? AND checks IS NOT NULL";
-        let read =
-            |row: &mut Row| Ok(LastCheck { at: row.read()?, records: row.json()?, key_missing_since: row.optional()? });
-        self.database.first(sql!(query, id), read).await
-    }
-
-    /// Of one project's domains, or of all.
-    pub async fn domain_check_times(&self, project: Option<ProjectId>) -> Result<HashMap<DomainId, CheckTimes>> {
-        let query =
-            sql!("SELECT id, checked_at, key_missing_since FROM domains").maybe("WHERE project_id = ?", project);
-        let times = self.database.all(query, |row| {
-            Ok((row.read()?, CheckTimes { checked_at: row.optional()?, key_missing_since: row.optional()? }))
-        });
-        Ok(times.await?.into_iter().collect())
     }
 }

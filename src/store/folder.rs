@@ -12,6 +12,10 @@ pub(super) const LOG_FILE: &str = "synapsea.db-wal";
 /// While a server runs, and after its crash: the number that it wrote into the database file's header.
 const STAMP_FILE: &str = "synapsea.db-stamp";
 const MOVED_FILE: &str = "moved-to-postgres";
+/// While a restore exchanges the files.
+pub(super) const RESTORING_FILE: &str = "restoring";
+/// What makes sense only beside this very database.
+pub(super) const COMPANIONS: [&str; 4] = [LOG_FILE, "synapsea.db-shm", STAMP_FILE, MOVED_FILE];
 
 /// Places in the header of an SQLite file.
 const FORMAT_AT: usize = 18;
@@ -52,7 +56,7 @@ impl Folder {
     }
 
     /// Held while the database is checked, migrated or stamped, since two commands may come at once.
-    pub(super) fn lock_for_opening(&self) -> anyhow::Result<File> {
+    pub fn lock_for_opening(&self) -> anyhow::Result<File> {
         let folder = File::open(&self.0).with_context(|| format!("cannot read {self}"))?;
         folder.lock()?;
         Ok(folder)
@@ -105,7 +109,9 @@ impl Folder {
         File::open(&self.0)?.sync_all()
     }
 
-    pub(super) fn refuse_if_moved(&self) -> anyhow::Result<()> {
+    pub(super) fn refuse_if_marked(&self) -> anyhow::Result<()> {
+        let is_half_restored = self.0.join(RESTORING_FILE).try_exists()?;
+        ensure!(!is_half_restored, "a restore into {self} was interrupted; run `synapsea restore` again");
         let mark = self.0.join(MOVED_FILE);
         ensure!(
             !mark.try_exists()?,

@@ -1,4 +1,4 @@
-//! The schema's history, and the checks that a database belongs with this binary, this key and this mode.
+//! The schema's history, and the check that a database belongs with this binary.
 
 use anyhow::{Context, bail};
 use sqlx::SqlSafeStr;
@@ -7,7 +7,7 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use super::Backend;
 use super::Result;
 use super::database::Database;
-use super::sql::{sql, words};
+use super::sql::sql;
 
 /// One change of the schema, written for each database. A released one is never edited.
 pub(super) struct Step {
@@ -35,17 +35,8 @@ pub(super) const MIGRATIONS: &[Step] = &[
     step!("0006", "aftercare"),
     step!("0007", "projects"),
     step!("0008", "templates"),
+    step!("0009", "domains"),
 ];
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Mode {
-    Live,
-    /// All mail goes to the simulator.
-    Dev,
-}
-
-words!(Mode);
 
 impl Database {
     pub(super) async fn migrate(&self) -> anyhow::Result<()> {
@@ -70,32 +61,6 @@ impl Database {
     pub async fn is_up_to_date(&self) -> Result<bool> {
         let applied = self.first(sql!("SELECT COUNT(*) FROM _sqlx_migrations"), |row| row.read()).await?;
         Ok(applied >= Some(MIGRATIONS.len()))
-    }
-
-    /// The mode and the key fingerprint that the database was first served with.
-    pub async fn identity(&self) -> Result<Option<(Mode, Vec<u8>)>> {
-        let query = sql!("SELECT mode, key_fingerprint FROM installation WHERE mode IS NOT NULL");
-        self.first(query, |row| Ok((row.read()?, row.read()?))).await
-    }
-
-    /// Remembers the mode and the key if the database is new, and refuses others if it is not.
-    pub async fn bind_to(&self, mode: Mode, fingerprint: &[u8]) -> anyhow::Result<()> {
-        if self.identity().await?.is_none() {
-            let first = "UPDATE installation SET mode = ?, key_fingerprint = ? WHERE mode IS NULL";
-            self.write(sql!(first, mode, fingerprint)).await?;
-        }
-        match self.identity().await? {
-            Some((Mode::Dev, _)) if mode == Mode::Live => {
-                bail!("this database was made by `serve --dev`; add --dev, or choose another --data-dir for real mail")
-            }
-            Some((Mode::Live, _)) if mode == Mode::Dev => {
-                bail!("this database holds real mail, which --dev would not send; choose another --data-dir")
-            }
-            Some((_, known)) if known != fingerprint => {
-                bail!("SYNAPSEA_SECRET_KEY (or secret.key) is not the key that this database was made with")
-            }
-            _ => Ok(()),
-        }
     }
 }
 

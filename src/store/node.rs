@@ -14,7 +14,7 @@ use super::codes::PENDING;
 use super::database::Tx;
 use super::sql::sql;
 use super::survey::Survey;
-use super::{Result, Store};
+use super::{Database, Result, Store};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// How often SQLite's log is folded in, and a node that is out of touch tries again.
@@ -223,6 +223,14 @@ impl Store {
     async fn look_around(&self, survey: &mut Survey) -> Result<()> {
         self.refresh_directory().await?;
         self.survey_a_part(survey).await
+    }
+}
+
+impl Database {
+    /// Where the nodes run that still have a connection to PostgreSQL.
+    pub async fn connected_nodes(&self) -> Result<Vec<String>> {
+        let query = sql!(format!("SELECT place FROM nodes WHERE NOT {IS_DISCONNECTED}"));
+        self.begin().await?.all(query, |row| row.read()).await
     }
 }
 

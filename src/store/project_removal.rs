@@ -54,7 +54,7 @@ impl Store {
         tx.run(database.audit(by, Change::ProjectDeleted.of(id, id, &project.name))).await?;
         tx.run(sql!("DELETE FROM projects WHERE id = ?", id)).await?;
         tx.run(sql!("INSERT INTO deleted_projects (id, deleted_at) VALUES (?, ?)", id, database.clock.now())).await?;
-        for table in ["api_keys", "domains", "endpoints", "invitations", "memberships"] {
+        for table in ["api_keys", "domains", "endpoints", "invitations", "memberships", "tracking_hosts"] {
             tx.run(sql!(format!("DELETE FROM {table} WHERE project_id = ?"), id)).await?;
         }
         let idle = "SELECT id FROM members WHERE role <> ? AND id NOT IN (SELECT member_id FROM memberships)";

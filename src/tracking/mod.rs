@@ -1,6 +1,7 @@
 //! The paths that readers of mail reach. A pixel and a link are answered from their token alone, so they work years
 //! later and while the database is down.
 
+mod hosts;
 mod page;
 mod unsubscribe;
 mod visits;
@@ -20,6 +21,7 @@ use synapsea_core::event::{Details, EventType};
 use synapsea_core::machine::Machine;
 use synapsea_core::token::Click;
 
+pub use self::hosts::confine_tracking_hosts;
 use self::page::ReaderPage;
 use self::visits::Visits;
 pub use self::visits::keep_releasing_clicks;

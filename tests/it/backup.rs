@@ -8,6 +8,7 @@ use synapsea::store::projects::DEFAULT_PROJECT;
 
 use crate::lab::api::{Api, Hook, email, text};
 use crate::lab::endpoint::Answer;
+use crate::lab::person::between;
 use crate::lab::process::{run, synapsea};
 use crate::lab::{Lab, Settings, eventually, new_postgres_database};
 
@@ -161,5 +162,34 @@ async fn a_wrong_key_and_a_newer_database_are_refused_in_plain_words() {
     .await;
     for command in [&["serve"][..], &["keys", "create"]] {
         assert!(refusal(&lab, &[], command).await.contains("the database is newer than this binary"));
+    }
+}
+
+#[tokio::test]
+async fn a_restore_says_what_is_waiting_keeps_the_old_data_and_refuses_what_it_cannot_use() {
+    let lab = Lab::on_sqlite().await;
+    let shop = lab.shop(&[]).await;
+    let _hook = leave_work(&lab, &shop).await;
+    let (kept, folder) = (shop.list("/emails").await.len(), lab.folder.path().join("data/backups/first"));
+    let backup = folder.display().to_string();
+    assert!(run(synapsea(&lab.settings(&[]), &["backup", &backup])).await.0);
+    shop.send("later@a.test", json!({})).await;
+    assert!(refusal(&lab, &[], &["restore", &backup]).await.contains("stop the server"));
+    shop.stop().await;
+
+    assert!(run(synapsea(&lab.settings(&[]), &["rotate-key"])).await.0);
+    assert!(refusal(&lab, &[("SECRET_KEY", &"6b".repeat(32))], &["restore", &backup]).await.contains("is not the key"));
+    let damaged = tempfile::TempDir::new().unwrap();
+    let whole = std::fs::read(folder.join("synapsea.db")).unwrap();
+    std::fs::write(damaged.path().join("synapsea.db"), &whole[..whole.len() / 2]).unwrap();
+    assert!(refusal(&lab, &[], &["restore", damaged.path().to_str().unwrap()]).await.contains("cannot be used"));
+
+    let (is_done, output) = run(synapsea(&lab.settings(&[]), &["restore", &backup])).await;
+    assert!(is_done && output.contains(" 1  emails") && output.contains(" 1  webhooks"), "{output}");
+    let aside = between(&output, "is now in ", ".\n");
+    for (settings, emails) in [(vec![], kept), (vec![("DATA_DIR", aside)], kept + 1)] {
+        let node = lab.node(&settings).await;
+        assert_eq!(node.list("/emails").await.len(), emails);
+        node.stop().await;
     }
 }

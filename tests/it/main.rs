@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod acme;
 mod alerts;
 mod api;
 mod architecture;
@@ -44,6 +45,7 @@ mod routes;
 mod scheduling;
 mod schema;
 mod search;
+mod secret_key;
 mod sending;
 mod serve;
 mod smtp_server;

@@ -13,7 +13,8 @@ use synapsea::net::dns::{Dns, DnsError};
 use synapsea::net::guard::Guard;
 use synapsea::net::http_client::{self, HttpClient, HttpError};
 use synapsea::net::http_server;
-use synapsea::net::records::{Expected, Purpose, Senders, Status};
+use synapsea::net::records::{DkimKey, Expected, Purpose, Senders, SpfNeeds, Status};
+use synapsea::net::server_certificates::ServerCertificates;
 use synapsea::net::tls::{self, TlsAcceptor, Trust};
 use synapsea_core::address::DomainName;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -158,7 +159,8 @@ async fn a_renewed_certificate_is_served_once_both_files_are_in_place() {
     let (client, url) = (world.client("127.0.0.0/8"), format!("https://app.test:{}", address.port()));
 
     std::fs::copy(&renewed.cert, &files.cert).unwrap();
-    assert!(tls::acceptor(&files.cert, &files.key).err().unwrap().to_string().contains("not a usable key"));
+    let refusal = ServerCertificates::new("lab.test", Some((&files.cert, &files.key))).unwrap_err();
+    assert!(refusal.to_string().contains("not a usable key"));
     assert!(send(&client, &url).await.unwrap_err().to_string().contains("expired"));
     std::fs::copy(&renewed.key, &files.key).unwrap();
     assert_eq!(send(&client, &url).await.unwrap().body, b"127.0.0.1");
@@ -209,11 +211,16 @@ fn expected(world: &World) -> Expected {
     world.zone.add("mail.shop.test", "A", "192.0.2.7");
     Expected {
         domain: DomainName::parse("news.shop.test").unwrap(),
-        selector: "s1".to_owned(),
-        dkim_public_key: STANDARD.encode(key()),
-        hostname: "mail.shop.test".to_owned(),
-        public_ips: vec![],
-        senders: Senders { is_direct: true, gets_bounces: true, has_own_host: true, ..Senders::default() },
+        key: DkimKey { selector: "s1".to_owned(), public_key: STANDARD.encode(key()) },
+        next_key: None,
+        return_path_domain: "bounces.news.shop.test".to_owned(),
+        tracking: None,
+        spf: SpfNeeds {
+            hostname: "mail.shop.test".to_owned(),
+            public_ips: vec![],
+            include: None,
+            senders: Senders { is_direct: true, gets_bounces: true, has_own_host: true, ..Senders::default() },
+        },
     }
 }
 
@@ -221,7 +228,8 @@ fn expected(world: &World) -> Expected {
 async fn records_are_missing_then_verified_and_unknown_in_an_outage() {
     for public_ips in [vec![], vec!["192.0.2.9".parse().unwrap(), "2001:db8::9".parse().unwrap()]] {
         let world = World::start().await;
-        let expected = Expected { public_ips, ..expected(&world) };
+        let mut expected = expected(&world);
+        expected.spf.public_ips = public_ips;
         let statuses = async || expected.check(&world.dns).await.iter().map(|each| each.status).collect::<Vec<_>>();
         assert_eq!(statuses().await, [Status::Missing; 4]);
         for record in expected.records() {
@@ -246,7 +254,7 @@ async fn records_are_judged_by_meaning_and_each_fault_is_named() {
     world.zone.add("spf.host.test", "TXT", "v=spf1 ip4:192.0.2.0/24 -all");
     world.zone.add("alias.shop.test", "A", "192.0.2.7");
     world.zone.fail("down.test", "TXT");
-    let (dkim, bounces, ours) = ("s1._domainkey.news.shop.test", "bounces.news.shop.test", &expected.dkim_public_key);
+    let (dkim, bounces, ours) = ("s1._domainkey.news.shop.test", "bounces.news.shop.test", &expected.key.public_key);
     let cases: &[(_, _, &[&str], _, _)] = &[
         (Dkim, dkim, &[&format!("t=s ; p = {} {};", &ours[..99], &ours[99..])], Verified, ""),
         (Dkim, dkim, &[&format!("p={}", STANDARD.encode(&key()[24..]))], Verified, ""),
@@ -258,6 +266,11 @@ async fn records_are_judged_by_meaning_and_each_fault_is_named() {
         (Spf, bounces, &["v=spf1 a:mail.shop.test", "v=spf1 -all"], Wrong, "exactly one"),
         (Spf, bounces, &["v=spf1 ip4:banana a:mail.shop.test"], Wrong, "syntax"),
         (Spf, bounces, &["v=spf1 include:down.test -all"], Unknown, "lookup failed"),
+        (Spf, bounces, &["\"v=spf1 a:mail.shop.test ~all\""], Wrong, "quotes"),
+        (Spf, bounces, &["v=sfp1 a:mail.shop.test ~all"], Wrong, "begin with v=spf1"),
+        (Spf, bounces, &["site-verification=1"], Missing, "no SPF"),
+        (Dkim, dkim, &[&format!("\"v=DKIM1; p={ours}\"")], Wrong, "quotes"),
+        (Dmarc, "_dmarc.news.shop.test", &["v=dmarc1; p=none"], Wrong, "begin with v=DMARC1"),
         (ReturnPath, bounces, &["5 alias.shop.test", "20 app.test"], Verified, ""),
         (ReturnPath, bounces, &["10 mail.shop.test", "5 app.test"], Wrong, "app.test"),
         (ReturnPath, bounces, &["0 ."], Wrong, "not to mail.shop.test"),
@@ -269,7 +282,9 @@ async fn records_are_judged_by_meaning_and_each_fault_is_named() {
             world.zone.add(name, if purpose == ReturnPath { "MX" } else { "TXT" }, value);
         }
         let checked = expected.check(&world.dns).await.into_iter().find(|each| each.record.purpose == purpose).unwrap();
-        assert!(checked.status == status && checked.problem.as_deref().unwrap_or("").contains(words), "{checked:?}");
+        let problem = checked.problem.as_ref().map(ToString::to_string).unwrap_or_default();
+        assert!(checked.status == status && problem.contains(words), "{checked:?}");
+        assert!(status != Wrong || !checked.found.is_empty(), "{checked:?}");
         world.zone.remove(name);
     }
 }

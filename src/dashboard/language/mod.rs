@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use fluent_bundle::concurrent::FluentBundle;
 use fluent_bundle::{FluentArgs, FluentResource, FluentValue};
+use serde::Serialize;
 
 pub use crate::language::Language;
 use crate::message::template::Place;
@@ -71,6 +72,17 @@ impl Language {
     /// The phrase for one value of a family, such as `status-bounced`.
     pub fn word(self, family: &str, value: impl fmt::Display) -> Phrase {
         self.phrase(format!("{family}-{value}"))
+    }
+
+    /// The phrase for a value that serializes as its `cause` and the variables of that.
+    pub fn explain(self, family: &str, value: &(impl Serialize + fmt::Display)) -> String {
+        let json = serde_json::to_value(value).unwrap_or_default();
+        let Some((cause, fields)) = json["cause"].as_str().zip(json.as_object()) else { return value.to_string() };
+        let mut phrase = self.word(family, cause);
+        for (name, value) in fields {
+            phrase.arguments.set(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        }
+        phrase.to_string()
     }
 
     /// In a template.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use strum::IntoEnumIterator;
+use strum::{IntoEnumIterator, VariantNames};
 use synapsea_core::event::EventType;
 use synapsea_core::hosted::HostedRelay;
 use synapsea_core::machine::Machine;
@@ -92,7 +92,7 @@ fn every_phrase_that_is_asked_for_exists_and_every_phrase_is_asked_for() {
             assert!(phrases.contains_key(key), "{key} is missing");
         }
     }
-    let families = [strings_after(".word(\""), strings_after("::badge(\"")].concat();
+    let families = [strings_after(".word(\""), strings_after("::badge(\""), strings_after(".explain(\"")].concat();
     for key in phrases.keys() {
         let is_in_family = families.iter().any(|family| key.starts_with(&format!("{family}-")));
         assert!(is_in_family || sources.contains(&format!("\"{key}\"")), "{key} is never used");
@@ -119,10 +119,10 @@ fn every_word_of_the_product_has_a_phrase() {
         family("origin", Origin::iter()),
         family("period", Period::iter()),
         family("reason", Reason::iter()),
-        family("record", {
-            use records::Status::*;
-            [Verified, Missing, Wrong, Unknown]
-        }),
+        family("purpose", records::Purpose::iter()),
+        family("purpose-hint", records::Purpose::iter()),
+        family("record", records::Status::iter()),
+        family("dns", records::Fault::VARIANTS.iter().filter(|&&name| name != "in_words")),
         family("role", Role::iter()),
         family("remove-question", Role::iter()),
         family("route-hint", Standing::iter().filter(|standing| *standing != Standing::Healthy)),

@@ -3,15 +3,20 @@
 use std::sync::Arc;
 
 use askama::Template;
+use jiff::Timestamp;
 
+use crate::dashboard::edits::{Stored, checkbox, optional};
+use crate::dashboard::language::Phrase;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Ui, render};
-use crate::domains::{self, DnsFindings};
+use crate::domains::{self, DnsFindings, TrackingChanges};
 use crate::error::Error;
-use crate::net::records::Status;
-use crate::store::domains::{Domain, status};
+use crate::net::download::download;
+use crate::net::records::{Purpose, Status, zone_file};
+use crate::sending::copy::has_own_links;
+use crate::store::domains::{Domain, TrackingDns, status};
 
-/// While someone watches a pending domain, it is checked this often.
+/// While someone watches a domain that awaits its records, it is checked this often.
 const WATCHED_PAUSE: jiff::SignedDuration = jiff::SignedDuration::from_secs(10);
 
 #[derive(Template)]
@@ -31,6 +36,49 @@ struct DomainPage<'a> {
     rival: Option<Option<String>>,
 }
 
+impl DomainPage<'_> {
+    fn stored(&self) -> Stored {
+        stored(&self.domain)
+    }
+
+    fn is_watched(&self) -> bool {
+        domains::awaits_records(&self.ui.service, &self.domain)
+    }
+
+    fn retired(&self) -> Option<(String, Timestamp)> {
+        domains::retired_record(&self.domain)
+    }
+
+    fn tracking_host(&self) -> Option<Phrase> {
+        let key = match self.domain.tracking_dns {
+            _ if has_own_links(&self.ui.service, &self.domain) => "tracking-host-in-use",
+            TrackingDns::Pending => "tracking-host-pending",
+            TrackingDns::Pointed | TrackingDns::Secured => "tracking-host-needs-certificate",
+        };
+        Some(self.ui.t(key).with("host", self.domain.tracking_host()?))
+    }
+}
+
+fn stored(domain: &Domain) -> Stored {
+    Stored(vec![
+        ("opens", checkbox(domain.open_tracking)),
+        ("clicks", checkbox(domain.click_tracking)),
+        ("tracking_subdomain", optional(domain.tracking_label.as_ref())),
+    ])
+}
+
+/// Whether a record that it needs was found missing or wrong.
+fn is_faulty(findings: &DnsFindings) -> bool {
+    findings.records.iter().any(|one| one.record.required && matches!(one.status, Status::Missing | Status::Wrong))
+}
+
+fn problem(error: Error) -> Problem {
+    match error {
+        Error::Conflict(detail) => Problem::invalid("problem-domain-taken").because(detail),
+        other => other.into(),
+    }
+}
+
 pub async fn list(ui: Ui) -> Result {
     let mut domains = ui.store().refresh_directory().await?.domains_of(ui.project.id);
     domains.sort_by_key(|domain| domain.id);
@@ -41,7 +89,8 @@ pub async fn list(ui: Ui) -> Result {
 pub async fn show(ui: Ui) -> Result {
     let mut domain = domains::find(&ui.service, ui.grant, ui.id("domain")?).await?;
     let mut findings = domains::findings(&ui.service, &domain).await?;
-    if ui.is_script && !domain.verified && findings.checked_at.is_none_or(|at| at + WATCHED_PAUSE <= ui.now()) {
+    let is_due = findings.checked_at.is_none_or(|at| at + WATCHED_PAUSE <= ui.now());
+    if ui.is_script && is_due && domains::awaits_records(&ui.service, &domain) {
         domain = domains::check(&ui.service, ui.grant, domain.id).await?;
         findings = domains::findings(&ui.service, &domain).await?;
     }
@@ -55,23 +104,46 @@ pub async fn show(ui: Ui) -> Result {
 }
 
 pub async fn add(ui: Ui) -> Result {
-    let domain = domains::add(&ui.service, ui.grant, ui.field("name")).await.map_err(|error| match error {
-        Error::Conflict(detail) => Problem::invalid("problem-domain-taken").because(detail),
-        other => other.into(),
-    })?;
+    let (name, return_path) = (ui.field("name"), Some(ui.field("custom_return_path")));
+    let domain =
+        domains::add(&ui.service, ui.grant, name, return_path, TrackingChanges::default()).await.map_err(problem)?;
     ui.done(&format!("/domains/{}", domain.id), ui.t("domain-added")).await
 }
 
 pub async fn check(ui: Ui) -> Result {
     let domain = domains::check(&ui.service, ui.grant, ui.id("domain")?).await?;
-    let finding = if domain.verified { "domain-found-verified" } else { "domain-found-pending" };
+    let findings = domains::findings(&ui.service, &domain).await?;
+    let finding = match domain.verified {
+        _ if findings.records.iter().any(|one| one.status == Status::Unknown) => "domain-found-nothing",
+        true if is_faulty(&findings) => "domain-found-faulty",
+        true if !domains::awaits_records(&ui.service, &domain) => "domain-found-verified",
+        _ => "domain-found-pending",
+    };
     ui.done(&format!("/domains/{}", domain.id), ui.t(finding)).await
 }
 
-pub async fn set_tracking(ui: Ui) -> Result {
-    let (id, is_on) = (ui.id("domain")?, |name| Some(!ui.field(name).is_empty()));
-    domains::set_tracking(&ui.service, ui.grant, id, is_on("opens"), is_on("clicks")).await?;
-    ui.done(&format!("/domains/{id}"), ui.t("saved")).await
+pub async fn zone(ui: Ui) -> Result {
+    let domain = domains::find(&ui.service, ui.grant, ui.id("domain")?).await?;
+    Ok(download(
+        &format!("{}.zone.txt", domain.name),
+        zone_file(&domains::findings(&ui.service, &domain).await?.records),
+    ))
+}
+
+pub async fn set_tracking(mut ui: Ui) -> Result {
+    let domain = domains::find(&ui.service, ui.grant, ui.id("domain")?).await?;
+    ui.merge(stored(&domain))?;
+    let is_on = |name| Some(!ui.field(name).is_empty());
+    let subdomain = Some(ui.field("tracking_subdomain").to_owned());
+    let changes = TrackingChanges { opens: is_on("opens"), clicks: is_on("clicks"), subdomain };
+    domains::set_tracking(&ui.service, ui.grant, domain.id, changes).await?;
+    ui.done(&format!("/domains/{}", domain.id), ui.t("saved")).await
+}
+
+pub async fn rotate_dkim(ui: Ui) -> Result {
+    let id = ui.id("domain")?;
+    domains::rotate_dkim(&ui.service, ui.grant, id).await?;
+    ui.done(&format!("/domains/{id}"), ui.t("dkim-rotating")).await
 }
 
 pub async fn remove(ui: Ui) -> Result {

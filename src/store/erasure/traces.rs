@@ -21,7 +21,7 @@ fn mentions(text: &str, address: &Address) -> bool {
 
 impl Store {
     fn digest_of(&self, address_key: &str) -> Vec<u8> {
-        self.keyring.secret_key.derive(&format!("erased address {address_key}"))
+        self.keyring.digest(&format!("erased address {address_key}"))
     }
 
     pub(in crate::store) async fn has_erased_any(

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use synapsea::net::tls::{self, TlsAcceptor};
+use synapsea::net::server_certificates::ServerCertificates;
+use synapsea::net::tls::TlsAcceptor;
 use tempfile::TempDir;
 
 pub struct Authority {
@@ -81,6 +82,6 @@ impl Certificate {
 
     /// It goes on serving this certificate after the files are gone.
     pub fn acceptor(&self) -> TlsAcceptor {
-        tls::acceptor(&self.cert, &self.key).unwrap()
+        ServerCertificates::new("lab.test", Some((&self.cert, &self.key))).unwrap().for_smtp().unwrap()
     }
 }

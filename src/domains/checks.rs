@@ -1,28 +1,27 @@
-//! Sending domains: making their keys, and checking their DNS. Only a definite answer changes a domain's status, and a
-//! check that nobody asked for takes it away only after days.
+//! Checking a domain's DNS. Only a definite answer changes its status, and a check that nobody asked for takes it away
+//! only after days.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use hyper::Request;
 use jiff::Timestamp;
-use synapsea_core::address::DomainName;
-use synapsea_core::id::{DomainId, ProjectId};
+use synapsea_core::id::ProjectId;
 
 use crate::config::Config;
-use crate::error::{Error, Result, quoted};
-use crate::grant::{Action, Grant};
-use crate::keyring::random_text;
-use crate::message::dkim;
-use crate::net::records::{CheckedRecord, Expected, Purpose, Status};
+use crate::error::Result;
+use crate::net::http_client::HttpError;
+use crate::net::records::{CheckedRecord, Expected, Purpose, Record, Senders, SpfNeeds, Status};
 use crate::routing::Routing;
 use crate::sending::alerts::{self, Alert};
+use crate::sending::copy::{OPEN_PATH, has_own_links};
 use crate::service::Service;
-use crate::store::domains::{CheckTimes, Domain, LastCheck};
+use crate::store::domain_checks::{CheckTimes, Conclusions, LastCheck};
+use crate::store::domains::{Domain, TrackingDns};
 
-const MAX_PER_PROJECT: usize = 1000;
-/// The return path, with its token, must fit SMTP's 254 octets.
-const MAX_NAME: usize = 200;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+const PAUSE_WHILE_RECORDS_ARE_AWAITED: Duration = Duration::from_mins(15);
 const ROUND: Duration = Duration::from_mins(1);
 const CHECKS_AT_ONCE: usize = 8;
 const LONGEST_PAUSE_WHILE_PENDING: Duration = Duration::from_hours(6);
@@ -40,65 +39,43 @@ pub struct DnsFindings {
     pub verified_until: Option<Timestamp>,
 }
 
-pub async fn find(service: &Service, grant: Grant, id: DomainId) -> Result<Arc<Domain>> {
-    let project = grant.may(Action::Manage)?;
-    service.store.refresh_directory().await?.domain(project, id).ok_or(Error::NotFound("domain"))
-}
-
-/// `None` leaves a setting as it is.
-pub async fn set_tracking(
-    service: &Service,
-    grant: Grant,
-    id: DomainId,
-    opens: Option<bool>,
-    clicks: Option<bool>,
-) -> Result<()> {
-    service.store.set_domain_tracking(grant.actor, &*find(service, grant, id).await?, opens, clicks).await?;
-    Ok(())
-}
-
-pub async fn remove(service: &Service, grant: Grant, id: DomainId) -> Result<()> {
-    service.store.remove_domain(grant.actor, &*find(service, grant, id).await?).await?;
-    Ok(())
-}
-
-pub async fn add(service: &Service, grant: Grant, name: &str) -> Result<Arc<Domain>> {
-    let project = grant.may(Action::Manage)?;
-    let name = DomainName::parse(name.trim().trim_end_matches('.')).map_err(|problem| {
-        Error::invalid("name", format!("is {}, which {problem}; write it like example.com", quoted(name)))
-    })?;
-    if name.as_str().len() > MAX_NAME {
-        return Err(Error::invalid("name", format!("must have at most {MAX_NAME} characters")));
+/// `hostname` is ours.
+pub fn spf_needs(config: &Config, hostname: &str, senders: Senders) -> SpfNeeds {
+    SpfNeeds {
+        hostname: hostname.to_owned(),
+        public_ips: config.public_ips.clone(),
+        include: config.spf_include.clone(),
+        senders,
     }
-    if service.store.directory().domains_of(project).len() >= MAX_PER_PROJECT {
-        return Err(Error::Conflict(format!("a project can have {MAX_PER_PROJECT} domains; remove one first")));
-    }
-    let key = tokio::task::spawn_blocking(dkim::generate).await?.map_err(Error::ours)?;
-    // A selector of its own, so that two projects or installations can send from one domain.
-    let selector = format!("syn{}", &random_text()[..8]);
-    let id =
-        service.store.add_domain(grant.actor, project, &name, &selector, &key.public_key, &key.private_der).await?;
-    find(service, grant, id.ok_or_else(|| Error::Conflict(format!("this project has the domain {name} already")))?)
-        .await
 }
 
-/// What the domain must publish. `hostname` is ours.
+/// What the domain must publish.
 pub fn expected(config: &Config, hostname: &str, routing: &Routing, domain: &Domain) -> Expected {
     Expected {
         domain: domain.name.clone(),
-        selector: domain.selector.clone(),
-        dkim_public_key: domain.public_key.clone(),
-        hostname: hostname.to_owned(),
-        public_ips: config.public_ips.clone(),
-        senders: routing.senders_of(domain.project, &domain.name),
+        key: domain.key.clone(),
+        next_key: domain.next_key.clone(),
+        return_path_domain: domain.return_path_domain(),
+        tracking: domain.tracking_host().map(|host| (host, config.tracking_target(hostname))),
+        spf: spf_needs(config, hostname, routing.senders_of(domain.project, &domain.name)),
     }
+}
+
+/// Whether something will change as soon as a check finds it published.
+pub fn awaits_records(service: &Service, domain: &Domain) -> bool {
+    !domain.verified
+        || domain.next_key.is_some()
+        || (domain.tracking_label.is_some() && !has_own_links(service, domain))
 }
 
 pub async fn findings(service: &Service, domain: &Domain) -> Result<DnsFindings> {
     let last = service.store.last_domain_check(domain.id).await?;
-    let with_finding = |record| {
-        let checked = last.iter().flat_map(|last| &last.records).find(|checked| checked.record == record);
-        checked.cloned().unwrap_or(CheckedRecord { record, status: Status::Unknown, found: Vec::new(), problem: None })
+    let with_finding = |record: Record| {
+        let mut checked = last.iter().flat_map(|last| &last.records);
+        match checked.find(|checked| checked.record.purpose == record.purpose && checked.record.name == record.name) {
+            Some(checked) if checked.record.value == record.value => CheckedRecord { record, ..checked.clone() },
+            _ => CheckedRecord { record, status: Status::Unknown, found: Vec::new(), problem: None },
+        }
     };
     let records = expected(&service.config, &service.network.hostname, &service.routing(), domain).records();
     let key_missing_since = last.as_ref().and_then(|last| last.key_missing_since);
@@ -117,18 +94,18 @@ pub async fn without_key(service: &Service, project: ProjectId) -> Result<Vec<Ar
     Ok(domains)
 }
 
-/// Looks the records up now, and gives the domain as it is after that.
-pub async fn check(service: &Service, grant: Grant, id: DomainId) -> Result<Arc<Domain>> {
-    check_with_grace(service, &*find(service, grant, id).await?, Duration::ZERO).await?;
-    find(service, grant, id).await
-}
-
 /// Every required record makes a domain verified. Only the loss of its DKIM key, which is the proof of ownership,
 /// undoes that: a mistake in SPF is shown, but does not stop all its mail.
-async fn check_with_grace(service: &Service, domain: &Domain, grace: Duration) -> Result<()> {
-    let records = expected(&service.config, &service.network.hostname, &service.routing(), domain)
+pub(super) async fn check(service: &Service, domain: &Domain, grace: Duration) -> Result<()> {
+    let mut records = expected(&service.config, &service.network.hostname, &service.routing(), domain)
         .check(&service.network.dns)
         .await;
+    let next_name = domain.next_key.as_ref().map(|key| key.name_in(&domain.name));
+    let has_found_next_key =
+        records.iter().any(|one| Some(&one.record.name) == next_name.as_ref() && one.status == Status::Verified);
+    if has_found_next_key {
+        records.retain(|one| one.record.name != domain.dkim_name());
+    }
     let (last, now) = (service.store.last_domain_check(domain.id).await?, service.clock.now());
     let known_missing_since = last.as_ref().and_then(|last| last.key_missing_since);
     let key = records.iter().find(|one| one.record.purpose == Purpose::Dkim).map_or(Status::Unknown, |key| key.status);
@@ -148,13 +125,37 @@ async fn check_with_grace(service: &Service, domain: &Domain, grace: Duration) -
         let email = alerts::send(service, domain.project, warning(domain, last.map(|last| last.at), until)).await?;
         tracing::warn!(domain = %domain.name, %until, email, "a domain has lost its DKIM record, and will stop sending");
     }
-    service.store.record_domain_check(domain, &LastCheck { at: now, records, key_missing_since }, verified).await?;
+    let cname = records.iter().find(|one| one.record.purpose == Purpose::Tracking).map(|one| one.status);
+    let tracking_dns = match cname {
+        Some(Status::Unknown) => domain.tracking_dns,
+        Some(Status::Verified) if verified => probe_tracking_host(service, domain).await,
+        _ => TrackingDns::Pending,
+    };
+    let conclusions = Conclusions { verified, has_found_next_key, tracking_dns };
+    service.store.record_domain_check(domain, &LastCheck { at: now, records, key_missing_since }, &conclusions).await?;
     match (domain.verified, verified) {
         (false, true) => tracing::info!(domain = %domain.name, "a domain is now verified"),
         (true, false) => tracing::warn!(domain = %domain.name, "a domain is no longer verified; its queued mail waits"),
         _ => {}
     }
     Ok(())
+}
+
+/// Whether whatever ends TLS for us has a certificate for a host that points here.
+async fn probe_tracking_host(service: &Service, domain: &Domain) -> TrackingDns {
+    let config = &service.config;
+    let base =
+        domain.tracking_host().and_then(|host| config.public_url_at(&host)).filter(|_| config.is_public_url_secure());
+    let Some(Ok(request)) = base.map(|base| Request::head(format!("{base}{OPEN_PATH}-")).body(Default::default()))
+    else {
+        return TrackingDns::Pointed;
+    };
+    match service.network.http.send(request, PROBE_TIMEOUT, 0).await {
+        Ok(_) => TrackingDns::Secured,
+        Err(HttpError::Tls(_)) => TrackingDns::Pointed,
+        Err(_) if domain.tracking_dns == TrackingDns::Secured => TrackingDns::Secured,
+        Err(_) => TrackingDns::Pointed,
+    }
 }
 
 /// The check before names the loss, so two nodes that find it at once send one alert.
@@ -172,8 +173,9 @@ fn warning(domain: &Domain, check_before: Option<Timestamp>, until: Timestamp) -
 }
 
 /// A pending domain is checked each minute at first, and more rarely as it ages.
-fn is_due(domain: &Domain, times: &CheckTimes, now: Timestamp) -> bool {
+fn is_due(service: &Service, domain: &Domain, times: &CheckTimes, now: Timestamp) -> bool {
     let pause = match (domain.verified, times.key_missing_since) {
+        (true, _) if awaits_records(service, domain) => PAUSE_WHILE_RECORDS_ARE_AWAITED,
         (true, None) => PAUSE_WHILE_VERIFIED,
         (true, Some(_)) => PAUSE_WITHOUT_KEY,
         (false, since) => {
@@ -192,8 +194,8 @@ pub async fn keep_checking(service: Arc<Service>) {
         let (domains, now) = (service.store.directory().all_domains(), service.clock.now());
         let mut checks = Vec::new();
         for domain in &domains {
-            if times.get(&domain.id).is_some_and(|times| is_due(domain, times, now)) {
-                checks.push(check_with_grace(&service, domain, GRACE));
+            if times.get(&domain.id).is_some_and(|times| is_due(&service, domain, times, now)) {
+                checks.push(check(&service, domain, GRACE));
             }
         }
         stream::iter(checks).buffer_unordered(CHECKS_AT_ONCE).count().await;
