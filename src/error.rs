@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use synapsea_core::import::ImportError;
 pub use synapsea_core::text::quoted;
 
 use crate::message::{Invalid, template};
@@ -14,6 +15,8 @@ pub enum Error {
     Invalid(#[from] Invalid),
     #[error(transparent)]
     Template(#[from] template::Fault),
+    #[error("`file` was not imported: {0}")]
+    Import(ImportError),
     /// The kind of thing that the project does not have.
     #[error("there is no such {0} in this project")]
     NotFound(&'static str),

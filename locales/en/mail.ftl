@@ -275,6 +275,7 @@ dns-bounces_elsewhere = Bounces would go to “{ $host }” and not to { $ours }
 dns-no_policy = The record needs p=none, p=quarantine or p=reject.
 dns-points_elsewhere = It points at { $host } and not at { $ours }.
 dns-unavailable = DNS did not answer ({ $detail }), so nothing was learnt.
+problem-subdomain = Write one word of letters, digits and hyphens. It must differ from the other subdomain, and from this server’s own names.
 
 ## The stop-list
 
@@ -349,6 +350,30 @@ verdict-expired = Out of time
 verdict-complained = Complaint
 verdict-delivered = Delivery
 verdict-none = Not a report
+address-now-manual = The address was listed for a bounce or for a time. Now it is blocked by hand, until you remove it
+email-not-kept = The email is no longer kept
+export-found = Export what is found
+download-report = Download the message
+report-cut = Only its first 64 KB were kept.
+problem-which-column = Several columns hold addresses: { $name }. Name one in “Column”.
+problem-no-such-column = There is no such column. Write the name or number of one of these: { $name }.
+problem-which-sheet = Several sheets hold addresses: { $name }. Name one in “Sheet”.
+problem-no-such-sheet = There is no such sheet. Write one of these: { $name }.
+problem-long-row = Row { $name } is longer than 1 MB. Look for a quote that is never closed.
+problem-workbook = The workbook is damaged, has a password or is too large. Save it as CSV.
+problem-no-addresses = The first rows hold no email address. Choose a list with one address on a line, a CSV file or a workbook.
+skip-open_quote = A quote that opens here takes in the rows below. Remove it.
+skip-above_header = The address stands above the header.
+skip-several_in_row = The row holds several addresses. Give each its own line.
+skip-several_in_cell = The cell holds several addresses. Give each its own line.
+skip-empty_cell = Column { $column } is empty.
+skip-no_address = { $text } is not an email address.
+skip-passing_failure = { $text } is a passing failure, and no ground for listing.
+skip-no_failure = { $text } is no ground for listing.
+skip-simulated = The simulator’s addresses are never stop-listed.
+skip-bad_list = The list’s name cannot be used.
+skip-lapsed = The entry has lapsed.
+skip-bad_expiry = { $text } is not a time such as 2026-04-24T10:15:32Z.
 
 ## Reports
 

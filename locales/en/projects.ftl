@@ -89,3 +89,15 @@ change-template_created = Template made
 change-template_updated = Template changed
 change-template_published = Template published
 change-template_deleted = Template removed
+
+## Settings and forms
+
+default-project = default
+alerts-need-a-domain = No alert can be sent until the project has a verified domain to send it from.
+invitee = For whom
+invitee-hint = Only to tell the invitations apart. No email is sent.
+owner-invitation-created = The invitation is ready. It makes an owner of every project
+join-as-owner = Join as an owner of every project
+show-password = Show the password
+page-is-stale = This page no longer updates.
+problem-under-way = This form is still being carried out. Reload the page in a moment to see what came of it.

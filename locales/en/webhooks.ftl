@@ -35,7 +35,6 @@ condition-paused = Paused
 trouble-failing = Requests to the endpoint are failing, and are being retried
 trouble-down = The endpoint is down, and some events have run out of retries
 failing-since = Failing since
-has-failed = Some events were never delivered
 has-failed-hint = They ran out of retries, but are kept and can be sent again.
 requests-today = Requests, 24 h
 success-rate = Success, 24 h
@@ -90,7 +89,7 @@ request-history = Request history
 live = Updates live
 no-requests = No requests yet
 no-requests-hint = They appear here as soon as something happens to an email. Send a test event to try your receiver.
-no-such-requests-hint = Try another status, type or time.
+no-such-requests-hint = Search by a whole address or an id, or try other filters.
 delivery-pending = Pending
 delivery-retrying = Retrying
 delivery-delivered = Delivered
@@ -112,8 +111,36 @@ request-body = Request body
 body-readable = Formatted
 body-exact = Exactly as signed
 copy-as-curl = Copy as curl
-curl-hint = The same body with a fresh signature, good for five minutes
+curl-hint = The same body with a fresh signature, good for five minutes. A custom header’s value is taken from a variable such as HEADER_AUTHORIZATION
 retry-now = Retry now
 resend = Send again
 retry-queued = Sending again
 retry-waits = It will be sent when the endpoint is resumed
+
+## Why a request has failed
+
+condition-behind = Has undelivered events
+trouble-behind = The endpoint works, but some events were never delivered to it
+failed-events =
+    { $count ->
+        [one] { $count } event was never delivered
+       *[other] { $count } events were never delivered
+    }
+failed-events-at-least = At least { $count } events were never delivered
+recipient-or-event = A recipient, or the id of an event or email
+retry-needless = It is being sent already, or waits for its turn
+waits-on-hold = It will be sent when the server runs without --hold
+request-status = It answered { $code }.
+request-redirected = It redirected to { $target }. Redirects are not followed, so use the final URL.
+request-private_address = { $ip } is not a public address. To allow it, add its range to SYNAPSEA_ALLOW_NETWORKS.
+request-name_not_found = The name { $name } was not found in DNS.
+request-dns_failed = DNS did not answer.
+request-refused = The connection was refused: nothing listens on that port.
+request-timed_out = There was no answer within { $seconds } s.
+request-closed = The connection was closed before a full answer came.
+request-malformed = The answer is not valid HTTP/1.1.
+request-certificate_expired = The certificate has expired.
+request-certificate_for_another = The certificate is for another name, or has no subjectAltName.
+request-certificate_untrusted = The certificate is self-signed, lacks its chain or comes from an unknown authority. Your own belongs in SYNAPSEA_EXTRA_CA.
+request-no_tls = The server does not speak TLS on this port.
+request-other = The request failed: { $detail }

@@ -91,3 +91,15 @@ change-template_created = Создан шаблон
 change-template_updated = Изменён шаблон
 change-template_published = Опубликован шаблон
 change-template_deleted = Удалён шаблон
+
+## Settings and forms
+
+default-project = Основной
+alerts-need-a-domain = Пока у проекта нет подтверждённого домена, отправить оповещение не с чего.
+invitee = Для кого
+invitee-hint = Только чтобы различать приглашения. Письмо не отправляется.
+owner-invitation-created = Приглашение готово. Оно даёт права владельца во всех проектах
+join-as-owner = Станьте владельцем всех проектов
+show-password = Показать пароль
+page-is-stale = Страница больше не обновляется.
+problem-under-way = Эта форма ещё выполняется. Чуть позже обновите страницу, чтобы увидеть результат.

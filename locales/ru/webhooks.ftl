@@ -36,7 +36,6 @@ condition-paused = На паузе
 trouble-failing = Эндпоинт не принимает запросы, мы их повторяем
 trouble-down = Эндпоинт не работает, у части событий закончились попытки
 failing-since = Ошибки начались
-has-failed = Часть событий не доставлена
 has-failed-hint = Попытки закончились, но события сохранены, и их можно отправить снова.
 requests-today = Запросов за сутки
 success-rate = Успешных за сутки
@@ -92,7 +91,7 @@ request-history = История запросов
 live = Обновляется автоматически
 no-requests = Запросов пока не было
 no-requests-hint = Они появятся, как только с письмами что-нибудь произойдёт. Чтобы проверить обработчик, отправьте тестовое событие.
-no-such-requests-hint = Попробуйте другой статус, тип или период.
+no-such-requests-hint = Ищите по полному адресу или id либо измените фильтры.
 delivery-pending = В очереди
 delivery-retrying = Ждёт повтора
 delivery-delivered = Доставлен
@@ -114,8 +113,37 @@ request-body = Тело запроса
 body-readable = Для чтения
 body-exact = Байт в байт
 copy-as-curl = Скопировать как curl
-curl-hint = То же тело со свежей подписью: она действует пять минут
+curl-hint = То же тело со свежей подписью, она действует пять минут. Значение своего заголовка берётся из переменной вида HEADER_AUTHORIZATION
 retry-now = Повторить сейчас
 resend = Отправить снова
 retry-queued = Отправляем снова
 retry-waits = Запрос уйдёт после снятия паузы
+
+## Why a request has failed
+
+condition-behind = Есть недоставленные
+trouble-behind = Эндпоинт работает, но часть событий до него так и не дошла
+failed-events =
+    { $count ->
+        [one] { $count } событие так и не доставлено
+        [few] { $count } события так и не доставлены
+       *[many] { $count } событий так и не доставлено
+    }
+failed-events-at-least = Не доставлено событий: не меньше { $count }
+recipient-or-event = Получатель, id события или письма
+retry-needless = Событие уже отправляется или ждёт своей очереди
+waits-on-hold = Событие уйдёт, когда сервер запустят без --hold
+request-status = Получен ответ { $code }.
+request-redirected = Получено перенаправление на { $target }. Мы по ним не переходим, поэтому укажите конечный URL.
+request-private_address = { $ip } — не публичный адрес. Чтобы разрешить его, добавьте диапазон в SYNAPSEA_ALLOW_NETWORKS.
+request-name_not_found = Имя { $name } не найдено в DNS.
+request-dns_failed = DNS не ответил.
+request-refused = Соединение отклонено: этот порт никто не слушает.
+request-timed_out = Ответа не было { $seconds } с.
+request-closed = Соединение закрылось раньше, чем пришёл полный ответ.
+request-malformed = Ответ не соответствует HTTP/1.1.
+request-certificate_expired = Срок действия сертификата истёк.
+request-certificate_for_another = Сертификат выдан на другое имя, или в нём нет subjectAltName.
+request-certificate_untrusted = Сертификат самоподписанный, без цепочки или от неизвестного центра. Свой сертификат добавьте в SYNAPSEA_EXTRA_CA.
+request-no_tls = На этом порту сервер не поддерживает TLS.
+request-other = Запрос не удался: { $detail }

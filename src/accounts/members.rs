@@ -2,6 +2,7 @@
 
 use synapsea_core::id::{InvitationId, KeyId, MemberId};
 
+use super::Name;
 use crate::error::{Error, Result};
 use crate::grant::{Action, Actor, Grant};
 use crate::store::keys::ApiKey;
@@ -17,9 +18,9 @@ pub async fn invitations(database: &Database, grant: Grant) -> Result<Vec<Invita
 }
 
 /// Gives the token of a link that works once, and only while its maker is an owner.
-pub async fn invite(database: &Database, grant: Grant, role: Role) -> Result<String> {
+pub async fn invite(database: &Database, grant: Grant, role: Role, invitee: Option<Name>) -> Result<String> {
     let project = grant.may(Action::Administer)?;
-    Ok(database.invite(role, Some((acting_member(grant)?, project))).await?)
+    Ok(database.invite(role, invitee.as_ref().map_or("", Name::as_str), Some((acting_member(grant)?, project))).await?)
 }
 
 /// The token of a link that makes the first owner, while there is none.
@@ -27,7 +28,7 @@ pub async fn invite_first_owner(database: &Database) -> Result<Option<String>> {
     if database.has_members().await? {
         return Ok(None);
     }
-    Ok(Some(database.invite(Role::Owner, None).await?))
+    Ok(Some(database.invite(Role::Owner, "", None).await?))
 }
 
 pub async fn revoke_invitation(database: &Database, grant: Grant, id: InvitationId) -> Result<()> {

@@ -71,7 +71,7 @@ struct Delivery {
 struct DeliveryRequest {
     /// That of the latest attempt; before the first, the endpoint's.
     url: String,
-    /// Those of the latest attempt, with the custom ones that the endpoint has now.
+    /// Those of the latest attempt. The values of custom ones are hidden.
     headers: BTreeMap<String, String>,
     /// The exact text of the latest attempt, and of every other in the same format.
     body: String,
@@ -96,6 +96,8 @@ struct Filter {
     #[serde(rename = "type")]
     #[param(value_type = Option<String>)]
     kind: Option<EventType>,
+    /// A recipient's address, or the id of an event or an email.
+    search: Option<String>,
 }
 
 /// List a webhook's deliveries
@@ -105,11 +107,15 @@ async fn list_deliveries(
     Manager { service, grant, .. }: Manager,
     Named(id): Named<EndpointId>,
     Params(page_params): Params<PageParams>,
-    Params(Filter { status, kind }): Params<Filter>,
+    Params(Filter { status, kind, search }): Params<Filter>,
 ) -> Reply<List<DeliverySummary>> {
     let endpoint = endpoints::find(&service, grant, id).await?;
     let paging = page_params.paging(|id: DeliveryId| id.event.0)?;
-    let page = service.store.deliveries_to(&endpoint, DeliveryFilter { status, kind }, paging).await?;
+    let search = deliveries::search(&search.unwrap_or_default())?;
+    let page = service
+        .store
+        .deliveries_to(&endpoint, DeliveryFilter { search, is_attempted: false, status, kind }, paging)
+        .await?;
     Ok(Json(page.map(|delivery| DeliverySummary::from(&delivery)).into()))
 }
 
@@ -122,8 +128,7 @@ async fn get_delivery(
     Named((webhook, id)): Named<(EndpointId, DeliveryId)>,
 ) -> Reply<Delivery> {
     let (endpoint, delivery) = deliveries::find(&service, grant, under(webhook, id)?).await?;
-    let headers =
-        delivery.history.last().into_iter().flat_map(|latest| request::shown_headers(&endpoint, id.event, latest));
+    let headers = delivery.history.last().into_iter().flat_map(|latest| request::shown_headers(id.event, latest));
     let attempt = |attempt: &stored::Attempt| Attempt {
         at: Time(attempt.at()),
         url: attempt.url.clone(),
@@ -142,7 +147,7 @@ async fn get_delivery(
 
 /// Try a delivery again now
 ///
-/// One that had ended gets the whole retry schedule again.
+/// One that had ended gets the whole retry schedule again. One that was delivered ends as delivered, even if that fails.
 #[utoipa::path(post, path = "/webhooks/{id}/deliveries/{delivery_id}/retry", tag = "webhooks",
     params(("id" = String, Path), ("delivery_id" = String, Path)),
     responses((status = OK, description = "The delivery", body = Delivery)))]

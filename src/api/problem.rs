@@ -76,7 +76,7 @@ impl From<Error> for Problem {
         let message = error.to_string();
         match error {
             Error::Invalid(Invalid { too_large: true, .. }) => Self::too_large(message),
-            Error::Invalid(_) | Error::Template(_) => Self::invalid(message),
+            Error::Invalid(_) | Error::Template(_) | Error::Import(_) => Self::invalid(message),
             Error::NotFound(_) | Error::NoSuchRoute => Self::new(StatusCode::NOT_FOUND, "not_found", message),
             Error::Purged => Self::new(StatusCode::GONE, "content_purged", message),
             Error::Forbidden => Self::new(StatusCode::UNAUTHORIZED, "restricted_api_key", message),

@@ -65,9 +65,7 @@ async fn list_unmatched_reports(
 #[utoipa::path(get, path = "/reports/unmatched/{id}", tag = "stop-list", params(("id" = String, Path)),
     responses((status = OK, description = "Its first 64 KB", body = String, content_type = "message/rfc822")))]
 async fn download_unmatched_report(caller: Caller, Named(id): Named<ReportId>) -> Result<Response, Problem> {
-    let from_it_on = Paging { before: Some(id.0 - 1), ..Paging::newest(1) };
-    let mut found = caller.service.store.unmatched_reports(caller.project, from_it_on).await?.items;
-    let report = found.pop().filter(|report| report.id == id).ok_or(Error::NotFound("report"))?;
+    let report = caller.service.store.unmatched_report(caller.project, id).await?.ok_or(Error::NotFound("report"))?;
     let file = format!("attachment; filename=\"{id}.eml\"");
     let headers = [(CONTENT_TYPE, "message/rfc822"), (CONTENT_DISPOSITION, &file), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, report.content).into_response())

@@ -100,7 +100,7 @@ impl From<Filters> for Search {
     fn from(Filters { search, domain, origin, since, until }: Filters) -> Self {
         // No address has a space, so this was a `+` that the caller did not escape.
         let text = search.map(|text| text.trim().replace(' ', "+"));
-        Self { text, domain, origin, since: since.map(|time| time.0), until: until.map(|time| time.0) }
+        Self { is_loose: false, text, domain, origin, since: since.map(|time| time.0), until: until.map(|time| time.0) }
     }
 }
 

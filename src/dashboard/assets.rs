@@ -1,4 +1,4 @@
-//! The style sheets, the script and the icon, built into the binary. Their URLs change with their content.
+//! The style sheets, the scripts and the icon, built into the binary. Their URLs change with their content.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
@@ -19,9 +19,13 @@ const STYLE: &str = concat!(
     include_str!("../../assets/templates.css"),
 );
 
-const ASSETS: [(&str, &str, &str); 3] = [
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const ASSETS: [(&str, &str, &str); 6] = [
     ("dashboard.css", "text/css; charset=utf-8", STYLE),
-    ("dashboard.js", "text/javascript; charset=utf-8", include_str!("../../assets/dashboard.js")),
+    ("dashboard.js", SCRIPT, include_str!("../../assets/dashboard.js")),
+    ("forms.js", SCRIPT, include_str!("../../assets/forms.js")),
+    ("live.js", SCRIPT, include_str!("../../assets/live.js")),
+    ("times.js", SCRIPT, include_str!("../../assets/times.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
 ];
 
@@ -31,10 +35,10 @@ pub fn url(name: &str) -> String {
         ASSETS.hash(&mut hasher);
         hasher.finish()
     });
-    format!("{}/assets/{name}?v={:x}", super::ROOT, *VERSION)
+    format!("{}/assets/{:x}/{name}", super::ROOT, *VERSION)
 }
 
-pub async fn serve(Path(wanted): Path<String>) -> Response {
+pub async fn serve(Path((_version, wanted)): Path<(String, String)>) -> Response {
     let Some((_, kind, content)) = ASSETS.into_iter().find(|&(name, ..)| name == wanted) else {
         return StatusCode::NOT_FOUND.into_response();
     };

@@ -51,7 +51,7 @@ impl Visitor {
                 merged = if digest(&now) == shown { merged } else { Merged::WithOthers };
                 self.fields.insert(0, (name.to_owned(), now));
             } else if digest(&now) != shown && digest(&now) != sent {
-                return Err(Problem::OVERTAKEN.because(name));
+                return Err(Problem::OVERTAKEN.in_field(name));
             }
         }
         Ok(merged)

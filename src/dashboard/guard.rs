@@ -17,10 +17,10 @@ use axum::middleware::Next;
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use url::form_urlencoded;
 
-use super::ROOT;
 use super::problem::{Problem, Result};
 use super::ui::render;
 use super::visitor::{SESSION_COOKIE, Visitor};
+use super::{ROOT, once};
 use crate::message::template::limits::MAX_SOURCE;
 use crate::service::Service;
 use crate::store::members::SESSION_LASTS;
@@ -44,7 +44,8 @@ pub async fn guard(State(service): State<Arc<Service>>, request: Request, next: 
     let mut response = match admit(&mut visitor, &mut head, body).await {
         Ok(body) => {
             head.extensions.insert(visitor.clone());
-            next.run(Request::from_parts(head, body)).await
+            let handler = next.run(Request::from_parts(head, body));
+            if is_reading { handler.await } else { once::carry_out(&visitor, handler).await.into_response() }
         }
         Err(problem) => problem.into_response(),
     };
@@ -102,8 +103,19 @@ fn explain(visitor: &Visitor, problem: &Problem, is_reading: bool) -> Response {
         return Redirect::to(&format!("{ROOT}/sign-in?{query}")).into_response();
     }
     if visitor.is_script {
-        let detail = problem.detail.as_deref().unwrap_or_default();
-        return (problem.status, format!("{}\n{detail}", problem.words(visitor.language))).into_response();
+        let text =
+            format!("{}\n{}", problem.words(visitor.language), problem.detail(visitor.language).unwrap_or_default());
+        let field = problem.field.as_ref().and_then(|name| HeaderValue::try_from(name).ok());
+        return (problem.status, AppendHeaders(field.map(|name| ("x-field", name))), text).into_response();
     }
     (problem.status, render(&ProblemPage { ui: visitor, problem })).into_response()
+}
+
+/// People and their programs add a slash to a link.
+pub async fn unknown_page(visitor: Visitor) -> Result {
+    let (path, query) = (visitor.uri.path(), visitor.uri.query().map(|query| format!("?{query}")).unwrap_or_default());
+    if !path.ends_with('/') {
+        return Err(Problem::NOT_FOUND);
+    }
+    Ok(Redirect::to(&format!("{}{query}", path.trim_end_matches('/'))).into_response())
 }

@@ -39,7 +39,7 @@ impl Visitor {
 
     fn time_after(&self, name: &str, span: Span) -> Result<Option<Timestamp>> {
         let time = self.parsed::<DateTime>(name)?.map(|time| self.zone.to_timestamp(time.checked_add(span)?));
-        time.transpose().map_err(|_| Problem::invalid("problem-invalid").because(name))
+        time.transpose().map_err(|_| Problem::invalid("problem-invalid").in_field(name).quoting(self.field(name)))
     }
 
     /// A time as a `datetime-local` field holds it.

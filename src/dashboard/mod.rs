@@ -9,6 +9,7 @@ mod edits;
 mod guard;
 mod language;
 mod listing;
+mod once;
 mod pages;
 mod paths;
 mod problem;

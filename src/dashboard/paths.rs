@@ -13,7 +13,6 @@ use super::pages::{
     reports, resend, routes, rules, settings, stats, stop_list, template_editor, template_versions, templates,
     webhooks,
 };
-use super::problem::Problem;
 use super::{ROOT, assets, guard};
 use crate::service::Service;
 
@@ -67,6 +66,7 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/dashboard/{project}/stop-list/import", post(stop_list::import))
         .route("/dashboard/{project}/stop-list/export", get(stop_list::export))
         .route("/dashboard/{project}/stop-list/reports", get(reports::list))
+        .route("/dashboard/{project}/stop-list/reports/{report}", get(reports::download_one))
         .route("/dashboard/{project}/routes", get(routes::list).post(routes::create))
         .route("/dashboard/{project}/routes/{route}", get(routes::show).post(routes::change))
         .route("/dashboard/{project}/routes/{route}/pause", post(routes::pause))
@@ -89,8 +89,9 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/dashboard/{project}/settings/members/{member}/remove", get(members::ask_before_removing).post(members::remove))
         .route("/dashboard/{project}/projects", get(projects::list).post(projects::create))
         .route("/dashboard/{project}/account", get(account::show).post(account::change_password))
-        .route("/dashboard/{project}/{*unknown}", any(async || Problem::NOT_FOUND))
+        .route("/dashboard/{project}/", any(guard::unknown_page))
+        .route("/dashboard/{project}/{*unknown}", any(guard::unknown_page))
         .route_layer(from_fn_with_state(service, guard::guard))
-        .route("/dashboard/assets/{name}", get(assets::serve))
+        .route("/dashboard/assets/{version}/{name}", get(assets::serve))
         .route("/", get(async || Redirect::temporary(ROOT)))
 }

@@ -2,6 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use synapsea_core::import::ImportError;
 
 use super::language::Language;
 use crate::accounts::sign_in::SignInError;
@@ -19,12 +20,21 @@ pub struct Problem {
     pub status: StatusCode,
     /// The phrase that says what is wrong and what to do.
     pub key: &'static str,
-    /// The operation's own words, as the API would give them.
-    pub detail: Option<String>,
+    /// The name of the form's field that is at fault.
+    pub field: Option<String>,
+    detail: Option<Detail>,
     /// For the phrase.
     name: Option<String>,
     /// It has phrases of its own.
     fault: Option<Box<Fault>>,
+}
+
+#[derive(Debug, Clone)]
+enum Detail {
+    /// What the visitor has typed.
+    Quoted(String),
+    /// An operation's own words. They only add to the phrase, and other languages do without them.
+    English(String),
 }
 
 impl Problem {
@@ -34,7 +44,7 @@ impl Problem {
     pub const OVERTAKEN: Self = Self::new(StatusCode::CONFLICT, "problem-overtaken");
 
     pub const fn new(status: StatusCode, key: &'static str) -> Self {
-        Self { status, key, detail: None, name: None, fault: None }
+        Self { status, key, field: None, detail: None, name: None, fault: None }
     }
 
     pub const fn invalid(key: &'static str) -> Self {
@@ -54,8 +64,45 @@ impl Problem {
         fault.place.map_or_else(|| cause.to_string(), |place| format!("{partial}{}: {cause}", language.place(place)))
     }
 
-    pub fn because(self, detail: impl ToString) -> Self {
-        Self { detail: Some(detail.to_string()), ..self }
+    pub fn detail(&self, language: Language) -> Option<&str> {
+        match self.detail.as_ref()? {
+            Detail::English(_) if language != Language::English => None,
+            Detail::Quoted(text) | Detail::English(text) => Some(text),
+        }
+    }
+
+    pub fn because(self, words: impl ToString) -> Self {
+        Self { detail: Some(Detail::English(words.to_string().replace('`', ""))), ..self }
+    }
+
+    pub fn quoting(self, typed: &str) -> Self {
+        Self { detail: Some(Detail::Quoted(typed.to_owned())), ..self }
+    }
+
+    pub fn in_field(self, name: &str) -> Self {
+        Self { field: Some(name.to_owned()), ..self }
+    }
+
+    /// The form marks the field, so its name in the API is left out.
+    pub fn of_invalid(key: &'static str, Invalid { field, problem, .. }: Invalid) -> Self {
+        Self::invalid(key).in_field(if field == "endpoint" { "url" } else { &field }).because(format!("It {problem}"))
+    }
+}
+
+impl From<ImportError> for Problem {
+    fn from(error: ImportError) -> Self {
+        let (key, field, name) = match error {
+            ImportError::AmbiguousColumn(columns) => ("problem-which-column", "column", columns.join(", ")),
+            ImportError::NoSuchColumn { columns, .. } => ("problem-no-such-column", "column", columns.join(", ")),
+            ImportError::SeveralSheets(sheets) => ("problem-which-sheet", "sheet", sheets.join(", ")),
+            ImportError::NoSuchSheet { sheets, .. } => ("problem-no-such-sheet", "sheet", sheets.join(", ")),
+            ImportError::RowTooLong { line } => ("problem-long-row", "file", line.to_string()),
+            ImportError::UnreadableWorkbook(_) | ImportError::WorkbookTooLarge { .. } => {
+                ("problem-workbook", "file", String::new())
+            }
+            _ => ("problem-no-addresses", "file", String::new()),
+        };
+        Self::invalid(key).in_field(field).about(name)
     }
 }
 
@@ -75,9 +122,10 @@ impl From<Invalid> for Problem {
             "from" | "reply_to" => "problem-address",
             "file" => "problem-file",
             "name" => "problem-domain",
+            "custom_return_path" | "tracking_subdomain" => "problem-subdomain",
             _ => "problem-invalid",
         };
-        Self::invalid(key).because(invalid)
+        Self::of_invalid(key, invalid)
     }
 }
 
@@ -86,6 +134,7 @@ impl From<Error> for Problem {
         match error {
             Error::Invalid(invalid) => invalid.into(),
             Error::Template(fault) => Self { fault: Some(Box::new(fault)), ..Self::invalid("problem-invalid") },
+            Error::Import(error) => error.into(),
             Error::Overtaken => Self::OVERTAKEN,
             Error::AliasTaken => Self::invalid("problem-alias-taken"),
             Error::IncludedBy(name) => Self::new(StatusCode::CONFLICT, "problem-included").about(name),

@@ -42,11 +42,17 @@ pub struct Owner(pub Ui);
 
 /// What an action has to say on the page that follows it. It waits in the session, encrypted, and is shown once.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Notice {
     pub text: String,
     /// A new signing secret, key or link.
     pub secret: Option<String>,
+    /// With a secret, the key of the phrase in place of `text`, since the language may be switched meanwhile.
+    pub title: String,
     pub lines: Vec<String>,
+    /// With a secret: how it waited. The form that reloads the page in another language hands it back.
+    #[serde(skip)]
+    pub sealed: Option<String>,
 }
 
 impl From<Phrase> for Notice {
@@ -56,8 +62,8 @@ impl From<Phrase> for Notice {
 }
 
 impl Notice {
-    pub fn revealing(phrase: Phrase, secret: impl Into<String>) -> Self {
-        Self { secret: Some(secret.into()), ..phrase.into() }
+    pub fn revealing(title: &str, secret: impl Into<String>) -> Self {
+        Self { secret: Some(secret.into()), title: title.to_owned(), ..Self::default() }
     }
 }
 
@@ -86,7 +92,8 @@ impl Visitor {
             Ok((path, notice))
                 if path == self.uri.path() && self.database().take_notice(&self.token, sealed).await? =>
             {
-                Ok(notice)
+                let sealed = notice.secret.as_ref().map(|_| data_encoding::BASE64URL_NOPAD.encode(sealed));
+                Ok(Notice { sealed, ..notice })
             }
             _ => Ok(Notice::default()),
         }
@@ -145,7 +152,11 @@ impl Ui {
 
     /// Ends an action: goes to a page of this project, which shows the notice.
     pub async fn done(&self, page: &str, notice: impl Into<Notice>) -> Result {
-        let target = format!("{}{page}", self.base);
+        let mut target = format!("{}{page}", self.base);
+        // A list keeps its search and its page.
+        if let Some(referrer) = self.referrer.as_ref().filter(|referrer| referrer.path() == target) {
+            target.extend(referrer.query().map(|query| format!("?{query}")));
+        }
         self.leave_notice(&self.token, &target, notice.into()).await?;
         Ok(Redirect::to(&target).into_response())
     }

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{ConnectInfo, FromRequestParts};
-use axum::http::header::{COOKIE, SET_COOKIE};
+use axum::http::header::{COOKIE, REFERER, SET_COOKIE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Uri};
 use cookie::{Cookie, SameSite};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use strum::IntoEnumIterator;
+use synapsea_core::address::DomainName;
 
 use super::language::{Language, Phrase};
 use super::problem::{Problem, Result};
@@ -23,6 +24,7 @@ use crate::keyring::random_text;
 use crate::net::proxy;
 use crate::service::Service;
 use crate::stop_list::Separator;
+use crate::store::projects::DEFAULT_PROJECT;
 
 pub const SESSION_COOKIE: &str = "synapsea_session";
 pub const LANGUAGE_COOKIE: &str = "synapsea_language";
@@ -48,6 +50,7 @@ pub struct Visitor {
     /// The scheme and host by which the browser knows us.
     pub origin: String,
     pub uri: Uri,
+    pub referrer: Option<Uri>,
     /// From the session cookie. Before signing in it is just a random value that forms are tied to.
     pub token: String,
     pub is_new: bool,
@@ -71,6 +74,7 @@ impl Visitor {
             address: proxy::client_address(peer, &request.headers, &service.config.trusted_proxies),
             origin: proxy::origin(request, service.config.public_url.as_deref()),
             uri: request.uri.clone(),
+            referrer: request.headers.get(REFERER).and_then(|url| Uri::try_from(url.as_bytes()).ok()),
             is_new: token.is_none(),
             token: token.map_or_else(random_text, str::to_owned),
             is_script: request.headers.contains_key("x-requested-with"),
@@ -110,7 +114,9 @@ impl Visitor {
     /// `None` if the field is empty.
     pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
         let text = Some(self.field(name)).filter(|text| !text.is_empty());
-        text.map(str::parse).transpose().map_err(|_| Problem::invalid("problem-invalid").because(name))
+        text.map(str::parse)
+            .transpose()
+            .map_err(|_| Problem::invalid("problem-invalid").in_field(name).quoting(self.field(name)))
     }
 
     /// A part of the path.
@@ -150,6 +156,30 @@ impl Visitor {
 
     pub fn size(&self, bytes: impl Borrow<usize>) -> Phrase {
         self.t("kilobytes").count(bytes.borrow().div_ceil(1024) as i64)
+    }
+
+    /// The first project gets its name before anyone has chosen a language.
+    pub fn project_name(&self, name: &str) -> String {
+        if name == DEFAULT_PROJECT { self.t("default-project").to_string() } else { name.to_owned() }
+    }
+
+    /// With each domain in it spelled in its own letters.
+    pub fn unicode(&self, text: &str) -> String {
+        let is_in_a_name = |letter: char| letter.is_ascii_alphanumeric() || ".-".contains(letter);
+        let spell = |piece: &str| {
+            let name = piece.trim_end_matches(|letter| !is_in_a_name(letter));
+            match DomainName::parse(name) {
+                Ok(domain) if name.contains("xn--") && !piece.ends_with('@') => {
+                    domain.to_unicode() + &piece[name.len()..]
+                }
+                _ => piece.to_owned(),
+            }
+        };
+        if text.contains("xn--") {
+            text.split_inclusive(|letter| !is_in_a_name(letter)).map(spell).collect()
+        } else {
+            text.to_owned()
+        }
     }
 
     /// What a spreadsheet in the visitor's language expects.

@@ -72,7 +72,7 @@ pub async fn public_url(config: &Config, network: &Network, keyring: Option<&Key
             return topic
                 .failure(format!("{base}: {error}"), "publish an A record for it, or correct SYNAPSEA_PUBLIC_URL");
         }
-        Err(error @ HttpError::Tls(_)) => {
+        Err(error @ HttpError::Tls(..)) => {
             return topic
                 .failure(format!("{base}: {error}"), "serve a valid certificate for this name, with its chain");
         }

@@ -152,7 +152,7 @@ async fn probe_tracking_host(service: &Service, domain: &Domain) -> TrackingDns 
     };
     match service.network.http.send(request, PROBE_TIMEOUT, 0).await {
         Ok(_) => TrackingDns::Secured,
-        Err(HttpError::Tls(_)) => TrackingDns::Pointed,
+        Err(HttpError::Tls(..)) => TrackingDns::Pointed,
         Err(_) if domain.tracking_dns == TrackingDns::Secured => TrackingDns::Secured,
         Err(_) => TrackingDns::Pointed,
     }

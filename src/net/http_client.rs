@@ -25,7 +25,7 @@ use tower_service::Service;
 
 use super::dns::{Dns, DnsError};
 use super::guard::{Forbidden, Guard};
-use super::tls::{self, Trust};
+use super::tls::{self, TlsFault, Trust};
 
 /// Under the 5 s after which Node and Apache close an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -59,8 +59,8 @@ pub enum HttpError {
     Dns(DnsError),
     #[error("connection refused: nothing listens on that port")]
     Refused,
-    #[error("{0}")]
-    Tls(String),
+    #[error("{1}")]
+    Tls(TlsFault, String),
     #[error("timed out after {} s", .0.as_secs_f32())]
     Timeout(Duration),
     #[error("the connection was closed before a full answer came")]
@@ -95,7 +95,7 @@ impl HttpError {
         match (error.downcast_ref::<hyper::Error>(), tls::explain(error), error.source()) {
             (Some(http), ..) if http.is_parse() => Self::Malformed(http.to_string()),
             (Some(http), ..) if http.is_incomplete_message() || http.is_canceled() || http.is_closed() => Self::Closed,
-            (_, Some(words), _) => Self::Tls(words),
+            (_, Some(words), _) => Self::Tls(TlsFault::of(error), words),
             (.., Some(cause)) => Self::of(cause),
             _ => Self::Other(error.to_string()),
         }

@@ -11,6 +11,7 @@ pub mod listener;
 pub mod pace;
 pub mod proxy;
 pub mod records;
+pub mod request_fault;
 pub mod server_certificates;
 pub mod tls;
 mod tls_errors;

@@ -17,7 +17,7 @@ use rustls::{
 pub use tokio_rustls::TlsAcceptor;
 
 use super::certificate::Certificate;
-pub use super::tls_errors::explain;
+pub use super::tls_errors::{TlsFault, explain};
 
 pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())

@@ -24,6 +24,34 @@ pub fn explain(error: &(dyn Error + 'static)) -> Option<String> {
     })
 }
 
+/// What most people can mend without knowing more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TlsFault {
+    Expired,
+    OtherName,
+    Untrusted,
+    NotSpoken,
+    Other,
+}
+
+impl TlsFault {
+    pub fn of(error: &(dyn Error + 'static)) -> Self {
+        if let Some(inner) = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+            return Self::of(inner);
+        }
+        match error.downcast_ref() {
+            Some(rustls::Error::InvalidMessage(_)) => Self::NotSpoken,
+            Some(rustls::Error::InvalidCertificate(fault)) => match fault {
+                Bad::Expired | Bad::ExpiredContext { .. } => Self::Expired,
+                Bad::NotValidForName | Bad::NotValidForNameContext { .. } => Self::OtherName,
+                _ if certificate_fault(fault) == SELF_SIGNED => Self::Untrusted,
+                _ => Self::Other,
+            },
+            _ => Self::Other,
+        }
+    }
+}
+
 fn certificate_fault(fault: &Bad) -> &'static str {
     match fault {
         Bad::Expired | Bad::ExpiredContext { .. } => "the certificate has expired",

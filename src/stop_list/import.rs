@@ -7,9 +7,9 @@ use std::io::Seek;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use synapsea_core::id::ProjectId;
-use synapsea_core::import::{Cause, ImportError, Listing, Row, read};
+use synapsea_core::import::{Cause, ImportError, Listing, Row, Skip, read};
 use tokio::runtime::Handle;
 
 use super::{Upload, filled, workbook};
@@ -69,7 +69,13 @@ pub struct Skipped {
     pub line: u64,
     /// Its first 200 characters.
     pub text: String,
-    pub reason: String,
+    #[serde(serialize_with = "in_words")]
+    #[schema(value_type = String)]
+    pub reason: Skip,
+}
+
+fn in_words<S: Serializer>(skip: &Skip, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.collect_str(skip)
 }
 
 impl Imported {
@@ -147,7 +153,7 @@ fn add_rows(service: &Service, project: ProjectId, upload: &Upload, options: &Im
 fn refusal(error: ImportError) -> Error {
     match error {
         ImportError::Io(error) => Error::ours(error),
-        error => Error::invalid("file", format!("was not imported: {error}")),
+        error => Error::Import(error),
     }
 }
 
@@ -157,10 +163,10 @@ fn entry(
     listing: Listing,
     options: &ImportOptions,
     now: Timestamp,
-) -> std::result::Result<NewEntry, String> {
+) -> std::result::Result<NewEntry, Skip> {
     let Listing { address, cause, list, date, reason, evidence, expires_at, email_id } = listing;
     if address.is_simulated() {
-        return Err("the simulator's addresses are never stop-listed".into());
+        return Err(Skip::Simulated);
     }
     let usual_list = filled(&options.list);
     let origin = match cause {
@@ -176,12 +182,12 @@ fn entry(
         _ => Scope::All,
     };
     if let Scope::List(name) = &scope {
-        check_list(name).map_err(|invalid| invalid.to_string())?;
+        check_list(name).map_err(|invalid| Skip::BadList { problem: invalid.to_string() })?;
     }
     let expires_at = expires_at.map(|text| match text.parse::<Timestamp>() {
         Ok(time) if time > now => Ok(time),
-        Ok(_) => Err("the entry has lapsed".to_owned()),
-        Err(_) => Err(format!("`expires_at` has {}; write a time such as 2026-04-24T10:15:32Z", quoted(&text))),
+        Ok(_) => Err(Skip::Lapsed),
+        Err(_) => Err(Skip::BadExpiry { text: quoted(&text) }),
     });
     let cut = |text: String, limit| text[..text.floor_char_boundary(limit)].to_owned();
     Ok(NewEntry {

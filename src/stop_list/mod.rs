@@ -26,6 +26,8 @@ pub const SIMULATED: &str = "is one of the simulator's addresses, which are neve
 pub struct Search {
     /// The start of an address, or `@` and a domain.
     pub text: Option<String>,
+    /// `anna.ru` then finds both the domain and the start of an address, and nothing typed is an error.
+    pub is_loose: bool,
     pub domain: Option<String>,
     pub origin: Option<Origin>,
     pub since: Option<Timestamp>,
@@ -43,6 +45,9 @@ impl Search {
         };
         let mut filter = EntryFilter { origin: self.origin, ..EntryFilter::default() };
         match filled(&self.text) {
+            Some(text) if self.is_loose => {
+                (filter.prefix, filter.or_domain) = (Some(key_prefix(text)), domain("search", text).ok());
+            }
             Some(text) if text.starts_with('@') => filter.domain = Some(domain("search", text)?),
             Some(text) => filter.prefix = Some(key_prefix(text)),
             None => {}
@@ -75,6 +80,12 @@ fn filled(text: &Option<String>) -> Option<&str> {
 pub async fn find(service: &Service, grant: Grant, search: &Search, paging: Paging) -> Result<Page<Entry>> {
     let project = grant.may(Action::Manage)?;
     Ok(service.store.suppressions(project, &search.filter()?, search.within(paging)).await?)
+}
+
+/// The same with the unsubscribes among them, for those who help people.
+pub async fn find_all(service: &Service, grant: Grant, search: &Search, paging: Paging) -> Result<Page<Entry>> {
+    let filter = EntryFilter { with_unsubscribes: true, ..search.filter()? };
+    Ok(service.store.suppressions(grant.may(Action::Assist)?, &filter, search.within(paging)).await?)
 }
 
 /// Stops all mail to the address. `false` if that was so already.

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use calamine::{Data, Reader, Sheets};
 use parking_lot::Mutex;
+use synapsea_core::import::ImportError;
 
 use crate::error::{Error, Result, quoted};
 
@@ -28,20 +29,12 @@ pub(super) fn is_one(mut file: &File) -> io::Result<bool> {
     Ok(start == ZIP || start == OLD_OFFICE)
 }
 
-fn refusal(problem: impl std::fmt::Display) -> Error {
-    Error::invalid("file", format!("was not imported: {problem}"))
-}
-
 fn unreadable(cause: impl std::fmt::Display) -> Error {
-    refusal(format!("it is no workbook that can be read ({cause}); remove its password, or save it as CSV"))
+    Error::Import(ImportError::UnreadableWorkbook(cause.to_string()))
 }
 
 fn too_large() -> Error {
-    refusal(format!(
-        "a workbook may have {} MB, and {} MB unpacked; save it as CSV",
-        MAX_PACKED >> 20,
-        MAX_UNPACKED >> 20
-    ))
+    Error::Import(ImportError::WorkbookTooLarge { packed_mb: MAX_PACKED >> 20, unpacked_mb: MAX_UNPACKED >> 20 })
 }
 
 /// Replaces the file's content. Without `sheet`, only one sheet may hold addresses.
@@ -76,11 +69,10 @@ fn unpacks_past_the_limit(bytes: &[u8]) -> io::Result<bool> {
 fn chosen_sheet(bytes: &[u8], wanted: Option<&str>) -> Result<Vec<u8>> {
     let mut workbook = calamine::open_workbook_auto_from_rs(io::Cursor::new(bytes)).map_err(unreadable)?;
     let names = workbook.sheet_names();
-    let listed = |names: &[String]| names.iter().take(20).map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
+    let listed = |names: &[String]| names.iter().take(20).map(|name| quoted(name)).collect();
     if let Some(wanted) = wanted {
         let name = names.iter().find(|name| name.trim().to_lowercase() == wanted.to_lowercase());
-        let unknown =
-            || refusal(format!("there is no sheet {}; pass `sheet` with one of {}", quoted(wanted), listed(&names)));
+        let unknown = || Error::Import(ImportError::NoSuchSheet { wanted: quoted(wanted), sheets: listed(&names) });
         return as_csv(&mut workbook, name.ok_or_else(unknown)?);
     }
     let (mut found, mut with_addresses) = (Vec::new(), Vec::new());
@@ -92,10 +84,7 @@ fn chosen_sheet(bytes: &[u8], wanted: Option<&str>) -> Result<Vec<u8>> {
         }
     }
     if with_addresses.len() > 1 {
-        return Err(refusal(format!(
-            "several sheets hold addresses: {}. Pass `sheet` with one",
-            listed(&with_addresses)
-        )));
+        return Err(Error::Import(ImportError::SeveralSheets(listed(&with_addresses))));
     }
     Ok(found)
 }

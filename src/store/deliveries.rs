@@ -7,14 +7,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use synapsea_core::event::EventType;
 use synapsea_core::id::{self, DeliveryId, EmailId, EndpointId, EventId, ProjectId, RecipientId};
+use synapsea_core::progress::Status;
 
 use super::NO_PROJECT;
 use super::codes::{BULK, DELIVERED, FAILED, PENDING, URGENT};
 use super::endpoints::{Endpoint, failed_deliveries};
 use super::event_format::EventFormat;
+use super::mail_queue::MOST_COUNTED;
 use super::sql::{Row, Sql, sql};
 use super::{Backend, Error, Owner, Page, Paging, Result, Store};
 use crate::fair::{Class, Flow};
+use crate::net::request_fault::RequestFault;
 use crate::queue::Job;
 
 /// How many deliveries one transaction of a recovery reopens; live events are committed in between.
@@ -95,6 +98,12 @@ pub struct Attempt {
     pub status_code: Option<u16>,
     #[serde(rename = "e", skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The same as a value.
+    #[serde(rename = "k", skip_serializing_if = "Option::is_none")]
+    pub fault: Option<RequestFault>,
+    /// The names of the custom headers that it had.
+    #[serde(rename = "h", skip_serializing_if = "Vec::is_empty")]
+    pub custom_headers: Vec<String>,
     #[serde(rename = "r", skip_serializing_if = "String::is_empty")]
     pub response: String,
     /// The answer was longer than `response`, or did not arrive whole.
@@ -123,6 +132,8 @@ pub struct DeliveryResult {
     pub(super) failures: u32,
     pub(super) duration_ms: u32,
     pub(super) error: Option<String>,
+    /// As JSON.
+    pub(super) fault: Option<String>,
     pub(super) line: String,
 }
 
@@ -139,6 +150,7 @@ impl DeliveryResult {
             duration_ms: attempt.duration_ms,
             line: serde_json::to_string(&attempt).unwrap_or_default() + "\n",
             error: attempt.error,
+            fault: attempt.fault.and_then(|fault| serde_json::to_string(&fault).ok()),
         }
     }
 }
@@ -156,8 +168,20 @@ pub struct Delivery {
     pub body: String,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+/// What a person may have in hand to find a delivery by.
+#[derive(Debug, Clone)]
+pub enum DeliverySearch {
+    Event(EventId),
+    Email(EmailId),
+    /// An [`Address::key`](synapsea_core::address::Address::key).
+    Recipient(String),
+}
+
+#[derive(Debug, Clone, Default)]
 pub struct DeliveryFilter {
+    pub search: Option<DeliverySearch>,
+    /// Only those that have been attempted.
+    pub is_attempted: bool,
     pub status: Option<DeliveryStatus>,
     pub kind: Option<EventType>,
 }
@@ -211,6 +235,7 @@ impl Store {
             let from =
                 format!("{COLUMNS} FROM {outer} CROSS JOIN {inner} WHERE e.id = d.event_id AND d.endpoint_id = ?");
             let query = sql!(from, endpoint).maybe("AND COALESCE(e.created_at >= ?, TRUE)", since);
+            let query = if filter.is_attempted { query.then("AND d.attempts > 0") } else { query };
             match until {
                 Some(until) => {
                     query.then("AND COALESCE(e.created_at < ?, e.id < ?)").bind(until).bind(id::first_at(until))
@@ -218,6 +243,27 @@ impl Store {
                 None => query,
             }
         };
+        if let Some(search) = &filter.search {
+            let by_email = backend.through("events e", "events_by_email");
+            let query = match search {
+                DeliverySearch::Event(id) => join("events e", "deliveries d").then("AND e.id = ?").bind(*id),
+                DeliverySearch::Email(id) => join(&by_email, "deliveries d").then("AND e.email_id = ?").bind(*id),
+                DeliverySearch::Recipient(key) => {
+                    let recipients = backend.through("recipients r", "recipients_by_address");
+                    let projects = backend.among("SELECT id FROM projects WHERE ? IN (id, ?)");
+                    // An email that fails whole has one event for all its recipients.
+                    let condition = format!(
+                        "AND r.project_id {projects} AND r.address_key = ? AND e.email_id = r.email_id
+                         AND (e.position = r.position OR (e.type = ? AND r.status = ?))"
+                    );
+                    let query = join(&format!("{recipients} CROSS JOIN {by_email}"), "deliveries d").then(&condition);
+                    query.bind(project).bind(NO_PROJECT).bind(key).bind(EventType::Failed).bind(Status::Failed)
+                }
+            };
+            let query = query.maybe("AND d.status + 0 = ?", filter.status.map(|status| status as u8));
+            let query = paging.restrict(query.maybe("AND e.type + 0 = ?", filter.kind), "e.id + 0");
+            return Ok(paging.page(self.database.all(query, read_delivery).await?));
+        }
         let query = match (filter.status, filter.kind) {
             // Most deliveries are delivered, so a rare type is found sooner among the events.
             (None | Some(DeliveryStatus::Delivered), Some(kind)) if project != NO_PROJECT => {
@@ -255,13 +301,14 @@ impl Store {
     }
 
     /// Makes a delivery due now. One that had ended gets the whole schedule again, one that waits keeps its schedule
-    /// besides, and one under way is left to it.
-    pub async fn retry_delivery(&self, id: DeliveryId) -> Result<()> {
+    /// besides, and one under way is left to it; the answer is then `false`.
+    pub async fn retry_delivery(&self, id: DeliveryId) -> Result<bool> {
         let now = self.database.clock.now();
         let mut tx = self.database.begin().await?;
         let this = "endpoint_id = ? AND event_id = ?";
         let reopen =
-            format!("UPDATE deliveries SET status = {PENDING}, failures = 0 WHERE {this} AND status <> {PENDING}");
+            format!("UPDATE deliveries SET status = {PENDING}, failures = 0, was_delivered = CASE WHEN status = {DELIVERED} THEN 1 ELSE 0 END
+             WHERE {this} AND status <> {PENDING}");
         let reopened = tx.run(sql!(reopen, id.endpoint, id.event)).await?;
         tx.run(add_to_backlog(id.endpoint, reopened as usize)).await?;
         // A first attempt keeps its place, or it could fall behind the recipient's next event.
@@ -270,10 +317,17 @@ impl Store {
                 due_at = ?, class = {URGENT}
             WHERE {this} AND owner = 0 AND attempts > 0"
         );
-        tx.run(sql!(hasten, now, now, id.endpoint, id.event)).await?;
+        let hastened = tx.run(sql!(hasten, now, now, id.endpoint, id.event)).await?;
         tx.commit().await?;
         self.note_deliveries_due(id.endpoint, Class::Urgent, now);
-        Ok(())
+        Ok(hastened > 0)
+    }
+
+    /// Up to [`MOST_COUNTED`].
+    pub async fn count_failed_deliveries(&self, endpoint: EndpointId) -> Result<i64> {
+        let query =
+            format!("SELECT COUNT(*) FROM (SELECT 1 {} LIMIT ?) AS found", failed_deliveries(self.database.backend));
+        Ok(self.database.first(sql!(query, endpoint, MOST_COUNTED), |row| row.read()).await?.unwrap_or_default())
     }
 
     /// Reopens, as bulk work, every delivery that failed at `since` or later, and counts them.

@@ -177,6 +177,16 @@ impl Store {
         self.database.all(query, |row| row.read()).await
     }
 
+    /// Those of a few that the project still has.
+    pub async fn kept_emails(&self, project: ProjectId, ids: &[EmailId]) -> Result<Vec<EmailId>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query =
+            "WITH v (id) AS ({rows}) SELECT e.id FROM v CROSS JOIN emails e WHERE e.id = v.id AND e.project_id + 0 = ?";
+        self.database.all(Sql::rows(query, ids, |&id, values| row!(values; id)).bind(project), |row| row.read()).await
+    }
+
     /// Newest first.
     pub(super) async fn emails_by_id(&self, ids: &[EmailId]) -> Result<Vec<EmailWithRecipients>> {
         if ids.is_empty() {

@@ -17,6 +17,7 @@ use super::event_format::EventFormat;
 use super::periods::hour_of;
 use super::sql::{Row, Sql, sql};
 use super::{Backend, Error, Result, Store};
+use crate::net::request_fault::RequestFault;
 
 #[derive(Debug, Clone)]
 pub struct Endpoint {
@@ -105,6 +106,7 @@ pub struct Health {
     pub backlog: i64,
     pub failing_since: Option<Timestamp>,
     pub last_error: Option<String>,
+    pub last_fault: Option<RequestFault>,
     pub last_success_at: Option<Timestamp>,
     /// When deliveries began to run out of retries, unless the endpoint has recovered since.
     pub exhausted_at: Option<Timestamp>,
@@ -209,7 +211,7 @@ impl Store {
     }
 
     pub async fn endpoint_health(&self, id: EndpointId) -> Result<Health> {
-        let query = "SELECT backlog, failing_since, last_error, last_success_at, exhausted_at, alerted_at,
+        let query = "SELECT backlog, failing_since, last_error, last_fault, last_success_at, exhausted_at, alerted_at,
                 day.attempts, day.successes, day.duration_ms
             FROM endpoint_health, (
                 SELECT CAST(COALESCE(SUM(attempts), 0) AS BIGINT) AS attempts,
@@ -223,6 +225,7 @@ impl Store {
                 backlog: row.read()?,
                 failing_since: row.optional()?,
                 last_error: row.optional()?,
+                last_fault: row.json_or_default()?,
                 last_success_at: row.optional()?,
                 exhausted_at: row.optional()?,
                 alerted_at: row.optional()?,

@@ -47,6 +47,8 @@ pub struct Member {
 pub struct Session {
     pub member: Member,
     pub sealed_notice: Option<Vec<u8>>,
+    /// Where its latest form has led.
+    pub form_led_to: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -56,6 +58,10 @@ pub struct Invitation {
     pub project: Option<ProjectId>,
     pub role: Role,
     pub expires_at: Timestamp,
+    /// Whom its maker says it is for.
+    pub invitee: String,
+    /// The address of its maker.
+    pub invited_by: String,
 }
 
 /// Who takes up an invitation.
@@ -65,14 +71,22 @@ pub enum Joiner<'a> {
 }
 
 const MEMBERS: &str = "SELECT id, email, role, password_hash FROM members";
-const INVITATIONS: &str = "SELECT id, project_id, role, expires_at FROM invitations WHERE expires_at > ?";
+const INVITATIONS: &str = "SELECT id, project_id, role, expires_at, invitee,
+    COALESCE((SELECT email FROM members m WHERE m.id = invited_by), '') FROM invitations WHERE expires_at > ?";
 
 fn member(row: &mut Row) -> Result<Member> {
     Ok(Member { id: row.read()?, email: row.read()?, role: row.read()?, password_hash: row.optional()? })
 }
 
 fn invitation(row: &mut Row) -> Result<Invitation> {
-    Ok(Invitation { id: row.read()?, project: row.optional()?, role: row.read()?, expires_at: row.read()? })
+    Ok(Invitation {
+        id: row.read()?,
+        project: row.optional()?,
+        role: row.read()?,
+        expires_at: row.read()?,
+        invitee: row.read()?,
+        invited_by: row.read()?,
+    })
 }
 
 fn hash(token: &str) -> Vec<u8> {
@@ -169,10 +183,13 @@ impl Database {
     }
 
     pub async fn session(&self, token: &str) -> Result<Option<Session>> {
-        let query = "SELECT m.id, m.email, m.role, m.password_hash, s.sealed_notice
+        let query = "SELECT m.id, m.email, m.role, m.password_hash, s.sealed_notice, s.form_led_to
             FROM sessions s JOIN members m ON m.id = s.member_id WHERE s.hash = ? AND s.expires_at > ?";
         let query = sql!(query, hash(token).as_slice(), self.clock.now());
-        self.first(query, |row| Ok(Session { member: member(row)?, sealed_notice: row.optional()? })).await
+        self.first(query, |row| {
+            Ok(Session { member: member(row)?, sealed_notice: row.optional()?, form_led_to: row.optional()? })
+        })
+        .await
     }
 
     pub async fn end_session(&self, token: &str) -> Result<()> {
@@ -192,15 +209,28 @@ impl Database {
         Ok(self.write(sql!(update, hash(token).as_slice(), sealed)).await? > 0)
     }
 
+    /// `false` if the session has sent this form before, or there is no session.
+    pub async fn begin_form(&self, token: &str, form: &str) -> Result<bool> {
+        let update = "UPDATE sessions SET form = ?, form_led_to = NULL WHERE hash = ? AND COALESCE(form <> ?, TRUE)";
+        Ok(self.write(sql!(update, form, hash(token).as_slice(), form)).await? > 0)
+    }
+
+    /// One that has led nowhere was refused, and may be sent again.
+    pub async fn end_form(&self, token: &str, form: &str, led_to: Option<&str>) -> Result<()> {
+        let update = "UPDATE sessions SET form = ?, form_led_to = ? WHERE hash = ? AND form = ?";
+        self.write(sql!(update, led_to.map(|_| form), led_to, hash(token).as_slice(), form)).await?;
+        Ok(())
+    }
+
     /// Gives the token of a new link: an invitation by a member to a project, or with `None` the first owner's.
-    pub async fn invite(&self, role: Role, by: Option<(MemberId, ProjectId)>) -> Result<String> {
+    pub async fn invite(&self, role: Role, invitee: &str, by: Option<(MemberId, ProjectId)>) -> Result<String> {
         let (token, now, (member, project)) = (random_text(), self.clock.now(), by.unzip());
         let mut tx = self.begin().await?;
         tx.run(sql!("DELETE FROM invitations WHERE expires_at <= ?", now)).await?;
-        let insert = "INSERT INTO invitations (id, hash, project_id, role, invited_by, expires_at)
-            SELECT ?, ?, ?, ?, ?, ? WHERE ? = 1 OR NOT EXISTS (SELECT 1 FROM members)";
+        let insert = "INSERT INTO invitations (id, hash, project_id, role, invited_by, expires_at, invitee)
+            SELECT ?, ?, ?, ?, ?, ?, ? WHERE ? = 1 OR NOT EXISTS (SELECT 1 FROM members)";
         let (id, hash, expires_at) = (InvitationId(self.new_id()), hash(&token), now + INVITATION_LASTS);
-        tx.run(sql!(insert, id, hash.as_slice(), project, role, member, expires_at, by.is_some())).await?;
+        tx.run(sql!(insert, id, hash.as_slice(), project, role, member, expires_at, invitee, by.is_some())).await?;
         if let Some((member, project)) = by {
             tx.run(self.audit(Actor::Member(member), Change::InvitationCreated.of(project, id, role.into()))).await?;
         }
@@ -211,13 +241,21 @@ impl Database {
         self.first(sql!(INVITATIONS, self.clock.now(), hash(token).as_slice()).then("AND hash = ?"), invitation).await
     }
 
+    /// An owner's is to every project.
     pub async fn invitations_to(&self, project: ProjectId) -> Result<Vec<Invitation>> {
-        self.all(sql!(INVITATIONS, self.clock.now(), project).then("AND project_id = ? ORDER BY id"), invitation).await
+        let query = sql!(INVITATIONS, self.clock.now(), project, Role::Owner);
+        self.all(query.then("AND (project_id = ? OR role = ?) AND invited_by IS NOT NULL ORDER BY id"), invitation)
+            .await
     }
 
     pub async fn revoke_invitation(&self, by: Actor, project: ProjectId, id: InvitationId) -> Result<bool> {
         let mut tx = self.begin().await?;
-        let delete = sql!("DELETE FROM invitations WHERE project_id = ? AND id = ? RETURNING role", project, id);
+        let delete = sql!(
+            "DELETE FROM invitations WHERE (project_id = ? OR role = ?) AND id = ? RETURNING role",
+            project,
+            Role::Owner,
+            id
+        );
         let Some(role) = tx.first(delete, |row| row.read::<Role>()).await? else { return Ok(false) };
         tx.run(self.audit(by, Change::InvitationRevoked.of(project, id, role.into()))).await?;
         tx.commit().await.map(|()| true)

@@ -36,6 +36,7 @@ pub(super) const MIGRATIONS: &[Step] = &[
     step!("0007", "projects"),
     step!("0008", "templates"),
     step!("0009", "domains"),
+    step!("0010", "dashboard"),
 ];
 
 impl Database {

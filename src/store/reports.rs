@@ -60,4 +60,9 @@ impl Store {
         });
         Ok(paging.page(reports.await?))
     }
+
+    pub async fn unmatched_report(&self, project: ProjectId, id: ReportId) -> Result<Option<UnmatchedReport>> {
+        let from_it = Paging { after: Some(id.0.saturating_add(1)), ..Paging::newest(1) };
+        Ok(self.unmatched_reports(project, from_it).await?.items.pop().filter(|report| report.id == id))
+    }
 }

@@ -166,6 +166,8 @@ pub struct EntryFilter {
     pub address_key: Option<String>,
     /// The start of one.
     pub prefix: Option<String>,
+    /// What `prefix` is as a domain, if entries at that are wanted too.
+    pub or_domain: Option<String>,
     /// In lower-case ASCII.
     pub domain: Option<String>,
     /// Without it, every origin but unsubscribes.
@@ -319,7 +321,15 @@ impl Store {
 
     pub async fn suppressions(&self, project: ProjectId, filter: &EntryFilter, paging: Paging) -> Result<Page<Entry>> {
         let query = filter.restrict(&self.database, sql!(COLUMNS), project, paging).await?;
-        Ok(paging.page(self.database.all(query, read_entry).await?))
+        let mut found = self.database.all(query, read_entry).await?;
+        if filter.or_domain.is_some() {
+            let at_the_domain = EntryFilter { prefix: None, domain: filter.or_domain.clone(), ..filter.clone() };
+            let query = at_the_domain.restrict(&self.database, sql!(COLUMNS), project, paging).await?;
+            found.extend(self.database.all(query, read_entry).await?);
+            found.sort_by_key(|entry| if paging.before.is_some() { entry.id.0 } else { -entry.id.0 });
+            found.dedup_by_key(|entry| entry.id);
+        }
+        Ok(paging.page(found))
     }
 
     pub async fn suppression(&self, project: ProjectId, id: SuppressionId) -> Result<Option<Entry>> {

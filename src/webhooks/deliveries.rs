@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use synapsea_core::address::Mailbox;
 use synapsea_core::event::EventType;
 use synapsea_core::id::{DeliveryId, EmailId, EndpointId};
 
@@ -10,7 +11,7 @@ use super::{endpoints, sample};
 use crate::error::{Error, Result};
 use crate::grant::Grant;
 use crate::service::Service;
-use crate::store::deliveries::Delivery;
+use crate::store::deliveries::{Delivery, DeliverySearch};
 use crate::store::endpoints::Endpoint;
 
 pub async fn find(service: &Service, grant: Grant, id: DeliveryId) -> Result<(Arc<Endpoint>, Delivery)> {
@@ -18,11 +19,23 @@ pub async fn find(service: &Service, grant: Grant, id: DeliveryId) -> Result<(Ar
     Ok((endpoint, service.store.delivery(id).await?.ok_or(Error::NotFound("delivery"))?))
 }
 
-/// Gives the endpoint, which may be paused.
-pub async fn retry(service: &Service, grant: Grant, id: DeliveryId) -> Result<Arc<Endpoint>> {
-    let (endpoint, _) = find(service, grant, id).await?;
-    service.store.retry_delivery(id).await?;
-    Ok(endpoint)
+/// `false` if it is being sent, or waits for its first attempt.
+pub async fn retry(service: &Service, grant: Grant, id: DeliveryId) -> Result<bool> {
+    find(service, grant, id).await?;
+    Ok(service.store.retry_delivery(id).await?)
+}
+
+/// By the id of an event, a delivery or an email, or by a recipient's address. `None` for a blank text.
+pub fn search(text: &str) -> Result<Option<DeliverySearch>> {
+    let text = text.trim();
+    let event = text.parse().ok().or_else(|| text.parse().ok().map(|id: DeliveryId| id.event));
+    match (event, text.parse(), Mailbox::parse(text)) {
+        _ if text.is_empty() => Ok(None),
+        (Some(event), ..) => Ok(Some(DeliverySearch::Event(event))),
+        (_, Ok(email), _) => Ok(Some(DeliverySearch::Email(email))),
+        (.., Ok(mailbox)) => Ok(Some(DeliverySearch::Recipient(mailbox.address.key()))),
+        _ => Err(Error::invalid("search", "must be a whole address, or the id of an event or an email")),
+    }
 }
 
 /// Reopens and counts those that failed at `since` or later. It runs to its end even if the caller hangs up.

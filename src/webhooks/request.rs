@@ -82,9 +82,9 @@ pub fn build<'a>(
 }
 
 /// An attempt's headers for people to read.
-pub fn shown_headers(endpoint: &Endpoint, event: EventId, attempt: &Attempt) -> Vec<(String, String)> {
+pub fn shown_headers(event: EventId, attempt: &Attempt) -> Vec<(String, String)> {
     let own = own_headers(event, attempt).map(|(name, value)| (name.to_owned(), value));
-    own.into_iter().chain(endpoint.secrets.headers.keys().map(|name| (name.clone(), HIDDEN.to_owned()))).collect()
+    own.into_iter().chain(attempt.custom_headers.iter().map(|name| (name.clone(), HIDDEN.to_owned()))).collect()
 }
 
 /// Whether a custom header of this lower-case name would clash with ours, or with HTTP itself.

@@ -11,6 +11,7 @@ use synapsea_core::signature::Secret;
 
 use super::{endpoints, request};
 use crate::net::http_client::HttpError;
+use crate::net::request_fault::RequestFault;
 use crate::queue::{Claim, Feedback, JobContext, Limits, Tuning, Worker, slots_within_file_limit};
 use crate::service::Service;
 use crate::store::deliveries::{Attempt, DeliveryJob, DeliveryResult, DeliveryStatus};
@@ -131,7 +132,11 @@ impl WebhookWorker {
             }
         }
         let duration_ms = began.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
-        (Attempt { url: endpoint.url.to_string(), format: endpoint.format, duration_ms, ..attempt }, feedback)
+        let custom_headers = endpoint.secrets.headers.keys().cloned().collect();
+        (
+            Attempt { url: endpoint.url.to_string(), format: endpoint.format, custom_headers, duration_ms, ..attempt },
+            feedback,
+        )
     }
 
     async fn post(
@@ -158,13 +163,14 @@ impl WebhookWorker {
                     response,
                     is_cut: answer.is_cut,
                     error: request::error_of(&answer),
+                    fault: RequestFault::of_answer(&answer),
                     ..signed
                 };
                 (attempt, if is_overloaded { Feedback::Congested } else { Feedback::Fine })
             }
             Err(error) => {
                 let feedback = if error.is_timeout() { Feedback::Congested } else { Feedback::None };
-                (Attempt { error: Some(error.to_string()), ..signed }, feedback)
+                (Attempt { error: Some(error.to_string()), fault: Some(error.into()), ..signed }, feedback)
             }
         }
     }

@@ -8,6 +8,7 @@ mod columns;
 mod date;
 mod layout;
 mod records;
+mod skip;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ pub use self::cause::Cause;
 use self::columns::Column;
 use self::layout::Layout;
 use self::records::{Record, Records, encoding_of};
+pub use self::skip::Skip;
 use crate::address::{Address, AddressError, Mailbox};
 use crate::spreadsheet::unguarded;
 use crate::text::quoted;
@@ -38,6 +40,14 @@ pub enum ImportError {
     NoAddresses,
     #[error("row {line} is longer than 1 MB; look for a quote that is never closed")]
     RowTooLong { line: u64 },
+    #[error("several sheets hold addresses: {}. Pass `sheet` with one", .0.join(", "))]
+    SeveralSheets(Vec<String>),
+    #[error("there is no sheet {wanted}; pass `sheet` with one of {}", .sheets.join(", "))]
+    NoSuchSheet { wanted: String, sheets: Vec<String> },
+    #[error("it is no workbook that can be read ({0}); remove its password, or save it as CSV")]
+    UnreadableWorkbook(String),
+    #[error("a workbook may have {packed_mb} MB, and {unpacked_mb} MB unpacked; save it as CSV")]
+    WorkbookTooLarge { packed_mb: u64, unpacked_mb: u64 },
     #[error("cannot read the file: {0}")]
     Io(#[from] io::Error),
 }
@@ -49,7 +59,7 @@ pub struct Row {
     /// The start of it.
     pub text: String,
     /// Or why it asks for no listing.
-    pub listing: Result<Listing, String>,
+    pub listing: Result<Listing, Skip>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -96,13 +106,13 @@ fn row(record: &Record, layout: &Layout) -> Option<Row> {
     let hides_rows = layout.export_headings.is_none() && hides_rows(record, layout);
     let is_above = record.line < layout.first_line;
     let listing = if hides_rows {
-        Err("a quote that opens here takes in the rows below; remove it".to_owned())
+        Err(Skip::OpenQuote)
     } else if is_above && is_address(text) {
-        Err("the address stands above the header".to_owned())
+        Err(Skip::AboveHeader)
     } else if is_above && (layout.has_known_header || !text.contains('@')) {
         return None;
     } else if layout.is_plain_list && record.cells().filter(|cell| is_address(cell)).count() > 1 {
-        Err("the row holds several addresses; give each its own line".to_owned())
+        Err(Skip::SeveralInRow)
     } else if let Some(headings) = &layout.export_headings {
         exported(record, layout, headings)
     } else {
@@ -111,15 +121,15 @@ fn row(record: &Record, layout: &Layout) -> Option<Row> {
     Some(Row { line: record.line, text: record.text(layout.separator), listing })
 }
 
-fn address_of_row(text: &str, layout: &Layout) -> Result<Address, String> {
+fn address_of_row(text: &str, layout: &Layout) -> Result<Address, Skip> {
     address(text).map_err(|error| match error {
-        _ if text.is_empty() => format!("column {} is empty", layout.column + 1),
-        AddressError::Several => "the cell holds several addresses; give each its own line".to_owned(),
-        error => format!("{} {error}", quoted(text)),
+        _ if text.is_empty() => Skip::EmptyCell { column: layout.column + 1 },
+        AddressError::Several => Skip::SeveralInCell,
+        error => Skip::NoAddress { text: quoted(text), problem: error.to_string() },
     })
 }
 
-fn listing(record: &Record, layout: &Layout) -> Result<Listing, String> {
+fn listing(record: &Record, layout: &Layout) -> Result<Listing, Skip> {
     let address = address_of_row(record.cell(layout.column), layout)?;
     let filled = |wanted: Column| -> Vec<&str> {
         let cells = record.cells().zip(&layout.columns);
@@ -139,10 +149,8 @@ fn listing(record: &Record, layout: &Layout) -> Result<Listing, String> {
     let unread_date = dates.first().filter(|_| date.is_none());
     let evidence = labels.iter().chain(&notes).chain(unread_date).copied().collect::<Vec<_>>().join("; ");
     match cause {
-        Some(Cause::PassingFailure) => {
-            Err(format!("{} is a passing failure, and no ground for listing", quoted(&evidence)))
-        }
-        Some(Cause::NoFailure) => Err(format!("{} is no ground for listing", quoted(&evidence))),
+        Some(Cause::PassingFailure) => Err(Skip::PassingFailure { text: quoted(&evidence) }),
+        Some(Cause::NoFailure) => Err(Skip::NoFailure { text: quoted(&evidence) }),
         _ => Ok(Listing {
             address,
             cause,
@@ -157,7 +165,7 @@ fn listing(record: &Record, layout: &Layout) -> Result<Listing, String> {
 }
 
 /// Our own entries were judged when they were made.
-fn exported(record: &Record, layout: &Layout, headings: &[String]) -> Result<Listing, String> {
+fn exported(record: &Record, layout: &Layout, headings: &[String]) -> Result<Listing, Skip> {
     let cell = |name: &str| {
         let column = headings.iter().position(|heading| heading == name)?;
         Some(unguarded(record.cell(column), layout.separator)).filter(|text| !text.is_empty())

@@ -73,7 +73,7 @@ fn a_legacy_charset_is_found_wherever_its_first_letter_stands() {
 
 fn only_listing(headings: &str, cells: &str) -> Result<Listing, String> {
     let file = format!("email;{headings}\na@a.test;{cells}\n");
-    read(Cursor::new(file), None).unwrap().next().unwrap().unwrap().listing
+    read(Cursor::new(file), None).unwrap().next().unwrap().unwrap().listing.map_err(|skip| skip.to_string())
 }
 
 #[test]

@@ -7,6 +7,7 @@ use crate::dashboard::ROOT;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::render;
 use crate::dashboard::visitor::Visitor;
+use crate::store::members::Role;
 use crate::store::projects::Project;
 
 #[derive(Template)]
@@ -15,14 +16,16 @@ struct JoinPage<'a> {
     ui: &'a Visitor,
     /// `None` on the first run.
     project: Option<Project>,
+    role: Role,
 }
 
 pub async fn form(visitor: Visitor) -> Result {
-    let project = match sign_in::invitation(visitor.database(), visitor.field("token")).await?.project {
+    let invitation = sign_in::invitation(visitor.database(), visitor.field("token")).await?;
+    let project = match invitation.project {
         Some(id) => visitor.database().project(id).await?,
         None => None,
     };
-    render(&JoinPage { ui: &visitor, project })
+    render(&JoinPage { ui: &visitor, project, role: invitation.role })
 }
 
 pub async fn submit(visitor: Visitor) -> Result {

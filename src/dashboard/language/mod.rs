@@ -74,10 +74,12 @@ impl Language {
         self.phrase(format!("{family}-{value}"))
     }
 
-    /// The phrase for a value that serializes as its `cause` and the variables of that.
-    pub fn explain(self, family: &str, value: &(impl Serialize + fmt::Display)) -> String {
+    /// The phrase for a value that serializes as its `cause` and the variables of that. A plain text stays as it is.
+    pub fn explain(self, family: &str, value: &impl Serialize) -> String {
         let json = serde_json::to_value(value).unwrap_or_default();
-        let Some((cause, fields)) = json["cause"].as_str().zip(json.as_object()) else { return value.to_string() };
+        let Some((cause, fields)) = json["cause"].as_str().zip(json.as_object()) else {
+            return json.as_str().unwrap_or_default().to_owned();
+        };
         let mut phrase = self.word(family, cause);
         for (name, value) in fields {
             phrase.arguments.set(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));

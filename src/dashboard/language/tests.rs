@@ -6,6 +6,7 @@ use std::path::Path;
 use strum::{IntoEnumIterator, VariantNames};
 use synapsea_core::event::EventType;
 use synapsea_core::hosted::HostedRelay;
+use synapsea_core::import::Skip;
 use synapsea_core::machine::Machine;
 use synapsea_core::measure::Measure;
 use synapsea_core::progress::Status;
@@ -19,6 +20,7 @@ use crate::dashboard::pages::webhooks::Condition;
 use crate::dashboard::visitor::Theme;
 use crate::message::template::Cause;
 use crate::net::records;
+use crate::net::request_fault::RequestFault;
 use crate::store::audit::Change;
 use crate::store::controls::PauseReason;
 use crate::store::deliveries::DeliveryStatus;
@@ -122,6 +124,8 @@ fn every_word_of_the_product_has_a_phrase() {
         family("purpose", records::Purpose::iter()),
         family("purpose-hint", records::Purpose::iter()),
         family("record", records::Status::iter()),
+        family("request", RequestFault::VARIANTS),
+        family("skip", Skip::VARIANTS),
         family("dns", records::Fault::VARIANTS.iter().filter(|&&name| name != "in_words")),
         family("role", Role::iter()),
         family("remove-question", Role::iter()),

@@ -39,6 +39,12 @@ pub async fn change_password(AnyRole(ui): AnyRole) -> Result {
 pub async fn set_preferences(visitor: Visitor) -> Result {
     let language = visitor.parsed::<Language>("language")?.map(|language| (LANGUAGE_COOKIE, language.to_string()));
     let theme = visitor.parsed::<Theme>("theme")?.map(|theme| (THEME_COOKIE, theme.to_string()));
+    // It opens only for the member whom it was sealed for.
+    if let Ok(sealed) = data_encoding::BASE64URL_NOPAD.decode(visitor.field("notice").as_bytes())
+        && !sealed.is_empty()
+    {
+        visitor.database().leave_notice(&visitor.token, &sealed).await?;
+    }
     let chosen = language.into_iter().chain(theme);
     let cookies = chosen.map(|(name, value)| visitor.set_cookie(name, value, PREFERENCES_LAST));
     Ok((AppendHeaders(cookies), Redirect::to(visitor.page_in("back"))).into_response())

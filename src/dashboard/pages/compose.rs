@@ -16,6 +16,8 @@ pub struct Suggestion {
     pub from: String,
     /// The simulator's addresses.
     pub to: Vec<String>,
+    subject: String,
+    text: String,
 }
 
 pub fn suggestion(ui: &Ui) -> Suggestion {
@@ -26,12 +28,15 @@ pub fn suggestion(ui: &Ui) -> Suggestion {
     Suggestion {
         from: format!("hello@{}", verified.map_or("example.com", |domain| domain.name.as_str())),
         to: kinds.map(|kind| format!("{}@{SIMULATOR_DOMAIN}", kind.word())).into(),
+        subject: ui.t("sample-subject").to_string(),
+        text: ui.t("sample-text").to_string(),
     }
 }
 
 impl Suggestion {
     pub fn curl(&self, origin: &str, key: &str) -> String {
-        let email = serde_json::json!({ "from": self.from, "to": self.to[0], "subject": "Hello", "text": "It works" });
+        let email =
+            serde_json::json!({ "from": self.from, "to": self.to[0], "subject": self.subject, "text": self.text });
         let (url, email) = (quote(&format!("{origin}/v1/emails")), quote(&email.to_string()));
         format!(
             "curl {url} \\\n  -H 'Authorization: Bearer {key}' \\\n  -H 'Content-Type: application/json' \\\n  -d {email}"
@@ -49,7 +54,7 @@ pub async fn send(ui: Ui) -> Result {
 
 /// To the address in the field `to`.
 pub async fn send_by_hand(ui: &Ui, sender: &str, subject: String, html: String, text: String) -> Result<EmailId> {
-    let mailbox = |text| Mailbox::parse(text).map_err(|_| Problem::invalid("problem-address").because(text));
+    let mailbox = |text| Mailbox::parse(text).map_err(|_| Problem::invalid("problem-address").quoting(text));
     let (from, to) = (mailbox(sender)?, mailbox(ui.field("to"))?);
     let draft = Draft {
         from: from.clone(),

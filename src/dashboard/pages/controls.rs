@@ -4,6 +4,7 @@ use askama::Template;
 
 use crate::accounts::controls::ControlChanges;
 use crate::accounts::projects::{self, Changes};
+use crate::dashboard::edits::{Stored, checkbox, optional};
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Owner, Ui, render};
 use crate::store::controls::{Controls, PauseAbove};
@@ -13,24 +14,33 @@ use crate::store::controls::{Controls, PauseAbove};
 struct ControlsPage<'a> {
     ui: &'a Ui,
     controls: &'a Controls,
-    rates: PauseAbove,
+    stored: Stored,
 }
 
-impl ControlsPage<'_> {
-    fn allowed_lines(&self) -> String {
-        self.controls.allowed_recipients.iter().flatten().map(|entry| format!("{entry}\n")).collect()
-    }
-}
-
-fn as_percent(rate: &Option<f64>) -> String {
+fn as_percent(rate: Option<f64>) -> String {
     // Rounded, since a hundred times 0.07 is not 7.
     rate.map(|rate| ((rate * 1e8).round() / 1e6).to_string()).unwrap_or_default()
 }
 
-pub async fn show(Owner(ui): Owner) -> Result {
-    let controls = &ui.project.controls;
+fn stored(controls: &Controls) -> Stored {
     let none = PauseAbove { bounce_rate: None, complaint_rate: None, after: PauseAbove::usual_after() };
-    render(&ControlsPage { ui: &ui, controls, rates: controls.pause_above.unwrap_or(none) })
+    let rates = controls.pause_above.unwrap_or(none);
+    Stored(vec![
+        ("daily_limit", optional(controls.daily_limit)),
+        ("bounce_rate", as_percent(rates.bounce_rate)),
+        ("complaint_rate", as_percent(rates.complaint_rate)),
+        ("after", rates.after.to_string()),
+        ("may_send_essential", checkbox(controls.may_send_essential)),
+        ("restricted", checkbox(controls.allowed_recipients.is_some())),
+        (
+            "allowed_recipients",
+            controls.allowed_recipients.iter().flatten().map(|entry| format!("{entry}\n")).collect(),
+        ),
+    ])
+}
+
+pub async fn show(Owner(ui): Owner) -> Result {
+    render(&ControlsPage { ui: &ui, controls: &ui.project.controls, stored: stored(&ui.project.controls) })
 }
 
 async fn apply(ui: &Ui, controls: ControlChanges) -> Result<()> {
@@ -38,7 +48,9 @@ async fn apply(ui: &Ui, controls: ControlChanges) -> Result<()> {
     Ok(())
 }
 
-pub async fn change(Owner(ui): Owner) -> Result {
+pub async fn change(Owner(mut ui): Owner) -> Result {
+    let now = stored(&ui.project.controls);
+    ui.merge(now)?;
     let rate = |name| Result::<_>::Ok(ui.parsed::<f64>(name)?.map(|percent| (percent * 1e6).round() / 1e8));
     let (bounce_rate, complaint_rate) = (rate("bounce_rate")?, rate("complaint_rate")?);
     let after = ui.parsed("after")?.unwrap_or_else(PauseAbove::usual_after);

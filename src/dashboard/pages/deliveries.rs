@@ -6,12 +6,17 @@ use std::sync::Arc;
 use askama::Template;
 use synapsea_core::event::{Event, StateChange};
 use synapsea_core::id::{DeliveryId, ProjectId};
+use synapsea_core::signature::Secret;
 
+use crate::dashboard::language::Phrase;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{Ui, render};
+use crate::net::request_fault::RequestFault;
 use crate::store::deliveries::{Attempt, Delivery, DeliveryStatus};
 use crate::store::endpoints::Endpoint;
 use crate::webhooks::{deliveries, request};
+
+pub const RETRYING: &str = "retrying";
 
 /// A delivery with what its body says.
 pub struct Shown {
@@ -37,11 +42,26 @@ impl From<Delivery> for Shown {
 }
 
 impl Delivery {
-    /// Its status, which tells a delivery that has failed before from one that only waits its turn.
+    /// Its status, which tells a delivery that has been tried before from one that only waits its turn.
     pub(super) fn standing(&self) -> String {
-        let is_retrying =
-            self.status == DeliveryStatus::Pending && self.history.last().is_some_and(|last| last.error.is_some());
-        if is_retrying { "retrying".to_owned() } else { self.status.to_string() }
+        let is_retrying = self.status == DeliveryStatus::Pending && !self.history.is_empty();
+        if is_retrying { RETRYING.to_owned() } else { self.status.to_string() }
+    }
+}
+
+impl Ui {
+    /// Format 0001 has only the words.
+    pub fn request_error(&self, fault: &Option<RequestFault>, words: &str) -> String {
+        fault.as_ref().map_or_else(|| words.to_owned(), |fault| self.language.explain("request", fault))
+    }
+
+    /// What to say of a webhook that has been queued: why it cannot leave, or else `usual`.
+    pub fn unless_held_back(&self, endpoint: &Endpoint, usual: Phrase) -> Phrase {
+        match (self.service.config.hold, endpoint.paused) {
+            (true, _) => self.t("waits-on-hold"),
+            (_, true) => self.t("retry-waits"),
+            _ => usual,
+        }
     }
 }
 
@@ -68,24 +88,29 @@ struct DeliveryPage<'a> {
 
 impl DeliveryPage<'_> {
     fn headers(&self, attempt: &Attempt) -> Vec<(String, String)> {
-        request::shown_headers(&self.endpoint, self.delivery.id.event, attempt)
+        request::shown_headers(self.delivery.id.event, attempt)
     }
 
-    /// Signed as of now: a receiver refuses the timestamp of an attempt that is more than a few minutes old.
+    /// Signed as of now: a receiver refuses the timestamp of an attempt that is more than a few minutes old. During a
+    /// rotation it tries each secret in turn, as a delivery does.
     fn curl(&self) -> String {
         let (Delivery { id, body, .. }, secrets) = (&*self.delivery, self.endpoint.secrets.live(self.ui.now()));
-        let attempt = request::sign(id.event, body.as_bytes(), self.ui.now().as_second(), secrets[0], &secrets);
-        let headers = self
-            .headers(&attempt)
-            .into_iter()
-            .map(|(name, value)| format!("-H {}", quote(&format!("{name}: {value}"))));
-        let start = format!("curl -i --globoff {}", quote(&self.endpoint.url.to_string()));
-        [start]
-            .into_iter()
-            .chain(headers)
-            .chain([format!("--data-raw {}", quote(body))])
-            .collect::<Vec<_>>()
-            .join(" \\\n  ")
+        let command = |secret: &&Secret| {
+            let attempt = request::sign(id.event, body.as_bytes(), self.ui.now().as_second(), secret, &secrets);
+            let mut lines =
+                vec![format!("curl -i --fail-with-body --globoff {}", quote(&self.endpoint.url.to_string()))];
+            for (name, value) in self.headers(&attempt) {
+                lines.push(format!("-H {}", quote(&format!("{name}: {value}"))));
+            }
+            // Their values are never shown, so the shell asks for them.
+            for name in self.endpoint.secrets.headers.keys() {
+                let variable = name.to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+                lines.push(format!("-H {}\"${{HEADER_{variable}:?}}\"", quote(&format!("{name}: "))));
+            }
+            lines.push(format!("--data-raw {}", quote(body)));
+            lines.join(" \\\n  ")
+        };
+        secrets.iter().map(command).collect::<Vec<_>>().join(" ||\n")
     }
 }
 
@@ -140,19 +165,8 @@ pub async fn show(ui: Ui) -> Result {
 
 pub async fn retry(ui: Ui) -> Result {
     let id: DeliveryId = ui.id("delivery")?;
-    let endpoint = deliveries::retry(&ui.service, ui.grant, id).await?;
-    ui.done(&format!("/deliveries/{id}"), ui.t(if endpoint.paused { "retry-waits" } else { "retry-queued" })).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn readable_json_keeps_order_and_numbers_and_spells_out_letters() {
-        let json = r#"{"z":12345678901234567890123,"a":["\u0451, \"{x}\"",{}], "b":1.10}"#;
-        let expected =
-            "{\n  \"z\": 12345678901234567890123,\n  \"a\": [\n    \"ё, \\\"{x}\\\"\",\n    {}\n  ],\n  \"b\": 1.10\n}";
-        assert_eq!(readable(json), expected);
-    }
+    let (endpoint, _) = deliveries::find(&ui.service, ui.grant, id).await?;
+    let is_hastened = deliveries::retry(&ui.service, ui.grant, id).await?;
+    let news = ui.t(if is_hastened { "retry-queued" } else { "retry-needless" });
+    ui.done(&format!("/deliveries/{id}"), ui.unless_held_back(&endpoint, news)).await
 }

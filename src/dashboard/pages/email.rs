@@ -33,6 +33,7 @@ struct EmailPage<'a> {
     statuses: Vec<(Status, usize)>,
     can_cancel: bool,
     resent_as: Vec<EmailId>,
+    is_original_kept: bool,
     /// If the version that made the email can be opened.
     template_name: Option<String>,
     timelines: Vec<Timeline<'a>>,
@@ -127,6 +128,7 @@ pub async fn show(AnyRole(ui): AnyRole) -> Result {
         statuses,
         can_cancel,
         resent_as,
+        is_original_kept: !store.kept_emails(ui.project.id, email.resent_from.as_slice()).await?.is_empty(),
         template_name: template_name(&ui, email).await?,
         timelines,
         deliveries,

@@ -54,7 +54,7 @@ pub async fn list(ui: Ui) -> Result {
 pub async fn create(ui: Ui) -> Result {
     let permission = ui.parsed("permission")?.unwrap_or(Permission::Full);
     let key = keys::create(ui.database(), ui.grant, &name(&ui)?, permission, ui.parsed("domain")?).await?;
-    ui.done("/keys", Notice::revealing(ui.t("key-created"), key.token)).await
+    ui.done("/keys", Notice::revealing("key-created", key.token)).await
 }
 
 pub async fn revoke(ui: Ui) -> Result {

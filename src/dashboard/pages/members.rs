@@ -2,6 +2,7 @@
 
 use askama::Template;
 use synapsea_core::id::KeyId;
+use url::{Host, Url};
 
 use crate::accounts::members;
 use crate::dashboard::ROOT;
@@ -20,9 +21,28 @@ struct RemovalPage<'a> {
 }
 
 pub async fn invite(ui: Ui) -> Result {
-    let token = members::invite(ui.database(), ui.grant, ui.parsed("role")?.unwrap_or(Role::Member)).await?;
-    let link = format!("{}{ROOT}/join/{token}", ui.origin);
-    ui.done("/settings", Notice::revealing(ui.t("invitation-created"), link)).await
+    let role = ui.parsed("role")?.unwrap_or(Role::Member);
+    let token = members::invite(ui.database(), ui.grant, role, ui.parsed("invitee")?).await?;
+    let title = if role == Role::Owner { "owner-invitation-created" } else { "invitation-created" };
+    ui.done("/settings", Notice::revealing(title, format!("{}{ROOT}/join/{token}", origin_for_others(&ui)))).await
+}
+
+/// A tunnel to this machine is of no use to anyone else. With a listener of its own, or under a path, the public URL
+/// does not lead to the dashboard.
+fn origin_for_others(ui: &Ui) -> &str {
+    let is_local = |url: Url| match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        None => true,
+    };
+    let config = &ui.service.config;
+    let has_the_dashboard =
+        |url: &&str| config.tracking_listen.is_none() && Url::parse(url).is_ok_and(|url| url.path() == "/");
+    match config.public_url.as_deref().filter(has_the_dashboard) {
+        Some(public) if !ui.is_dev() && Url::parse(&ui.origin).is_ok_and(is_local) => public,
+        _ => &ui.origin,
+    }
 }
 
 pub async fn revoke_invitation(ui: Ui) -> Result {

@@ -10,6 +10,7 @@ use synapsea_core::id::ProjectId;
 
 use super::webhooks::headers;
 use crate::accounts::projects;
+use crate::dashboard::edits::{Stored, checkbox, optional};
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Notice, Owner, Ui, render};
 use crate::error::Error;
@@ -77,7 +78,7 @@ impl Listed {
     }
 
     fn url(&self) -> String {
-        self.route.relay.as_ref().map(|relay| relay.server.without_password()).unwrap_or_default()
+        url_of(&self.route)
     }
 }
 
@@ -92,7 +93,10 @@ struct ListPage<'a> {
 
 impl ListPage<'_> {
     fn project_name(&self, id: &ProjectId) -> String {
-        self.projects.iter().find(|project| project.id == *id).map_or_else(|| id.to_string(), |it| it.name.clone())
+        self.projects
+            .iter()
+            .find(|project| project.id == *id)
+            .map_or_else(|| id.to_string(), |it| self.ui.project_name(&it.name))
     }
 }
 
@@ -113,13 +117,35 @@ impl RoutePage<'_> {
         self.ui.word("steps", hosted).to_string().lines().map(str::to_owned).collect()
     }
 
-    fn source_lines(&self) -> String {
-        self.listed.route.settings.sources.iter().map(|(ip, hostname)| format!("{ip} {hostname}\n")).collect()
+    fn stored(&self) -> Stored {
+        stored(&self.listed.route)
     }
+}
 
-    fn header_lines(&self) -> String {
-        self.listed.route.settings.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect()
+/// The form of `default` lacks what the server's settings give.
+fn stored(route: &Route) -> Stored {
+    let settings = &route.settings;
+    let mut fields = vec![
+        ("sources", settings.sources.iter().map(|(ip, hostname)| format!("{ip} {hostname}\n")).collect()),
+        ("headers", settings.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect()),
+        ("rate", optional(settings.rate.as_ref())),
+        ("daily_limit", optional(settings.daily_limit)),
+        ("max_connections", optional(settings.max_connections)),
+    ];
+    if !route.is_default() {
+        fields.extend([
+            ("url", url_of(route)),
+            ("provider", optional(settings.provider)),
+            ("events_secret", optional(settings.events_secret.as_ref().map(|_| HIDDEN))),
+            ("envelope_sender", optional(settings.envelope_sender.as_ref())),
+            ("on_accept", checkbox(settings.is_delivered_on_accept)),
+        ]);
     }
+    Stored(fields)
+}
+
+fn url_of(route: &Route) -> String {
+    route.relay.as_ref().map(|relay| relay.server.without_password()).unwrap_or_default()
 }
 
 pub(super) fn is_for_all_mail(rule: &StoredRule) -> bool {
@@ -133,12 +159,14 @@ fn page_of(name: &str) -> String {
 /// Fields of a route have the names of other things' fields, and other remedies.
 pub(super) fn problem(error: Error) -> Problem {
     match error {
-        Error::Invalid(invalid) => Problem::invalid(match invalid.field.as_str() {
-            "name" => "problem-route-name",
-            "url" => "problem-relay-url",
-            _ => "problem-invalid",
-        })
-        .because(invalid),
+        Error::Invalid(invalid) => {
+            let key = match invalid.field.as_str() {
+                "name" => "problem-route-name",
+                "url" => "problem-relay-url",
+                _ => "problem-invalid",
+            };
+            Problem::of_invalid(key, invalid)
+        }
         other => other.into(),
     }
 }
@@ -161,8 +189,9 @@ pub async fn create(Owner(ui): Owner) -> Result {
     ui.done(&page_of(&route.name), ui.t("route-added")).await
 }
 
-pub async fn change(Owner(ui): Owner) -> Result {
+pub async fn change(Owner(mut ui): Owner) -> Result {
     let route = routes::find(&ui.service, ui.grant, ui.field("route")).await?;
+    ui.merge(stored(&route))?;
     let mut changes = Changes {
         sources: Some(sources(ui.field("sources"))?),
         headers: Some(headers(ui.field("headers"))?),
@@ -171,7 +200,6 @@ pub async fn change(Owner(ui): Owner) -> Result {
         max_connections: Some(ui.parsed("max_connections")?),
         ..Changes::default()
     };
-    // The form of `default` lacks what the server's settings give.
     if !route.is_default() {
         changes.url = Some(ui.parsed("url")?);
         changes.provider = Some(ui.parsed("provider")?);
@@ -190,7 +218,9 @@ fn sources(lines: &str) -> Result<Vec<(IpAddr, String)>> {
         _ => None,
     };
     let lines = lines.lines().filter(|line| !line.trim().is_empty());
-    lines.map(|line| source(line).ok_or_else(|| Problem::invalid("problem-sources").because(line))).collect()
+    lines
+        .map(|line| source(line).ok_or_else(|| Problem::invalid("problem-sources").in_field("sources").quoting(line)))
+        .collect()
 }
 
 pub async fn pause(Owner(ui): Owner) -> Result {

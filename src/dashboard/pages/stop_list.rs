@@ -4,14 +4,15 @@ use askama::Template;
 use axum::body::{Body, HttpBody};
 use strum::IntoEnumIterator;
 use synapsea_core::address::{Address, DomainName};
+use synapsea_core::id::EmailId;
 use synapsea_core::verdict::Reason;
 
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{AnyRole, Ui, render};
 use crate::stop_list::{self, ImportOptions, Imported, MAX_UPLOAD, Origins, Search, Upload};
+use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
-use crate::store::{Page, Paging};
 
 const SKIPPED_SHOWN: usize = 5000;
 
@@ -20,6 +21,7 @@ const SKIPPED_SHOWN: usize = 5000;
 struct ListPage<'a> {
     ui: &'a Ui,
     entries: Vec<Entry>,
+    kept_emails: Vec<EmailId>,
     pager: Pager,
 }
 
@@ -35,27 +37,33 @@ fn domain(text: &str) -> Option<String> {
     DomainName::parse(text.trim_start_matches('@')).ok().map(|name| name.to_string())
 }
 
+/// From the list's filters.
+fn search(ui: &Ui) -> Result<Search> {
+    let Paging { since, until, .. } = ui.paging()?;
+    // The times come in the wrong order as people change one and then the other.
+    let until = until.map(|until| until.max(since.unwrap_or(until)));
+    Ok(Search { text: ui.parsed("q")?, is_loose: true, domain: None, origin: ui.parsed("origin")?, since, until })
+}
+
 pub async fn list(AnyRole(ui): AnyRole) -> Result {
-    let (wanted, paging) = (ui.field("q"), ui.paging()?);
-    let all = EntryFilter { origin: ui.parsed("origin")?, with_unsubscribes: true, ..EntryFilter::default() };
-    // `anna.ru` may be a domain or the start of an address, and `anna@mail.r` an address or the start of one.
-    let searches = [
-        domain(wanted).map(|name| EntryFilter { domain: Some(name), ..all.clone() }),
-        Address::parse(wanted).ok().map(|address| EntryFilter { address_key: Some(address.key()), ..all.clone() }),
-        Some(EntryFilter { prefix: ui.parsed::<String>("q")?.map(|start| start.to_lowercase()), ..all }),
-    ];
-    let mut page = Page { items: Vec::new(), has_more: false };
-    for filter in searches.into_iter().flatten() {
-        if page.items.is_empty() {
-            page = ui.store().suppressions(ui.project.id, &filter, paging).await?;
-        }
-    }
-    render(&ListPage { ui: &ui, pager: ui.pager(paging, &page, |entry| entry.id.0), entries: page.items })
+    let paging = ui.paging()?;
+    let page = stop_list::find_all(&ui.service, ui.grant, &search(&ui)?, paging).await?;
+    let emails: Vec<EmailId> = page.items.iter().filter_map(|entry| entry.email).collect();
+    let kept_emails = ui.store().kept_emails(ui.project.id, &emails).await?;
+    render(&ListPage { ui: &ui, pager: ui.pager(paging, &page, |entry| entry.id.0), entries: page.items, kept_emails })
 }
 
 pub async fn add(ui: Ui) -> Result {
-    let is_new = stop_list::add(&ui.service, ui.grant, address(&ui)?).await?;
-    ui.done("/stop-list", ui.t(if is_new { "address-added" } else { "address-already-listed" })).await
+    let address = address(&ui)?;
+    let filter = EntryFilter { scope: Some(Scope::All), ..EntryFilter::of(&address) };
+    let before = ui.store().suppressions(ui.project.id, &filter, Paging::newest(1)).await?.items.pop();
+    stop_list::add(&ui.service, ui.grant, address).await?;
+    let news = match before {
+        None => "address-added",
+        Some(entry) if entry.origin == Origin::Bounce || entry.expires_at.is_some() => "address-now-manual",
+        Some(_) => "address-already-listed",
+    };
+    ui.done("/stop-list", ui.t(news)).await
 }
 
 /// Removes the one entry, so that forgiving a bounce does not undo an unsubscribe.
@@ -70,7 +78,7 @@ pub async fn remove(AnyRole(ui): AnyRole) -> Result {
 pub async fn remove_domain(ui: Ui) -> Result {
     let domain = Some(domain(ui.field("domain")).ok_or(Problem::invalid("problem-domain"))?);
     let Paging { since, until, .. } = ui.paging()?;
-    let search = Search { domain, origin: Some(Origin::Bounce), since, until, text: None };
+    let search = Search { domain, origin: Some(Origin::Bounce), since, until, ..Search::default() };
     let removed = stop_list::remove(&ui.service, ui.grant, &search).await?;
     ui.done("/stop-list", ui.t("addresses-removed").count(removed as i64)).await
 }
@@ -112,5 +120,5 @@ pub async fn import(ui: Ui, file: Body) -> Result {
 }
 
 pub async fn export(ui: Ui) -> Result {
-    Ok(stop_list::export(ui.service.clone(), ui.grant, &Search::default(), ui.separator()).await?)
+    Ok(stop_list::export(ui.service.clone(), ui.grant, &search(&ui)?, ui.separator()).await?)
 }

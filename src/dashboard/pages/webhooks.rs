@@ -2,23 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use askama::Template;
-use jiff::Timestamp;
 use strum::IntoEnumIterator;
 use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::EndpointId;
 
-use super::deliveries::Shown;
+use super::deliveries::{RETRYING, Shown};
 use super::snippets::RECEIVERS;
+use crate::dashboard::edits::{Stored, checkbox, optional};
+use crate::dashboard::language::Phrase;
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Notice, Ui, render};
 use crate::store::NO_PROJECT;
-use crate::store::Paging;
+use crate::store::Page;
 use crate::store::deliveries::{DeliveryFilter, DeliveryStatus};
 use crate::store::endpoints::{Endpoint, Health};
+use crate::store::mail_queue::MOST_COUNTED;
 use crate::webhooks::deliveries;
 use crate::webhooks::endpoints::{self, Changes};
 use crate::webhooks::request::HIDDEN;
@@ -32,17 +33,21 @@ pub enum Condition {
     Failing,
     /// Deliveries have run out of retries.
     Down,
+    /// It works, and has events that ran out of retries earlier.
+    Behind,
     Paused,
 }
 
 pub struct Listed {
     pub endpoint: Arc<Endpoint>,
     pub health: Health,
+    failed: i64,
 }
 
 impl Listed {
     async fn of(ui: &Ui, endpoint: Arc<Endpoint>) -> Result<Self> {
-        Ok(Self { health: ui.store().endpoint_health(endpoint.id).await?, endpoint })
+        let failed = ui.store().count_failed_deliveries(endpoint.id).await?;
+        Ok(Self { health: ui.store().endpoint_health(endpoint.id).await?, failed, endpoint })
     }
 
     pub fn condition(&self) -> Condition {
@@ -50,6 +55,7 @@ impl Listed {
             _ if self.endpoint.paused => Condition::Paused,
             Health { failing_since: Some(_), exhausted_at: Some(_), .. } => Condition::Down,
             Health { failing_since: Some(_), .. } => Condition::Failing,
+            _ if self.failed > 0 => Condition::Behind,
             Health { last_success_at: Some(_), .. } => Condition::Healthy,
             _ => Condition::Unused,
         }
@@ -64,7 +70,11 @@ impl Listed {
     }
 
     pub fn is_in_trouble(&self) -> bool {
-        matches!(self.condition(), Condition::Failing | Condition::Down)
+        matches!(self.condition(), Condition::Failing | Condition::Down | Condition::Behind)
+    }
+
+    fn failures(&self, ui: &Ui) -> Phrase {
+        ui.t(if self.failed < MOST_COUNTED { "failed-events" } else { "failed-events-at-least" }).count(self.failed)
     }
 }
 
@@ -90,19 +100,24 @@ struct EndpointPage<'a> {
     listed: Listed,
     deliveries: Vec<Shown>,
     pager: Pager,
-    has_failed: bool,
 }
 
 impl EndpointPage<'_> {
-    /// What the recovery form suggests: a day ago, or the start of a longer failure.
-    fn recover_since(&self) -> Timestamp {
-        let Health { failing_since, exhausted_at, .. } = self.listed.health;
-        failing_since.into_iter().chain(exhausted_at).fold(self.ui.now() - Duration::from_hours(24), Timestamp::min)
+    fn stored(&self) -> Stored {
+        stored(&self.listed.endpoint)
     }
+}
 
-    fn header_lines(&self) -> String {
-        self.listed.endpoint.secrets.headers.keys().map(|name| format!("{name}: {HIDDEN}\n")).collect()
-    }
+fn stored(endpoint: &Endpoint) -> Stored {
+    let mut fields = vec![
+        ("url", endpoint.url.to_string()),
+        ("format", <&str>::from(endpoint.format).to_owned()),
+        ("headers", endpoint.secrets.headers.keys().map(|name| format!("{name}: {HIDDEN}\n")).collect()),
+        ("max_concurrency", optional(endpoint.max_concurrency)),
+        ("rate_limit", optional(endpoint.rate_limit)),
+    ];
+    fields.extend(EventType::iter().map(|kind| (kind.name(), checkbox(endpoint.types.contains(kind)))));
+    Stored(fields)
 }
 
 fn page_of(id: EndpointId) -> String {
@@ -119,23 +134,29 @@ pub async fn list(ui: Ui) -> Result {
 
 pub async fn show(ui: Ui) -> Result {
     let listed = Listed::of(&ui, endpoints::find(&ui.service, ui.grant, ui.id("endpoint")?).await?).await?;
-    let (store, paging) = (ui.store(), ui.paging()?);
-    let filter = DeliveryFilter { status: ui.parsed("status")?, kind: ui.parsed("type")? };
-    let page = store.deliveries_to(&listed.endpoint, filter, paging).await?;
+    let (paging, is_attempted) = (ui.paging()?, ui.field("status") == RETRYING);
+    let status = if is_attempted { Some(DeliveryStatus::Pending) } else { ui.parsed("status")? };
+    let page = match deliveries::search(ui.field("q")) {
+        Ok(search) => {
+            let filter = DeliveryFilter { search, is_attempted, status, kind: ui.parsed("type")? };
+            ui.store().deliveries_to(&listed.endpoint, filter, paging).await?
+        }
+        Err(_) => Page { items: Vec::new(), has_more: false },
+    };
     let pager = ui.pager(paging, &page, |delivery| delivery.id.event.0);
-    let failed = DeliveryFilter { status: Some(DeliveryStatus::Failed), kind: None };
-    let has_failed = !store.deliveries_to(&listed.endpoint, failed, Paging::newest(1)).await?.items.is_empty();
-    render(&EndpointPage { ui: &ui, listed, deliveries: page.map(Shown::from).items, pager, has_failed })
+    render(&EndpointPage { ui: &ui, listed, deliveries: page.map(Shown::from).items, pager })
 }
 
 pub async fn create(ui: Ui) -> Result {
     let changes = Changes { types: Some(chosen_types(&ui)), format: ui.parsed("format")?, ..Changes::default() };
     let grant = if ui.field("all_projects").is_empty() { ui.grant } else { ui.grant.moved_to(NO_PROJECT)? };
     let endpoint = endpoints::create(&ui.service, grant, ui.field("url").to_owned(), changes).await?;
-    ui.done(&page_of(endpoint.id), Notice::revealing(ui.t("endpoint-added"), endpoint.secrets.current.reveal())).await
+    ui.done(&page_of(endpoint.id), Notice::revealing("endpoint-added", endpoint.secrets.current.reveal())).await
 }
 
-pub async fn change(ui: Ui) -> Result {
+pub async fn change(mut ui: Ui) -> Result {
+    let now = endpoints::find(&ui.service, ui.grant, ui.id("endpoint")?).await?;
+    ui.merge(stored(&now))?;
     let changes = Changes {
         url: Some(ui.field("url").to_owned()),
         types: Some(chosen_types(&ui)),
@@ -145,7 +166,7 @@ pub async fn change(ui: Ui) -> Result {
         format: ui.parsed("format")?,
         paused: None,
     };
-    let endpoint = endpoints::change(&ui.service, ui.grant, ui.id("endpoint")?, changes).await?;
+    let endpoint = endpoints::change(&ui.service, ui.grant, now.id, changes).await?;
     ui.done(&page_of(endpoint.id), ui.t("saved")).await
 }
 
@@ -165,13 +186,14 @@ pub async fn pause(ui: Ui) -> Result {
 
 pub async fn rotate(ui: Ui) -> Result {
     let endpoint = endpoints::rotate(&ui.service, ui.grant, ui.id("endpoint")?, ui.field("leaked").is_empty()).await?;
-    ui.done(&page_of(endpoint.id), Notice::revealing(ui.t("secret-rotated"), endpoint.secrets.current.reveal())).await
+    ui.done(&page_of(endpoint.id), Notice::revealing("secret-rotated", endpoint.secrets.current.reveal())).await
 }
 
 pub async fn send_test(ui: Ui) -> Result {
-    let (endpoint, kind) = (ui.id("endpoint")?, ui.parsed("type")?.unwrap_or(EventType::Delivered));
-    let delivery = deliveries::send_test(&ui.service, ui.grant, endpoint, kind).await?;
-    ui.done(&format!("/deliveries/{delivery}"), ui.t("test-queued")).await
+    let endpoint = endpoints::find(&ui.service, ui.grant, ui.id("endpoint")?).await?;
+    let kind = ui.parsed("type")?.unwrap_or(EventType::Delivered);
+    let delivery = deliveries::send_test(&ui.service, ui.grant, endpoint.id, kind).await?;
+    ui.done(&format!("/deliveries/{delivery}"), ui.unless_held_back(&endpoint, ui.t("test-queued"))).await
 }
 
 pub async fn recover(ui: Ui) -> Result {

@@ -9,7 +9,7 @@ use synapsea_core::id::{DeliveryId, EndpointId, RecipientId};
 use super::Batch;
 use crate::queue::{Claim, Claimed};
 use crate::store::Result;
-use crate::store::codes::PENDING;
+use crate::store::codes::{DELIVERED, FAILED, PENDING};
 use crate::store::deliveries::{DeliveryJob, DeliveryResult, DeliveryStatus};
 use crate::store::periods::hour_of;
 use crate::store::sql::{row, sql};
@@ -22,6 +22,7 @@ pub(super) struct HealthChange {
     /// The first failure after that success.
     failing_since: Option<Timestamp>,
     last_error: Option<String>,
+    last_fault: Option<String>,
     exhausted_at: Option<Timestamp>,
     attempts: i64,
     successes: i64,
@@ -50,6 +51,7 @@ impl Batch<'_> {
             } else {
                 health.failing_since.get_or_insert(self.now);
                 health.last_error.clone_from(&result.error);
+                health.last_fault.clone_from(&result.fault);
             }
             if result.status == DeliveryStatus::Pending {
                 self.deliveries.note_due(&result.id.endpoint, result.flow, result.due);
@@ -57,7 +59,8 @@ impl Batch<'_> {
         }
         let update = format!(
             "WITH v (endpoint, event, new_status, due_at, failures, line) AS ({{rows}})
-            UPDATE deliveries SET status = v.new_status, owner = 0, due_at = v.due_at, attempts = attempts + 1,
+            UPDATE deliveries SET status = CASE WHEN v.new_status = {FAILED} AND was_delivered = 1 THEN {DELIVERED} ELSE v.new_status END,
+                 owner = 0, due_at = v.due_at, attempts = attempts + 1,
                 failures = v.failures, history = history || v.line, resume_at = NULL
             FROM v WHERE endpoint_id = v.endpoint AND event_id = v.event AND status + 0 = {PENDING}
             RETURNING endpoint_id, status"
@@ -84,17 +87,18 @@ impl Batch<'_> {
     pub(super) async fn write_health(&mut self) -> Result<()> {
         let mut changes: Vec<_> = std::mem::take(&mut self.health).into_iter().collect();
         let now = self.now;
-        let update = "WITH v (endpoint, added, success_at, failure_at, error, exhaustion_at, now) AS ({rows})
+        let update = "WITH v (endpoint, added, success_at, failure_at, error, fault, exhaustion_at, now) AS ({rows})
             UPDATE endpoint_health SET backlog = backlog + v.added,
                 last_success_at = COALESCE(v.success_at, last_success_at),
                 failing_since = CASE WHEN v.success_at IS NULL THEN COALESCE(failing_since, v.failure_at) ELSE v.failure_at END,
-                last_error = COALESCE(v.error, last_error), exhausted_at = COALESCE(exhausted_at, v.exhaustion_at),
+                last_error = COALESCE(v.error, last_error),
+                last_fault = CASE WHEN v.error IS NULL THEN last_fault ELSE v.fault END, exhausted_at = COALESCE(exhausted_at, v.exhaustion_at),
                 changed_at = v.now
             FROM v WHERE endpoint_id = v.endpoint";
         self.tx
             .run_rows(update, &changes, |(endpoint, change), values| {
                 row!(values; *endpoint, change.backlog, change.last_success_at, change.failing_since);
-                row!(values; change.last_error.as_ref(), change.exhausted_at, now);
+                row!(values; change.last_error.as_ref(), change.last_fault.as_ref(), change.exhausted_at, now);
             })
             .await?;
 

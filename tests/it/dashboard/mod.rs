@@ -3,8 +3,11 @@
 mod access;
 mod aftercare;
 mod chromium;
+mod edits;
+mod keyboard;
 mod mail;
 mod routes;
+mod truth;
 mod webhooks;
 
 use parking_lot::Mutex;

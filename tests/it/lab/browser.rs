@@ -100,6 +100,23 @@ impl Browser {
         .await
     }
 
+    async fn devtools(&self, command: &str, params: Value) {
+        self.ask("POST", "/goog/cdp/execute", json!({"cmd": command, "params": params})).await.unwrap();
+    }
+
+    pub async fn set_width(&self, pixels: u32) {
+        let screen = json!({"width": pixels, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", screen).await;
+    }
+
+    /// Into the file that `SYNAPSEA_TEST_SCREENSHOTS` gives the start of, if it is set.
+    pub async fn photograph(&self, name: &str) {
+        let Ok(start) = std::env::var("SYNAPSEA_TEST_SCREENSHOTS") else { return };
+        let picture = self.ask("GET", "/screenshot", Value::Null).await.unwrap();
+        let png = data_encoding::BASE64.decode(text(&picture).as_bytes()).unwrap();
+        std::fs::write(format!("{start}{name}.png"), png).unwrap();
+    }
+
     pub async fn clipboard(&self) -> String {
         let permission = json!({"descriptor": {"name": "clipboard-read"}, "state": "granted"});
         self.ask("POST", "/permissions", permission).await.unwrap();

@@ -83,7 +83,7 @@ impl Person {
     /// A new link into this person's project.
     pub async fn invite(&self, role: &str) -> String {
         let page = self.act("/settings/invitations", &[("role", role)]).await;
-        revealed(&page).strip_prefix(&self.api.url).unwrap().to_owned()
+        revealed(&page).parse::<url::Url>().unwrap().path().to_owned()
     }
 
     pub async fn sign_in(&self, email: &str, password: &str) -> Response {
