@@ -15,7 +15,7 @@ use super::output::{List, PageParams};
 use super::problem::{Problem, Reply};
 use crate::accounts::projects;
 use crate::error::Error;
-use crate::store::{Paging, reports};
+use crate::store::reports;
 
 pub fn paths() -> Paths {
     Paths::new().routes(routes!(list_unmatched_reports)).routes(routes!(download_unmatched_report))

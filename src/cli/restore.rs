@@ -23,7 +23,8 @@ pub async fn run(Arguments { backup, storage }: Arguments) -> anyhow::Result<()>
          `synapsea move-to-postgres` with an empty database"
     );
     let folder = storage.folder();
-    let Restored { waiting, aside } = restore(&Folder(backup), &folder, storage.mode(), storage.secret_key).await?;
+    let Restored { waiting, aside, has_an_older_key } =
+        restore(&Folder(backup), &folder, storage.mode(), storage.secret_key).await?;
     let Waiting { recipients, not_yet_due, webhooks, newest_event_at } = waiting;
     println!("Restored into {folder}.");
     if let Some(time) = newest_event_at {
@@ -33,6 +34,11 @@ pub async fn run(Arguments { backup, storage }: Arguments) -> anyhow::Result<()>
     }
     if let Some(aside) = aside {
         println!("What was there before is now in {}.", aside.display());
+    }
+    if has_an_older_key {
+        println!(
+            "It has brought its own secret key back. If that one was replaced, run `synapsea rotate-key` as you did then."
+        );
     }
     if recipients + webhooks == 0 {
         println!("Nothing in it is waiting to be sent.");

@@ -13,7 +13,8 @@ const COSTS: &str = "\
 - Links in mail that was already sent stop working: tracked links and unsubscribe links.
   - Bounces and complaints about that mail are no longer recognised.
   - The events URL of each hosted relay changes, and must be given to its provider again.
-If the database has leaked too, also rotate each DKIM key and webhook secret, and change the relays' passwords.";
+If the database has leaked too, also rotate each DKIM key and webhook secret, change the relays' passwords, and revoke
+the old certificates. New ones are ordered at the next start.";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -60,6 +61,7 @@ pub async fn run(Arguments { new_secret_key, keep_old, after_leak, yes, storage 
     }
 
     let (old, new) = (secret_key::load(&storage, &database).await?, new_secret_key.unwrap_or_else(SecretKey::generate));
+    ensure!(old != new, "SYNAPSEA_NEW_SECRET_KEY is the same as SYNAPSEA_SECRET_KEY; give the old key and the new one");
     let keyring = match database.unlock(storage.mode(), &old).await {
         Ok(keyring) => keyring,
         // An earlier run has got this far.
@@ -84,7 +86,9 @@ pub async fn run(Arguments { new_secret_key, keep_old, after_leak, yes, storage 
     if after_leak {
         println!("The data key is replaced too:\n  {COSTS}");
     } else if keep_old {
-        println!("Both keys open the database. When every node has the new one, run this again without --keep-old.");
+        println!(
+            "Both keys open the database. When every node has the new one, run this again with both and without --keep-old."
+        );
     } else {
         println!("The old key no longer opens the database. If it has leaked, see --after-leak.");
     }

@@ -28,7 +28,7 @@ const LONGEST_PAUSE_WHILE_PENDING: Duration = Duration::from_hours(6);
 const PAUSE_WHILE_VERIFIED: Duration = Duration::from_hours(24);
 const PAUSE_WITHOUT_KEY: Duration = Duration::from_hours(1);
 /// How long a verified domain stays so without its DKIM record. It outlasts a long weekend.
-const GRACE: Duration = Duration::from_hours(4 * 24);
+pub(super) const GRACE: Duration = Duration::from_hours(4 * 24);
 
 /// A domain's DNS as of its latest check.
 pub struct DnsFindings {

@@ -152,6 +152,12 @@ pub async fn check(service: &Service, grant: Grant, id: DomainId) -> Result<Arc<
     find(service, grant, id).await
 }
 
+/// The same for a page that is only being watched, which takes no more away than the daily check would.
+pub async fn check_in_passing(service: &Service, grant: Grant, id: DomainId) -> Result<Arc<Domain>> {
+    checks::check(service, &*find(service, grant, id).await?, checks::GRACE).await?;
+    find(service, grant, id).await
+}
+
 pub async fn remove(service: &Service, grant: Grant, id: DomainId) -> Result<()> {
     service.store.remove_domain(grant.actor, &*find(service, grant, id).await?).await?;
     Ok(())

@@ -69,15 +69,15 @@ impl Store {
     /// Adds those of the names that are new, each with whether it is a tracking host, and drops what nobody wants.
     pub async fn want_certificates(&self, names: &[(String, bool)]) -> Result<()> {
         let (mut tx, now) = (self.database.begin().await?, self.database.clock.now());
+        let delete = "DELETE FROM certificates
+            WHERE due_at < ? OR (is_tracking_host = 1 AND name NOT IN (SELECT name FROM tracking_hosts))";
+        tx.run(sql!(delete, now - ABANDONED_AFTER)).await?;
         let insert = "INSERT INTO certificates (id, name, is_tracking_host, due_at, revision, owner, failures) {rows}
             ON CONFLICT (name) DO NOTHING";
         tx.run_rows(insert, names, |(name, is_tracking_host), values| {
             row!(values; self.database.new_id(), name, *is_tracking_host, now, 0_u8, 0_u8, 0_u8);
         })
         .await?;
-        let delete = "DELETE FROM certificates
-            WHERE due_at < ? OR (is_tracking_host = 1 AND name NOT IN (SELECT name FROM tracking_hosts))";
-        tx.run(sql!(delete, now - ABANDONED_AFTER)).await?;
         tx.commit().await
     }
 

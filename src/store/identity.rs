@@ -72,6 +72,9 @@ impl Database {
     /// Encrypts every stored secret anew, all or none. No node may be running, since it would go on with the old key.
     pub async fn replace_data_key(&self, old: &Keyring, secret_key: &SecretKey) -> Result<()> {
         let (new, mut tx) = (old.with_new_data_key()?, self.begin().await?);
+        // These replace themselves, so what has leaked of them need not stay in use.
+        tx.run(sql!("DELETE FROM acme_accounts")).await?;
+        tx.run(sql!("UPDATE certificates SET due_at = ?", self.clock.now())).await?;
         for (table, column) in SEALED_COLUMNS {
             let query = sql!(format!("SELECT id, {column} FROM {table} WHERE {column} IS NOT NULL"));
             for (id, sealed) in tx.all(query, |row| Ok((row.read::<i64>()?, row.read::<Vec<u8>>()?))).await? {

@@ -15,7 +15,7 @@ use super::folder::{COMPANIONS, LOG_FILE, RESTORING_FILE};
 use super::sql::sql;
 use super::{DATABASE_FILE, Database, Folder, Location, Mode, Result};
 use crate::clock::Clock;
-use crate::keyring::SecretKey;
+use crate::keyring::{KEY_FILE, SecretKey, random_text};
 
 /// What a database has left to do.
 pub struct Waiting {
@@ -30,6 +30,8 @@ pub struct Restored {
     pub waiting: Waiting,
     /// Where the files that were there before are now.
     pub aside: Option<PathBuf>,
+    /// The secret key has been replaced since the backup was made.
+    pub has_an_older_key: bool,
 }
 
 /// `given_key` is the one in the settings.
@@ -54,9 +56,9 @@ pub async fn restore(
     let waiting = examine(Folder(draft.path().into()), mode, key).await.context("the backup cannot be used")?;
 
     let _only_opener = folder.lock_for_opening()?;
-    fs::write(folder.join(RESTORING_FILE), "")?;
-    File::open(&folder.0)?.sync_all()?;
-    let aside = set_aside(folder)?;
+    let present_key = SecretKey::read(folder).unwrap_or_default();
+    let has_an_older_key = own_key.is_some() && present_key.is_some() && own_key != present_key;
+    let aside = set_aside(folder, present_key)?;
     if let Some(key) = own_key {
         key.replace_saved(folder)?;
     }
@@ -64,7 +66,7 @@ pub async fn restore(
     fs::rename(draft.path().join(DATABASE_FILE), folder.join(DATABASE_FILE))?;
     File::open(&folder.0)?.sync_all()?;
     fs::remove_file(folder.join(RESTORING_FILE))?;
-    Ok(Restored { waiting, aside })
+    Ok(Restored { waiting, aside, has_an_older_key })
 }
 
 /// It also upgrades the copy, and leaves it in one file.
@@ -101,21 +103,24 @@ async fn waiting(database: &Database) -> Result<Option<Waiting>> {
     found.await
 }
 
-/// The folder that it fills is a data directory too.
-fn set_aside(folder: &Folder) -> anyhow::Result<Option<PathBuf>> {
-    let names = [DATABASE_FILE].into_iter().chain(COMPANIONS);
-    let present: Vec<&str> = names.filter(|name| folder.join(name).exists()).collect();
-    let key = SecretKey::read(folder).unwrap_or_default();
-    if present.is_empty() && key.is_none() {
-        return Ok(None);
-    }
-    let prefix = format!("replaced-{}-", Timestamp::now().strftime("%F"));
-    let aside = tempfile::Builder::new().prefix(&prefix).tempdir_in(&folder.0)?.keep();
-    if let Some(key) = key {
+/// The folder that it fills is a data directory too. The mark of an unfinished restore names it, so that a second run
+/// goes on with it, and never parts a database from its log.
+fn set_aside(folder: &Folder, key: Option<SecretKey>) -> anyhow::Result<Option<PathBuf>> {
+    let mark = folder.join(RESTORING_FILE);
+    let begun = fs::read_to_string(&mark).ok().filter(|name| !name.is_empty());
+    let name = begun.unwrap_or_else(|| format!("replaced-{}-{}", Timestamp::now().strftime("%F"), &random_text()[..6]));
+    fs::write(&mark, &name)?;
+    File::open(&mark)?.sync_all()?;
+    let aside = Folder(folder.join(name));
+    if let Some(key) = key.filter(|_| !aside.join(KEY_FILE).exists()) {
+        aside.make()?;
         key.save(&aside)?;
     }
-    for name in present {
-        fs::rename(folder.join(name), aside.join(name))?;
+    for name in [DATABASE_FILE].into_iter().chain(COMPANIONS) {
+        if folder.join(name).exists() && !aside.join(name).exists() {
+            aside.make()?;
+            fs::rename(folder.join(name), aside.join(name))?;
+        }
     }
-    Ok(Some(aside))
+    Ok(aside.exists().then_some(aside.0))
 }

@@ -186,6 +186,7 @@ async fn a_restore_says_what_is_waiting_keeps_the_old_data_and_refuses_what_it_c
 
     let (is_done, output) = run(synapsea(&lab.settings(&[]), &["restore", &backup])).await;
     assert!(is_done && output.contains(" 1  emails") && output.contains(" 1  webhooks"), "{output}");
+    assert!(output.contains("brought its own secret key back"), "{output}");
     let aside = between(&output, "is now in ", ".\n");
     for (settings, emails) in [(vec![], kept), (vec![("DATA_DIR", aside)], kept + 1)] {
         let node = lab.node(&settings).await;

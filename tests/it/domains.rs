@@ -199,6 +199,14 @@ async fn the_old_dkim_key_signs_until_the_new_one_is_found() {
     node.send("anna@a.test", json!({})).await;
     assert!(lab.dkim_passes(&lab.mx.wait("anna@a.test").await).await);
 
+    // Someone swaps the records while the page is open.
+    let owner = Person::owner(&node).await;
+    lab.dns.remove(old);
+    lab.clock.advance(Duration::from_secs(11));
+    owner.request("GET", &format!("{}{path}", owner.base), &[("x-requested-with", "fetch")], String::new()).await;
+    let watched = node.get(&path).await;
+    assert!(watched["status"] == "verified" && watched["verified_until"].is_string(), "{watched}");
+
     lab.dns.publish(&rotating);
     eventually("the background check", async || {
         lab.clock.advance(Duration::from_mins(5));
@@ -209,7 +217,7 @@ async fn the_old_dkim_key_signs_until_the_new_one_is_found() {
     node.send("boris@a.test", json!({})).await;
     assert!(lab.dkim_passes(&lab.mx.wait("boris@a.test").await).await);
     assert_eq!(record(&node.get(&path).await, "dkim")["status"], "verified");
-    assert!(Person::owner(&node).await.page(&path).await.contains(&format!("{old} no longer signs")));
+    assert!(owner.page(&path).await.contains(&format!("{old} no longer signs")));
 }
 
 #[tokio::test]
@@ -247,6 +255,9 @@ async fn the_page_shows_what_the_check_found_and_offers_a_zone_file() {
     let zone = owner.page(&format!("{path}/zone")).await;
     assert!(zone.contains("\nbounces.shop.test. 3600 IN MX 10 mail.shop.test.\n") && zone.contains("\" \""), "{zone}");
     assert!(zone.contains("\n; bounces.shop.test. 3600 IN TXT"), "{zone}");
+
+    let unchecked = node.post("/domains", json!({"name": "new.test"})).await;
+    assert!(owner.page(&format!("/domains/{}/zone", text(&unchecked["id"]))).await.contains("\n; _dmarc.new.test."));
 
     lab.dns.fail("bounces.shop.test", "MX");
     assert!(owner.act(&format!("{path}/check"), &[]).await.contains("DNS did not answer for some records"));

@@ -38,6 +38,7 @@ async fn a_given_key_is_rolled_through_the_nodes_and_after_a_leak_old_links_die(
 
     let both = [("SECRET_KEY", &*old), ("NEW_SECRET_KEY", &*new)];
     assert!(command(&lab, &both[..1], &["rotate-key"]).await.1.contains("SYNAPSEA_NEW_SECRET_KEY"));
+    assert!(command(&lab, &[both[0], ("NEW_SECRET_KEY", &old)], &["rotate-key"]).await.1.contains("is the same"));
     assert!(command(&lab, &both, &["rotate-key", "--keep-old"]).await.0);
     assert!(opens(&old).await && opens(&new).await);
     for _ in 0..2 {

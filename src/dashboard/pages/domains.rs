@@ -91,7 +91,7 @@ pub async fn show(ui: Ui) -> Result {
     let mut findings = domains::findings(&ui.service, &domain).await?;
     let is_due = findings.checked_at.is_none_or(|at| at + WATCHED_PAUSE <= ui.now());
     if ui.is_script && is_due && domains::awaits_records(&ui.service, &domain) {
-        domain = domains::check(&ui.service, ui.grant, domain.id).await?;
+        domain = domains::check_in_passing(&ui.service, ui.grant, domain.id).await?;
         findings = domains::findings(&ui.service, &domain).await?;
     }
     let all = ui.store().directory().all_domains();
