@@ -48,7 +48,9 @@ function showTheme(form, theme) {
 /** Sends a form without leaving the page, so that a refusal keeps what was typed.
  * @param {HTMLFormElement} form @param {HTMLElement | null} submitter @returns {Promise<Response>} */
 function post(form, submitter, url = form.action) {
-  const fields = new URLSearchParams(url === form.action ? { once: nameOf(form) } : {});
+  const fields = new URLSearchParams();
+  // Each of a form's buttons asks for something else.
+  if (url === form.action) fields.set("once", `${nameOf(form)} ${submitter?.getAttribute("value") ?? ""}`);
   /** @type {File | undefined} */
   let file;
   for (const [name, value] of new FormData(form, submitter)) {

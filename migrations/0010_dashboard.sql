@@ -1,6 +1,10 @@
--- The latest form that the session has sent, and once it is done, the page that it led to.
-ALTER TABLE sessions ADD COLUMN form TEXT;
-ALTER TABLE sessions ADD COLUMN form_led_to TEXT;
+-- The forms of the last day, and once one is done, the page that it led to.
+CREATE TABLE sent_forms (
+    -- Of the session's token and the form's name.
+    hash BLOB PRIMARY KEY,
+    sent_at INTEGER NOT NULL,
+    led_to TEXT
+) WITHOUT ROWID;
 
 ALTER TABLE invitations ADD COLUMN invitee TEXT NOT NULL DEFAULT '';
 

@@ -1,6 +1,10 @@
--- The latest form that the session has sent, and once it is done, the page that it led to.
-ALTER TABLE sessions ADD COLUMN form TEXT COLLATE "C";
-ALTER TABLE sessions ADD COLUMN form_led_to TEXT COLLATE "C";
+-- The forms of the last day, and once one is done, the page that it led to.
+CREATE TABLE sent_forms (
+    -- Of the session's token and the form's name.
+    hash BYTEA PRIMARY KEY,
+    sent_at BIGINT NOT NULL,
+    led_to TEXT COLLATE "C"
+);
 
 ALTER TABLE invitations ADD COLUMN invitee TEXT COLLATE "C" NOT NULL DEFAULT '';
 

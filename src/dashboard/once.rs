@@ -7,25 +7,26 @@ use axum::response::{IntoResponse, Redirect, Response};
 
 use super::problem::{Problem, Result};
 use super::visitor::Visitor;
-
-const MAX_NAME: usize = 100;
+use crate::keyring::sha256;
+use crate::store::sent_forms::SentForm;
 
 pub async fn carry_out(visitor: &Visitor, handler: impl Future<Output = Response> + Send + 'static) -> Result {
-    let name = visitor.field("once").to_owned();
-    if name.is_empty() || name.len() > MAX_NAME || visitor.database().session(&visitor.token).await?.is_none() {
+    let (name, database) = (visitor.field("once"), visitor.database().clone());
+    if name.is_empty() || database.session(&visitor.token).await?.is_none() {
         return Ok(handler.await);
     }
-    let visitor = visitor.clone();
+    let hash = sha256(format!("{} {name}", visitor.token).as_bytes());
     let to_its_end = tokio::spawn(async move {
-        if !visitor.database().begin_form(&visitor.token, &name).await? {
+        match database.begin_form(&hash).await? {
+            SentForm::New => {}
+            SentForm::UnderWay => return Err(Problem::new(StatusCode::CONFLICT, "problem-under-way")),
             // Its notice is still waiting there.
-            let led_to = visitor.session().await?.form_led_to;
-            let page = led_to.ok_or(Problem::new(StatusCode::CONFLICT, "problem-under-way"))?;
-            return Ok(Redirect::to(&page).into_response());
+            SentForm::Done(page) => return Ok(Redirect::to(&page).into_response()),
         }
         let response = handler.await;
-        let led_to = response.headers().get(LOCATION).and_then(|page| page.to_str().ok());
-        if let Err(error) = visitor.database().end_form(&visitor.token, &name, led_to).await {
+        // A query may hold an address, which erasure would have to find.
+        let led_to = response.headers().get(LOCATION).and_then(|page| page.to_str().ok()?.split('?').next());
+        if let Err(error) = database.end_form(&hash, led_to).await {
             tracing::warn!(%error, "could not note that a form is done");
         }
         Ok(response)

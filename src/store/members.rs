@@ -47,8 +47,6 @@ pub struct Member {
 pub struct Session {
     pub member: Member,
     pub sealed_notice: Option<Vec<u8>>,
-    /// Where its latest form has led.
-    pub form_led_to: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -183,13 +181,10 @@ impl Database {
     }
 
     pub async fn session(&self, token: &str) -> Result<Option<Session>> {
-        let query = "SELECT m.id, m.email, m.role, m.password_hash, s.sealed_notice, s.form_led_to
+        let query = "SELECT m.id, m.email, m.role, m.password_hash, s.sealed_notice
             FROM sessions s JOIN members m ON m.id = s.member_id WHERE s.hash = ? AND s.expires_at > ?";
         let query = sql!(query, hash(token).as_slice(), self.clock.now());
-        self.first(query, |row| {
-            Ok(Session { member: member(row)?, sealed_notice: row.optional()?, form_led_to: row.optional()? })
-        })
-        .await
+        self.first(query, |row| Ok(Session { member: member(row)?, sealed_notice: row.optional()? })).await
     }
 
     pub async fn end_session(&self, token: &str) -> Result<()> {
@@ -207,19 +202,6 @@ impl Database {
     pub async fn take_notice(&self, token: &str, sealed: &[u8]) -> Result<bool> {
         let update = "UPDATE sessions SET sealed_notice = NULL WHERE hash = ? AND sealed_notice = ?";
         Ok(self.write(sql!(update, hash(token).as_slice(), sealed)).await? > 0)
-    }
-
-    /// `false` if the session has sent this form before, or there is no session.
-    pub async fn begin_form(&self, token: &str, form: &str) -> Result<bool> {
-        let update = "UPDATE sessions SET form = ?, form_led_to = NULL WHERE hash = ? AND COALESCE(form <> ?, TRUE)";
-        Ok(self.write(sql!(update, form, hash(token).as_slice(), form)).await? > 0)
-    }
-
-    /// One that has led nowhere was refused, and may be sent again.
-    pub async fn end_form(&self, token: &str, form: &str, led_to: Option<&str>) -> Result<()> {
-        let update = "UPDATE sessions SET form = ?, form_led_to = ? WHERE hash = ? AND form = ?";
-        self.write(sql!(update, led_to.map(|_| form), led_to, hash(token).as_slice(), form)).await?;
-        Ok(())
     }
 
     /// Gives the token of a new link: an invitation by a member to a project, or with `None` the first owner's.

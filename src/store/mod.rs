@@ -50,6 +50,7 @@ pub mod retention;
 pub mod route_health;
 pub mod routes;
 pub mod search;
+pub mod sent_forms;
 mod sql;
 mod state_events;
 pub mod stats;

@@ -17,6 +17,7 @@ async fn a_form_that_is_sent_again_is_carried_out_once() {
     let (owner, before) = (Person::owner(&node).await, node.list("/api-keys").await.len());
     owner.refusal("/keys", &[("name", ""), ("once", "a")]).await;
     owner.post(&format!("{}/keys", owner.base), &[("name", "shop"), ("once", "a")]).await;
+    owner.post("/dashboard/preferences", &[("theme", "dark"), ("once", "between")]).await;
     let page = owner.act("/keys", &[("name", "shop"), ("once", "a")]).await;
     assert_eq!(node.with_key(revealed(&page)).list("/api-keys").await.len(), before + 1);
     owner.act("/keys", &[("name", "shop"), ("once", "b")]).await;
