@@ -239,8 +239,11 @@ impl MailAttempt<'_> {
         Disposition { route: Some(route_use), ..self.conclude(&ready.outgoing.email, &ready.address, facts, feedback) }
     }
 
+    /// Mail that has waited out a pause gets its whole lifetime after it.
     fn expiry(&self, email: &Email) -> Timestamp {
-        email.due_at() + self.service.config.mail_lifetime
+        let resumed_at =
+            self.service.store.directory().controls(email.project).and_then(|controls| controls.resumed_at);
+        email.due_at().max(resumed_at.unwrap_or_default()) + self.service.config.mail_lifetime
     }
 
     /// A temporary failure is tried again, for the last time at the end of the email's life.

@@ -138,6 +138,8 @@ async fn copy_of(
             message_id: message_id(&shared, id, &original.sender_domain),
             addressing: narrowed(original.addressing, &addresses),
             scheduled_at: None,
+            // A copy of an alert is mail like any other, which pauses and limits hold for.
+            internal: false,
             essential: original.essential && shared.store.directory().may_send_essential(original.project),
             resent_from: Some(original.id),
             ..original

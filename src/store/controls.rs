@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use synapsea_core::address::Address;
-use synapsea_core::id::ProjectId;
+use synapsea_core::event::EventType;
+use synapsea_core::id::{self, EmailId, ProjectId};
 use synapsea_core::measure::{Counts, Measure};
 
 use super::database::Tx;
@@ -116,6 +117,21 @@ impl Store {
         }
         tx.set_accepted_today(project, now, count).await?;
         tx.commit().await.map(|()| true)
+    }
+
+    /// When the oldest email was accepted that was scheduled from before `since` to after it, and has had a bounce or
+    /// a complaint.
+    pub async fn oldest_scheduled_trouble(&self, project: ProjectId, since: Timestamp) -> Result<Option<Timestamp>> {
+        let events = self.database.backend.through("events v", "events_by_type");
+        let query = format!(
+            "SELECT MIN(v.email_id + 0) FROM {events} CROSS JOIN emails e
+             WHERE v.project_id = ? AND v.type IN (?, ?) AND v.id >= ? AND v.email_id + 0 < ?
+               AND e.id = v.email_id AND e.scheduled_at >= ?"
+        );
+        let first = id::first_at(since);
+        let query = sql!(query, project, EventType::Bounced, EventType::Complained, first, first, since);
+        let oldest = self.database.first(query, |row| row.optional::<EmailId>()).await?;
+        Ok(oldest.flatten().map(|email| email.created_at()))
     }
 
     pub fn ask_for_review(&self, projects: impl IntoIterator<Item = ProjectId>) {

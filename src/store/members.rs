@@ -262,6 +262,13 @@ impl Database {
             }
         };
         grant(&mut tx, member, invitation).await?;
+        // Their keys would show them what their new role does not.
+        let demoted = sql!("SELECT email FROM members WHERE id = ? AND role <> ?", member, Role::Owner);
+        if invitation.role == Role::Support
+            && let Some(email) = tx.first(demoted, |row| row.read::<String>()).await?
+        {
+            self.revoke_keys_made_by(&mut tx, Actor::Member(member), &email, invitation.project, &[]).await?;
+        }
         let entry = Change::MemberJoined.of(invitation.project.unwrap_or(NO_PROJECT), member, invitation.role.into());
         tx.run(self.audit(Actor::Member(member), entry)).await?;
         // Every start of every node has printed a link for the first owner.

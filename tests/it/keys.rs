@@ -66,3 +66,15 @@ async fn the_development_key_can_be_preset() {
     let node = lab.node(&[("DEV", "true"), ("DEV_KEY", "ci-key")]).await;
     assert_eq!(node.with_key("ci-key").send("anna@a.test", json!({})).await["status"], "queued");
 }
+
+#[tokio::test]
+async fn someone_who_is_moved_to_support_loses_their_keys() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[]).await;
+    let owner = Person::owner(&node).await;
+    let anna = Person::joining(&node, &owner.invite("member").await, "anna@shop.test").await;
+    let hers = node.with_key(revealed(&anna.act("/keys", &[("name", "mine")]).await));
+    assert_eq!(hers.status_of("/emails").await, 200);
+    Person::joining(&node, &owner.invite("support").await, "anna@shop.test").await;
+    eventually("the revocation", async || (hers.status_of("/emails").await == 401).then_some(())).await;
+}

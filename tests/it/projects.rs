@@ -266,3 +266,25 @@ async fn a_deleted_project_leaves_nothing_and_loses_no_event_of_an_endpoint_for_
     lab.wait_for_rows(&[("bodies", 0), ("mail_queue", 0), ("recipients", 0)]).await;
     assert!(own.posts().is_empty() && lab.mx.inbox().is_empty());
 }
+
+#[tokio::test]
+async fn a_bad_list_that_was_scheduled_days_ahead_pauses_and_a_long_pause_costs_no_retries() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    let admin = shop.admin().await;
+    let project = format!("/projects/{}", text(&admin.list("/projects").await[0]["id"]));
+    admin.ok("PATCH", &project, json!({"pause_above": {"bounce_rate": 0.5, "after": 2}})).await;
+    let (day, dead) = (std::time::Duration::from_hours(24), ["gone@a.test", "left@a.test"]);
+    for address in dead {
+        lab.mx.at_rcpt(address, &["550 5.1.1 No such user"]);
+    }
+    shop.send(json!(dead), json!({"scheduled_at": (lab.clock.now() + 2 * day).to_string()})).await;
+    lab.clock.advance(2 * day);
+    eventually("the pause", async || (admin.get(&project).await["status"] == "paused").then_some(())).await;
+
+    lab.mx.at_rcpt("anna@a.test", &["451 4.7.1 Greylisted"]);
+    shop.send("anna@a.test", json!({})).await;
+    lab.clock.advance(5 * day);
+    admin.ok("PATCH", &project, json!({"status": "active"})).await;
+    shop.wait_for_events("email.deferred", 1).await;
+}
