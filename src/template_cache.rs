@@ -21,8 +21,8 @@ pub type Key = (ProjectId, (i64, i64), String);
 
 pub struct TemplateCache {
     pub entries: Cache<Key, Arc<Published>>,
-    /// Held while one is compiled, so that the sends which wait for it do not compile it too.
-    pub filling: tokio::sync::Mutex<()>,
+    /// A project's is held while one of its templates is compiled, so that the sends which wait do not compile it too.
+    pub filling: Cache<ProjectId, Arc<tokio::sync::Mutex<()>>>,
 }
 
 impl Default for TemplateCache {
@@ -30,6 +30,6 @@ impl Default for TemplateCache {
         let weight = |_: &Key, entry: &Arc<Published>| u32::try_from(entry.template.size() + 1024).unwrap_or(u32::MAX);
         let entries =
             Cache::builder().max_capacity(BUDGET).weigher(weight).eviction_policy(moka::policy::EvictionPolicy::lru());
-        Self { entries: entries.build(), filling: Default::default() }
+        Self { entries: entries.build(), filling: Cache::new(1000) }
     }
 }

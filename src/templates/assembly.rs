@@ -66,7 +66,7 @@ pub async fn published(service: &Service, grant: Grant, name: &str) -> Result<Ar
         .zip(published_content(service, &template).await?)
         .ok_or_else(|| refuse("which is a draft; publish it"))?;
 
-    let _turn = cache.filling.lock().await;
+    let _turn = cache.filling.get_with(project, Arc::default).lock_owned().await;
     if let Some(known) = cache.entries.get(&key) {
         return Ok(known);
     }

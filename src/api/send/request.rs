@@ -146,7 +146,10 @@ impl SendRequest {
             if self.html.is_some() || self.text.is_some() {
                 return Err(Invalid::new("template", "cannot go with `html` or `text`").into());
             }
-            let (template, purpose) = (&published.template, Purpose::Mail { has_list: self.list.is_some() });
+            let (template, purpose) = (
+                &published.template,
+                Purpose::Mail { has_list: self.list.is_some(), has_subject: self.subject.is_some() },
+            );
             let Rendered { subject, html, text } = template.render(call.variables.0, purpose, allowance)?;
             (self.html, self.text, self.subject) = (Some(html), text, self.subject.or(subject));
             self.from = self.from.or_else(|| template.main.from.clone());

@@ -79,6 +79,13 @@ pub async fn submit(
     if receipts.len() + left_out.len() > count {
         left_out.retain(|email| !email.names_a_template);
     }
+    if let unsent @ 1.. = count.saturating_sub(receipts.len() + left_out.len()) {
+        let problem = format!(
+            "the first request with this idempotency key left out {unsent} of these emails for their templates, and \
+             took the others; send those again under a new key"
+        );
+        return Err(Error::Conflict(problem).into());
+    }
     Ok((receipts, left_out))
 }
 

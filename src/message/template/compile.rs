@@ -28,7 +28,12 @@ impl Compiler {
             return Err(Cause::TooComplex.of(""));
         }
         pest::set_call_limit(NonZeroUsize::new(MAX_PARSER_CALLS));
-        let parsed = Template::compile(source).map_err(|error| fault_of(&error, part))?;
+        // Tools that inline CSS encode the braces in a link.
+        let mut source = source.to_owned();
+        for name in NAMES {
+            source = source.replace(&format!("%7B%7B%7B{name}%7D%7D%7D"), &["{{{", name, "}}}"].concat());
+        }
+        let parsed = Template::compile(&source).map_err(|error| fault_of(&error, part))?;
         self.nodes(parsed, Place { part, line: 1, column: 1 }, 0)
     }
 

@@ -126,6 +126,7 @@ pub struct Assembled {
 pub enum Purpose {
     Mail {
         has_list: bool,
+        has_subject: bool,
     },
     /// The unsubscribe link is a made-up one. With `shows_missing`, a missing value is its name in brackets.
     Preview {
@@ -154,7 +155,7 @@ impl Assembled {
         let shows_missing = purpose == Purpose::Preview { shows_missing: true };
         let values = Value::Object(self.completed(values, shows_missing)?);
         let unsubscribe_url = match purpose {
-            Purpose::Mail { has_list } => has_list.then_some(IN_A_TEMPLATE),
+            Purpose::Mail { has_list, .. } => has_list.then_some(IN_A_TEMPLATE),
             Purpose::Preview { .. } => Some("https://simulator.test/unsubscribe"),
         };
         let mut render = |nodes: &[Node], is_html: bool| {
@@ -166,7 +167,9 @@ impl Assembled {
             Renderer { partial: &partial, is_html, unsubscribe_url, shows_missing, allowance, out }
                 .render(nodes, &values)
         };
-        let subject = self.main.subject.as_ref().map(|nodes| render(nodes, false)).transpose()?;
+        let subject =
+            self.main.subject.as_ref().filter(|_| !matches!(purpose, Purpose::Mail { has_subject: true, .. }));
+        let subject = subject.map(|nodes| render(nodes, false)).transpose()?;
         Ok(Rendered {
             // A value with a line break starts no header.
             subject: subject.map(|subject| subject.replace("\r\n", " ").replace(char::is_control, " ")),

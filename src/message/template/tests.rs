@@ -17,7 +17,7 @@ fn render(html: &str, values: &Value) -> Result<String, Fault> {
     let values = values.as_object().unwrap().clone();
     let rendered = Assembled { main: compiled(html)?, partials }.render(
         values,
-        Purpose::Mail { has_list: false },
+        Purpose::Mail { has_list: false, has_subject: false },
         &mut Allowance::default(),
     );
     Ok(rendered?.html)
