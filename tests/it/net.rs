@@ -15,7 +15,7 @@ use synapsea::net::http_client::{self, HttpClient, HttpError};
 use synapsea::net::http_server;
 use synapsea::net::records::{DkimKey, Expected, Purpose, Senders, SpfNeeds, Status};
 use synapsea::net::server_certificates::ServerCertificates;
-use synapsea::net::tls::{self, TlsAcceptor, Trust};
+use synapsea::net::tls::{TlsAcceptor, Trust};
 use synapsea_core::address::DomainName;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};

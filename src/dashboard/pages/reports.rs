@@ -36,7 +36,7 @@ fn text_of(report: &UnmatchedReport) -> String {
                 texts.extend(str::from_utf8(bytes).ok().map(str::to_owned));
             }
             PartType::Message(returned) => {
-                texts.extend(returned.subject().map(|subject| format!("Subject: {subject}")))
+                texts.extend(returned.subject().map(|subject| format!("Subject: {subject}")));
             }
             _ => {}
         }

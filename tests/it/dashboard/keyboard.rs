@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::*;
 use crate::lab::Lab;
 use crate::lab::browser::Browser;
 use crate::lab::furnished::{Furnished, entrances};
