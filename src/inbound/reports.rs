@@ -75,7 +75,7 @@ impl ReportHandler {
 
     fn destination<'a>(&self, address: &'a str) -> Option<ReportAddress<'a>> {
         let (store, parsed) = (&self.service.store, Address::parse(address).ok()?);
-        let (label, name) = parsed.domain().as_str().split_once('.')?;
+        let (label, name) = parsed.domain().as_str().split_once('.').filter(|(_, name)| name.contains('.'))?;
         let owners = store.directory().domains_named(name).into_iter();
         let owners = owners.filter(|domain| domain.verified && domain.return_path_label == label);
         let projects: Vec<_> = owners.map(|domain| domain.project).collect();

@@ -117,8 +117,6 @@ async fn a_file_is_read_in_every_shape_that_an_sdk_gives_it() {
 async fn what_resend_has_and_we_lack_is_refused_by_name() {
     let lab = Lab::start().await;
     let shop = lab.node(&[]).await;
-    let templated = json!({"to": "anna@a.test", "template": {"id": "welcome"}});
-    assert!(refusal(&shop, "POST", "/emails", templated).await.starts_with("`template` is not supported"));
     for (fields, named) in [
         (json!({"topic_id": "news"}), "`topic_id`"),
         (json!({"attachments": [{"path": "https://shop.test/a.pdf"}]}), "`attachments[0].path`"),

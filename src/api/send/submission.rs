@@ -78,8 +78,7 @@ pub async fn submit(
     let receipts = sending::accept(&service, project, emails, idempotency).await?;
     if receipts.len() + left_out.len() > count {
         left_out.retain(|email| !email.names_a_template);
-    }
-    if let unsent @ 1.. = count.saturating_sub(receipts.len() + left_out.len()) {
+    } else if let unsent @ 1.. = count.saturating_sub(receipts.len() + left_out.len()) {
         let problem = format!(
             "the first request with this idempotency key left out {unsent} of these emails for their templates, and \
              took the others; send those again under a new key"
