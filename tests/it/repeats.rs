@@ -73,7 +73,7 @@ async fn what_a_server_tells_a_node_without_a_lease_still_counts_unless_it_defer
     shop.wait_for_events("email.sent", 1).await;
     shop.wait_for_events("email.rejected", 1).await;
     shop.stop().await;
-    assert_eq!(lab.number("SELECT COUNT(*) FROM events").await, 2);
+    assert_eq!(lab.rows().await["events"], 2);
     assert_eq!(lab.number("SELECT CAST(SUM(position + 10 * attempts) AS BIGINT) FROM mail_queue").await, 2);
 }
 
