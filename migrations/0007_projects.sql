@@ -32,3 +32,6 @@ CREATE TABLE audit_log (
     fields TEXT NOT NULL
 );
 CREATE INDEX audit_log_by_project ON audit_log (project_id, id);
+
+-- Once the first project is deleted, the oldest may be a customer's.
+ALTER TABLE installation ADD COLUMN has_lost_first_project INTEGER NOT NULL DEFAULT 0;

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::findings::{self, Reported};
 use super::unmatched::{self, ReportAddress};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::service::Service;
 use crate::smtp::server::{Envelope, Handler, Refusal};
 use crate::store::domains::Domain;
@@ -46,8 +46,14 @@ impl Handler for ReportHandler {
     }
 
     async fn recipient(&self, address: &str) -> std::result::Result<(), Refusal> {
-        if self.is_the_hosts_postmaster(address) || self.destination(address).is_some() {
+        if self.destination(address).is_some() {
             Ok(())
+        } else if self.is_the_hosts_postmaster(address) {
+            match self.service.store.operators_project().await {
+                Ok(Some(_)) => Ok(()),
+                Ok(None) => Err(Refusal::new(451, "4.3.5", "No project is set up to take the postmaster's mail")),
+                Err(error) => Err(Refusal::new(451, "4.3.0", Error::from(error).to_string())),
+            }
         } else {
             Err(Refusal::new(550, "5.7.1", "Only reports about our own mail are taken here"))
         }
@@ -94,9 +100,8 @@ impl ReportHandler {
         for address in &envelope.recipients {
             let destination = match self.destination(address) {
                 Some(destination) => destination,
-                // The oldest project is the operator's own.
                 None if self.is_the_hosts_postmaster(address) => {
-                    let projects = vec![self.service.store.database.first_project().await?.id];
+                    let projects = Vec::from_iter(self.service.store.operators_project().await?);
                     ReportAddress { address, token: None, projects }
                 }
                 None => continue,

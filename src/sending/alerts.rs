@@ -11,8 +11,6 @@ use crate::message::{Body, Draft};
 use crate::service::Service;
 use crate::store::NO_PROJECT;
 use crate::store::emails::Addressing;
-use crate::store::members::Role;
-use crate::store::projects::DEFAULT_PROJECT;
 
 pub struct Alert {
     /// Alerts with one key are sent once.
@@ -29,17 +27,10 @@ pub fn sender(service: &Service, project: ProjectId, to: &Address) -> Option<Add
     Address::parse(&format!("synapsea@{}", verified.map(|domain| domain.name.as_str()).or(simulated)?)).ok()
 }
 
-/// Once the first project has been deleted or renamed, the oldest may be a customer's.
-async fn operators_project(service: &Service) -> Result<Option<ProjectId>> {
-    let (database, oldest) = (&service.store.database, service.store.database.first_project().await?);
-    let address = oldest.alert_email.as_deref().and_then(|address| Address::parse(address).ok());
-    let member = database.member_named(&address.map(|address| address.key()).unwrap_or_default()).await?;
-    Ok((oldest.name == DEFAULT_PROJECT || member.is_some_and(|member| member.role == Role::Owner)).then_some(oldest.id))
-}
-
 /// Gives, for the log, the email's id or why there is none. What concerns all projects is told to the oldest.
 pub async fn send(service: &Service, project: ProjectId, Alert { key, subject, text }: Alert) -> Result<String> {
-    let Some(project) = (if project == NO_PROJECT { operators_project(service).await? } else { Some(project) }) else {
+    let Some(project) = (if project == NO_PROJECT { service.store.operators_project().await? } else { Some(project) })
+    else {
         return Ok("not sent: the oldest project's alert_email is not an owner's".into());
     };
     let address = service.store.database.project(project).await?.and_then(|project| project.alert_email);

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use synapsea_core::address::Address;
 use synapsea_core::event::{EventType, StateChange};
 use synapsea_core::id::{EmailId, EventId, ProjectId};
 
@@ -45,6 +46,17 @@ pub enum Deletion {
 }
 
 impl Store {
+    /// Where what concerns the whole installation goes: the first project. One that has only become the oldest may be
+    /// a customer's, so it counts only if its alert address is an owner's.
+    pub async fn operators_project(&self) -> Result<Option<ProjectId>> {
+        let oldest = self.database.first_project().await?;
+        let address = oldest.alert_email.as_deref().and_then(|address| Address::parse(address).ok());
+        let query = "SELECT 1 FROM installation
+            WHERE has_lost_first_project = 0 OR EXISTS (SELECT 1 FROM members WHERE email = ? AND role = ?)";
+        let query = sql!(query, address.map(|address| address.key()), Role::Owner);
+        self.database.first(query, |_| Ok(oldest.id)).await
+    }
+
     pub async fn delete_project(&self, by: Actor, id: ProjectId) -> Result<Deletion> {
         let (database, mut tx) = (&self.database, self.database.begin().await?);
         let Some(project) = database.project_within(&mut tx, id).await? else { return Ok(Deletion::NoSuchProject) };
@@ -52,6 +64,8 @@ impl Store {
             return Ok(Deletion::IsTheLast);
         }
         tx.run(database.audit(by, Change::ProjectDeleted.of(id, id, &project.name))).await?;
+        let note = "UPDATE installation SET has_lost_first_project = 1 WHERE ? = (SELECT MIN(id) FROM projects)";
+        tx.run(sql!(note, id)).await?;
         tx.run(sql!("DELETE FROM projects WHERE id = ?", id)).await?;
         tx.run(sql!("INSERT INTO deleted_projects (id, deleted_at) VALUES (?, ?)", id, database.clock.now())).await?;
         for table in ["api_keys", "domains", "endpoints", "invitations", "memberships", "tracking_hosts"] {

@@ -8,6 +8,7 @@ use crate::lab::api::{Api, email, path_of, text};
 use crate::lab::mailer::Client;
 use crate::lab::mx::Pause;
 use crate::lab::node::Node;
+use crate::lab::person::OWNER;
 use crate::lab::person::Person;
 use crate::lab::{Lab, eventually};
 
@@ -287,4 +288,21 @@ async fn a_bad_list_that_was_scheduled_days_ahead_pauses_and_a_long_pause_costs_
     lab.clock.advance(5 * day);
     admin.ok("PATCH", &project, json!({"status": "active"})).await;
     shop.wait_for_events("email.deferred", 1).await;
+}
+
+#[tokio::test]
+async fn the_postmasters_mail_never_goes_to_a_customer_who_has_become_the_oldest() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[]).await;
+    let (admin, _owner) = (node.admin().await, Person::owner(&node).await);
+    let first = format!("/projects/{}", text(&admin.list("/projects").await[0]["id"]));
+    let (id, seller) = admin.add_project(json!({"name": "seller"})).await;
+    admin.ok("DELETE", &first, json!({})).await;
+    let mut client = Client::connect(node.app.addresses.inbound).await;
+    let refused = [("", "220"), ("MAIL FROM:<>\r\n", "250"), ("RCPT TO:<postmaster>\r\n", "451"), ("RSET\r\n", "250")];
+    client.expect(&refused).await;
+
+    admin.ok("PATCH", &format!("/projects/{id}"), json!({"alert_email": OWNER})).await;
+    assert!(client.submit(&["postmaster"], "Subject: Listed\r\n\r\nHello").await.starts_with("250"));
+    assert_eq!(seller.list("/reports/unmatched").await.len(), 1);
 }
