@@ -203,7 +203,7 @@ async fn start_work(tasks: &mut Tasks, service: &Arc<Service>) {
     tasks.start_chore("alerts", stop, webhooks::alerts::keep_watching(service.clone()));
     tasks.start_chore("domain checks", stop, domains::keep_checking(service.clone()));
     tasks.start_chore("sending again", stop, sending::resend::keep_resending(service.clone()));
-    tasks.start_chore("projects' rates", stop, accounts::controls::keep_reviewing(service.clone()));
+    tasks.start_chore("projects' rates", stop, accounts::review::keep_reviewing(service.clone()));
     let shared = service.clone();
     tasks.start_chore("provider limits", stop, async move {
         shared.network.rates.keep_looking_up(&shared.network.transport, &shared.clock, knows_all).await;

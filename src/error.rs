@@ -67,6 +67,13 @@ impl Error {
     }
 }
 
+pub fn check_limit(field: &str, limit: Option<u32>, most: u32) -> Result<()> {
+    if limit.is_some_and(|limit| !(1..=most).contains(&limit)) {
+        return Err(Error::invalid(field, format!("must be from 1 to {most}, or null")));
+    }
+    Ok(())
+}
+
 impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         Self::ours(error)

@@ -5,6 +5,7 @@
 use synapsea_core::id::{DomainId, MemberId, ProjectId};
 
 use crate::error::{Error, Result};
+use crate::store::NO_PROJECT;
 pub use crate::store::audit::Actor;
 use crate::store::keys::{ApiKey, Permission};
 use crate::store::members::Role;
@@ -78,5 +79,10 @@ impl Grant {
     /// The project, if the actor may do this in it.
     pub fn may(self, action: Action) -> Result<ProjectId> {
         if self.allows(action) { Ok(self.project) } else { Err(Error::Forbidden) }
+    }
+
+    /// The same, with `None` for a grant that is for no one project, and so for all.
+    pub fn project_or_all(self, action: Action) -> Result<Option<ProjectId>> {
+        Ok(Some(self.may(action)?).filter(|&project| project != NO_PROJECT))
     }
 }

@@ -10,7 +10,6 @@ use synapsea_core::spreadsheet;
 use crate::error::{Error, Result};
 use crate::grant::{Action, Grant};
 use crate::service::Service;
-use crate::store::NO_PROJECT;
 use crate::store::stats::{Dimension, Grouping, Key, Period, Report, Step};
 
 /// In the order in which a report gives them.
@@ -84,7 +83,7 @@ pub async fn of_all_projects(service: &Service, grant: Grant, period: Period, gr
 
 /// The counts that a sender is judged by: of the grant's project or, if it is for none, of each.
 pub async fn without_simulated(service: &Service, grant: Grant, period: Period) -> Result<HashMap<ProjectId, Counts>> {
-    let project = Some(grant.may(Action::Manage)?).filter(|&project| project != NO_PROJECT);
+    let project = grant.project_or_all(Action::Manage)?;
     let by_project = async |grouping| {
         let groups = report(service, project, period, &grouping).await?.groups.into_iter();
         let counts =

@@ -54,7 +54,7 @@ impl fmt::Display for SmtpReply {
     }
 }
 
-fn is_enhanced_code(word: &str) -> bool {
+pub(crate) fn is_enhanced_code(word: &str) -> bool {
     let is_number = |part: &str| (1..=3).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
     matches!(word.split('.').collect::<Vec<_>>()[..], ["2" | "4" | "5", subject, detail] if is_number(subject) && is_number(detail))
 }

@@ -30,11 +30,11 @@ pause-above-hint = Of the last 24 hours, without simulated mail and mail from be
 may-send-essential = May send essential mail
 may-send-essential-hint = Such mail reaches people who have complained before.
 purge = Cancel unsent mail
-purge-hint = All of this project’s mail that is queued, scheduled or waiting for a retry is cancelled.
+purge-hint = All of this project’s mail that is queued, scheduled or waiting for a retry is canceled.
 project-purged =
     { $count ->
-        [one] Mail to { $count } recipient is cancelled
-       *[other] Mail to { $count } recipients is cancelled
+        [one] Mail to { $count } recipient is canceled
+       *[other] Mail to { $count } recipients is canceled
     }
 delete-project = Delete the project
 delete-project-hint = Deleting a project removes its keys, domains, emails, events and stop-list for good. Unsent mail is not sent.
@@ -64,7 +64,7 @@ change-project_created = Project created
 change-project_updated = Project changed
 change-project_paused = Project paused
 change-project_resumed = Project resumed
-change-project_purged = Unsent mail cancelled
+change-project_purged = Unsent mail canceled
 change-project_deleted = Project deleted
 change-key_created = Key created
 change-key_revoked = Key revoked

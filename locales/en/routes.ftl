@@ -2,7 +2,7 @@
 ## Routes
 
 routes-hint = The ways out, for all projects: directly, or through a relay.
-routes-in-settings = Mail goes directly to its recipients. Add a relay if port 25 is closed, or to have a spare way out.
+routes-in-settings = Add a relay if port 25 is closed, or to have a spare way out.
 route = Route
 add-route = Add route
 edit-route = Edit route
@@ -12,7 +12,7 @@ route-added = Route added
 route-removed = Route removed
 route-paused = Route paused
 route-resumed = Route resumed
-route-name-hint = Latin letters, digits and hyphens. Events show it, and it cannot be changed.
+route-name-hint = Latin letters, digits, hyphens, dots and underscores. Events show it, and it cannot be changed.
 direct-delivery = Directly to the recipients’ servers
 default-route-hint = This route’s relay is set with SYNAPSEA_RELAY_URL and the settings beside it.
 relay-url = Relay’s URL
@@ -50,7 +50,7 @@ route-hint-no-events = Mail stays “sent”, and dead addresses are not stop-li
 route-hint-spent = Until midnight UTC, mail takes its next route or waits.
 route-hint-paused = Mail takes its next route, or waits.
 test-route = Test
-test-route-hint = This domain’s mail server is greeted. Nothing is sent.
+test-route-hint = The route is tried as for mail to this domain: a relay is logged in to, or the domain’s own server is greeted. Nothing is sent.
 route-test-passed = The test passed. Nothing was sent
 route-test-failed = The test failed
 problem-route-name = A route’s name has up to 40 Latin letters, digits, dots, hyphens and underscores.

@@ -8,6 +8,7 @@ pub mod keys;
 pub mod members;
 mod password;
 pub mod projects;
+pub mod review;
 pub mod sign_in;
 
 use std::str::FromStr;

@@ -149,9 +149,7 @@ fn add_routes(registry: &Registry, service: &Service, health: &HashMap<String, R
     by_route("route_silent", "Whether it has taken mail and reported nothing", &|route, health| {
         route.is_silent(health, now).into()
     })?;
-    by_route("route_sent_today", "Its copies since midnight UTC, on all nodes together", &|_, health| {
-        health.carried_today
-    })
+    by_route("route_sent_today", "Its copies since midnight UTC, on all nodes together", &|_, health| health.sent_today)
 }
 
 fn add_certificates(registry: &Registry, states: &[CertificateState], now: Timestamp) -> prometheus::Result<()> {

@@ -21,9 +21,9 @@ use crate::store::controls::{PauseAbove, PauseReason};
 
 pub fn paths() -> Paths {
     Paths::new()
-        .routes(routes!(get_own_project, update_own_project))
+        .routes(routes!(get_project, update_project))
         .routes(routes!(create_project, list_projects))
-        .routes(routes!(get_project, update_project, delete_project))
+        .routes(routes!(get_project_by_id, update_project_by_id, delete_project))
         .routes(routes!(purge_project))
 }
 
@@ -70,7 +70,7 @@ fn present(service: &Service, project: store::projects::Project) -> Project {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct OwnSettings {
+struct ProjectSettings {
     /// One bare address; null for no alerts.
     #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<String>, example = "ops@example.com")]
@@ -87,7 +87,7 @@ enum ProjectStatus {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct ProjectSettings {
+struct AdminSettings {
     /// A new project must have it.
     #[schema(example = "Seller 17", min_length = 1, max_length = 100)]
     name: Option<String>,
@@ -114,7 +114,7 @@ fn alert_email(given: Option<Option<String>>) -> Result<Option<Option<Address>>,
     given.map(|address| address.map(|text| field("alert_email", text.trim())).transpose()).transpose()
 }
 
-impl ProjectSettings {
+impl AdminSettings {
     fn into_changes(self) -> Result<Changes, Problem> {
         let Self { name, status, daily_limit, pause_above, allowed_recipients, may_send_essential, .. } = self;
         let is_paused = status.map(|status| status == ProjectStatus::Paused);
@@ -127,17 +127,17 @@ impl ProjectSettings {
 }
 
 /// Get the key's project
-#[utoipa::path(get, path = "/project", tag = "projects", responses((status = OK, description = "The project", body = Project)))]
-async fn get_own_project(Caller { service, grant, .. }: Caller) -> Reply<Project> {
+#[utoipa::path(get, path = "/project", tag = "project", responses((status = OK, description = "The project", body = Project)))]
+async fn get_project(Caller { service, grant, .. }: Caller) -> Reply<Project> {
     Ok(Json(present(&service, projects::find(&service.store.database, grant).await?)))
 }
 
 /// Change the alert address
-#[utoipa::path(patch, path = "/project", tag = "projects", request_body = Option<OwnSettings>,
+#[utoipa::path(patch, path = "/project", tag = "project", request_body = Option<ProjectSettings>,
     responses((status = OK, description = "The project", body = Project)))]
-async fn update_own_project(
+async fn update_project(
     Caller { service, grant, .. }: Caller,
-    Input(settings): Input<OwnSettings>,
+    Input(settings): Input<ProjectSettings>,
 ) -> Reply<Project> {
     let changes = Changes { alert_email: alert_email(settings.alert_email)?, ..Changes::default() };
     Ok(Json(present(&service, projects::change(&service, grant, changes).await?)))
@@ -146,9 +146,9 @@ async fn update_own_project(
 /// Make a project
 ///
 /// Like all of `/projects`, it needs an admin key.
-#[utoipa::path(post, path = "/projects", tag = "projects", request_body = ProjectSettings,
+#[utoipa::path(post, path = "/projects", tag = "projects", request_body = AdminSettings,
     responses((status = OK, description = "The project", body = Project)))]
-async fn create_project(Admin { service, grant }: Admin, Input(settings): Input<ProjectSettings>) -> Reply<Project> {
+async fn create_project(Admin { service, grant }: Admin, Input(settings): Input<AdminSettings>) -> Reply<Project> {
     let mut changes = settings.into_changes()?;
     let name = changes.name.take().ok_or_else(|| Problem::invalid("`name` is missing"))?;
     Ok(Json(present(&service, projects::create(&service, grant, &name, changes).await?)))
@@ -168,17 +168,17 @@ async fn list_projects(
 /// Get a project
 #[utoipa::path(get, path = "/projects/{id}", tag = "projects", params(("id" = String, Path)),
     responses((status = OK, description = "The project", body = Project)))]
-async fn get_project(Admin { service, grant }: Admin, Named(id): Named<ProjectId>) -> Reply<Project> {
+async fn get_project_by_id(Admin { service, grant }: Admin, Named(id): Named<ProjectId>) -> Reply<Project> {
     Ok(Json(present(&service, projects::find(&service.store.database, grant.moved_to(id)?).await?)))
 }
 
 /// Change, pause or resume a project
 #[utoipa::path(patch, path = "/projects/{id}", tag = "projects", params(("id" = String, Path)),
-    request_body = Option<ProjectSettings>, responses((status = OK, description = "The project", body = Project)))]
-async fn update_project(
+    request_body = Option<AdminSettings>, responses((status = OK, description = "The project", body = Project)))]
+async fn update_project_by_id(
     Admin { service, grant }: Admin,
     Named(id): Named<ProjectId>,
-    Input(settings): Input<ProjectSettings>,
+    Input(settings): Input<AdminSettings>,
 ) -> Reply<Project> {
     Ok(Json(present(&service, projects::change(&service, grant.moved_to(id)?, settings.into_changes()?).await?)))
 }

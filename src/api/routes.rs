@@ -42,9 +42,7 @@ enum RouteStatus {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Delivered {
-    #[serde(alias = "on_report")]
     OnReport,
-    #[serde(alias = "on_accept")]
     OnAccept,
 }
 
@@ -117,7 +115,7 @@ fn present(service: &Service, route: &routing::Route, health: Option<&route_heal
             failing_since: health.failing_since.map(Time),
             last_error: health.last_error,
             last_event_at: health.last_event_at.map(Time),
-            sent_today: health.carried_today,
+            sent_today: health.sent_today,
         },
     }
 }

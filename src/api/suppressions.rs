@@ -1,7 +1,7 @@
 //! The stop-list.
 
 use axum::Json;
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
@@ -17,7 +17,7 @@ use super::input::{Input, Named, Params, Time, field};
 use super::output::{List, PageParams, Reference};
 use super::problem::{Problem, Reply};
 use crate::error::Error;
-use crate::stop_list::{self, ImportOptions, Imported, MAX_UPLOAD, Search, Separator, Upload};
+use crate::stop_list::{self, ImportOptions, Imported, Search, Separator, Upload};
 use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
@@ -167,10 +167,7 @@ async fn import_suppressions(
     if headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/")) {
         return Err(Problem::invalid("send the file itself as the body, not a form: curl --data-binary @list.csv"));
     }
-    if body.size_hint().lower() > MAX_UPLOAD as u64 {
-        return Err(Upload::too_large().into());
-    }
-    let upload = Upload::receive(&service, body.into_data_stream()).await?;
+    let upload = Upload::receive(&service, body).await?;
     Ok(Json(stop_list::import(service, grant, upload, options).await?))
 }
 

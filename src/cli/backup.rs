@@ -21,7 +21,7 @@ pub async fn run(Arguments { folder, storage }: Arguments) -> anyhow::Result<()>
     // A key that is given as a setting is kept apart from the data on purpose, so it stays out of the copy.
     let is_given = storage.secret_key.is_some() || storage.database_url.is_some();
     let key = if is_given { None } else { SecretKey::read(&storage.folder())? };
-    let backup = backup::back_up(&storage.location(), &folder, &super::move_to_postgres::progress_bar()?).await?;
+    let backup = backup::back_up(&storage.location(), &folder, &super::progress::bar()?).await?;
     if let Some(key) = &key {
         let is_current = SecretKey::read(&storage.folder())?.as_ref() == Some(key);
         anyhow::ensure!(is_current, "the secret key was replaced meanwhile; run this again");

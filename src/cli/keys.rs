@@ -34,7 +34,6 @@ pub enum Command {
 }
 
 pub async fn run(Command::Create { project, name, send_only, admin, storage }: Command) -> anyhow::Result<()> {
-    super::logs::errors_only();
     let is_new = Database::open_existing(&storage.location(), Clock::default()).await?.is_none();
     let database = Database::open(&storage.location(), Clock::default()).await?;
     // A key that opens nothing is the usual end of a wrong data directory, or of a misspelled project.
@@ -66,7 +65,8 @@ async fn open_project(database: &Database, named: Option<Name>) -> anyhow::Resul
         (None, _) => bail!("there are several projects; name one with --project: {}", names.join(", ")),
     };
     let grant = projects::open_as_operator(database, &name).await?;
-    if !names.contains(&name.as_str()) {
+    let is_the_usual_first = names.is_empty() && name.as_str() == DEFAULT_PROJECT;
+    if !is_the_usual_first && !names.contains(&name.as_str()) {
         let others = if names.is_empty() { String::new() } else { format!(", beside {}", names.join(", ")) };
         eprintln!("Made the new project {}{others}", quoted(name.as_str()));
     }

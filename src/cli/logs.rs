@@ -37,7 +37,10 @@ pub fn start(config: &Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// For a command that uses an operation, which logs the cause of a fault and returns only that there was one.
-pub fn errors_only() {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(Level::ERROR).without_time().init();
+/// For a command that may upgrade the database, or that uses an operation, which logs the cause of a fault and returns
+/// only that there was one.
+pub fn errors_and_upgrades() {
+    let filter = Targets::new().with_default(Level::ERROR).with_target("synapsea::store::migrate", Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
+    tracing_subscriber::registry().with(lines.with_ansi(std::io::stderr().is_terminal())).with(filter).init();
 }

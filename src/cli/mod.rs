@@ -10,6 +10,7 @@ mod listen;
 mod logs;
 mod move_to_postgres;
 mod password;
+mod progress;
 mod restore;
 mod rotate_key;
 mod serve;
@@ -74,6 +75,12 @@ enum Command {
 
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
+        if matches!(
+            self,
+            Self::Keys(_) | Self::ResetPassword(_) | Self::Restore(_) | Self::RotateKey(_) | Self::MoveToPostgres(_)
+        ) {
+            logs::errors_and_upgrades();
+        }
         match self {
             Self::Serve(config) => serve::run(*config).await,
             Self::Doctor(arguments) => doctor::run(*arguments).await,

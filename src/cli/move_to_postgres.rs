@@ -1,8 +1,5 @@
 //! `synapsea move-to-postgres`. Everything arrives or nothing does, and the data directory is not served again.
 
-use anyhow::Context;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
 use crate::config::Storage;
 use crate::keyring::KEY_FILE;
 use crate::store::backup;
@@ -14,8 +11,7 @@ pub async fn run(storage: Storage) -> anyhow::Result<()> {
     );
     let folder = storage.folder();
     folder.expect_database()?;
-    let _no_server = folder.lock_for_serving().context("stop the server first, or its new mail would stay behind")?;
-    let tables = backup::move_to_postgres(&folder, &storage.location(), &progress_bar()?).await?;
+    let tables = backup::move_to_postgres(&folder, &storage.location(), &super::progress::bar()?).await?;
     for table in &tables {
         println!("{:>12}  {}", table.rows, table.name);
     }
@@ -25,10 +21,4 @@ pub async fn run(storage: Storage) -> anyhow::Result<()> {
     };
     println!("Moved, and the row counts agree. Serve with SYNAPSEA_DATABASE_URL and {key}.");
     Ok(())
-}
-
-/// It is drawn only on a terminal.
-pub fn progress_bar() -> anyhow::Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{msg:20} {wide_bar} {human_pos} of {human_len} rows, {eta} left")?;
-    Ok(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
 }

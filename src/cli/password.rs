@@ -17,7 +17,6 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { email, storage }: Arguments) -> anyhow::Result<()> {
-    super::logs::errors_only();
     let database = Database::open_existing(&storage.location(), Clock::default()).await?;
     let database = database.context("there is no database here; give the server's --data-dir or --database-url")?;
     let Some(member) = database.member_named(&email.key()).await? else {

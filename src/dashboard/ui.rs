@@ -18,7 +18,7 @@ use crate::accounts::projects;
 use crate::error::Error;
 use crate::grant::{Action, Grant};
 use crate::store::members::{Member, Session};
-use crate::store::projects::Project;
+use crate::store::projects::{DEFAULT_PROJECT, Project};
 use crate::store::{Database, Store};
 
 pub struct Ui {
@@ -107,6 +107,15 @@ impl Ui {
 
     pub fn may_manage(&self) -> bool {
         self.grant.allows(Action::Manage)
+    }
+
+    /// Someone who has only the project that came with the installation need not know of projects.
+    pub fn uses_projects(&self) -> bool {
+        self.projects.len() > 1 || self.project.name != DEFAULT_PROJECT
+    }
+
+    pub fn has_several_routes(&self) -> bool {
+        self.service.routing().routes.len() > 1
     }
 
     /// Someone who only sends directly need not know of routes.

@@ -3,8 +3,7 @@
 //! A flow may hold a multiple of what is still free (Choudhury and Hahne's dynamic threshold). So one flow alone gets
 //! most of the total, busy flows settle at equal parts, and a quiet one always finds some left.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use synapsea_core::id::ProjectId;
 
 use super::Flow;
@@ -21,7 +20,7 @@ pub struct Shares {
 
 impl Shares {
     pub fn new(total: usize) -> Self {
-        Self { total, used: 0, by_project: HashMap::new() }
+        Self { total, used: 0, by_project: HashMap::default() }
     }
 
     pub fn total(&self) -> usize {

@@ -156,7 +156,7 @@ fn why_reserved(name: &str) -> Option<&'static str> {
     } else if shapes_mime || name.eq_ignore_ascii_case("MIME-Version") {
         Some("follows from `html`, `text` and `attachments`; remove it")
     } else if is_control(name) {
-        Some("works only over SMTP; use `tags`, `metadata`, `list` or the request's Idempotency-Key header")
+        Some("works only over SMTP; use `tags`, `metadata`, `list`, `track` or the request's Idempotency-Key header")
     } else if is_ours(name) || is_among(name, &["Date", "Received"]) {
         Some("is set by Synapsea or by the receiving server; remove it")
     } else {

@@ -6,7 +6,6 @@ use anyhow::{Context, bail};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
-use hyper::header::USER_AGENT;
 use hyper::http::HeaderValue;
 use hyper::{Request, Response};
 use instant_acme::{
@@ -18,7 +17,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::certificate::Certificate;
-use super::http_client::HttpClient;
+use super::http_client::{HttpClient, USER_AGENT};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ANSWER: usize = 1 << 20;
@@ -96,7 +95,7 @@ impl instant_acme::HttpClient for HttpClient {
         let client = self.clone();
         Box::pin(async move {
             let (mut head, body) = request.into_parts();
-            head.headers.insert(USER_AGENT, HeaderValue::from_static(concat!("Synapsea/", env!("CARGO_PKG_VERSION"))));
+            head.headers.insert("user-agent", HeaderValue::from_static(USER_AGENT));
             let Ok(body) = body.collect().await;
             let sent = client.send(Request::from_parts(head, Full::new(body.to_bytes())), REQUEST_TIMEOUT, MAX_ANSWER);
             let answer = sent.await.map_err(|error| instant_acme::Error::Other(error.into()))?;

@@ -1,9 +1,10 @@
 //! What one flow has waiting in one lane: the jobs in memory, and what is known of the rows in the table.
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
+use foldhash::HashMap;
 use synapsea_core::id::RecipientId;
 
 use super::Job;
@@ -55,7 +56,7 @@ impl<J: Job> Backlog<J> {
     pub fn new(now: Instant) -> Self {
         Self {
             ready: VecDeque::new(),
-            chains: HashMap::new(),
+            chains: HashMap::default(),
             held: 0,
             reserved: 0,
             moved_at: now,

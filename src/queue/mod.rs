@@ -129,6 +129,8 @@ pub struct Tuning {
     pub slots: usize,
     /// How many of them may have only just started. Those are the ones that need a processor.
     pub starting: usize,
+    /// A job that has run for this long waits for the network, however slow the usual one is.
+    pub longest_start: Duration,
     /// The most jobs that wait in memory, in all lanes.
     pub window: usize,
     pub initial_concurrency: usize,
@@ -226,7 +228,8 @@ impl<J: Job> Queue<J> {
             for Start { job, context, ticket } in plan.starts {
                 let slot = Slot { queue: self.clone(), ticket, feedback: Feedback::None };
                 let worker = worker.clone();
-                tasks.spawn(async move { slot.free(worker.perform(job, context).await) });
+                // Boxed, since spawning would copy its kilobytes of state several times.
+                tasks.spawn(async move { slot.free(Box::pin(worker.perform(job, context)).await) });
             }
             if !plan.given_back.is_empty() {
                 worker.give_back(plan.given_back).await;

@@ -12,8 +12,6 @@ use tokio_util::sync::CancellationToken;
 use super::{Feedback, Tuning};
 use crate::fair::{Flow, Shares};
 
-const SHORTEST_START: Duration = Duration::from_millis(25);
-const LONGEST_START: Duration = Duration::from_millis(125);
 const PREEMPTED_AT_ONCE: usize = 16;
 const BETWEEN_PREEMPTIONS: Duration = Duration::from_millis(20);
 
@@ -29,6 +27,7 @@ pub struct Slots {
     first_starting: SlotId,
     /// A moving average over the jobs that went well.
     usual_duration: Duration,
+    longest_start: Duration,
     patience: Option<Duration>,
     next_preemption: Option<Instant>,
 }
@@ -48,6 +47,7 @@ impl Slots {
             next_id: 0,
             first_starting: 0,
             usual_duration: Duration::ZERO,
+            longest_start: tuning.longest_start,
             patience: tuning.patience,
             next_preemption: None,
         }
@@ -90,7 +90,7 @@ impl Slots {
             self.starting.give_back(flow, 1);
         }
         if feedback == Feedback::Fine {
-            self.usual_duration = (self.usual_duration * 31 + now.duration_since(since).min(LONGEST_START)) / 32;
+            self.usual_duration = (self.usual_duration * 31 + now.duration_since(since).min(self.longest_start)) / 32;
         }
     }
 
@@ -111,7 +111,7 @@ impl Slots {
     }
 
     fn start_lasts(&self) -> Duration {
-        (self.usual_duration * 3 / 2).clamp(SHORTEST_START, LONGEST_START)
+        (self.usual_duration * 3 / 2).clamp(self.longest_start / 5, self.longest_start)
     }
 
     /// Asks a few of the oldest jobs of the flows that hold their whole share to end. Says when to call again.

@@ -13,6 +13,7 @@ use crate::fair::{Class, Flow};
 const TUNING: Tuning = Tuning {
     slots: 64,
     starting: 16,
+    longest_start: Duration::from_millis(125),
     window: 128,
     initial_concurrency: 4,
     min_concurrency: 1,

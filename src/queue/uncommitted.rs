@@ -1,9 +1,9 @@
 //! What a transaction does to a queue. The queue hears of it only after the commit, and all at once.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{Claim, Claimed, Job, Queue};
@@ -27,8 +27,8 @@ impl<J: Job> Uncommitted<J> {
         Self {
             queue: queue.clone(),
             leased: Vec::new(),
-            closed: HashSet::new(),
-            due: HashMap::new(),
+            closed: HashSet::default(),
+            due: HashMap::default(),
             claims: Vec::new(),
         }
     }

@@ -8,7 +8,7 @@ use synapsea_core::hosted::HostedRelay;
 use synapsea_core::hosted::headers::MAX_ROUTES_VALUE;
 
 use crate::config::Config;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Result, check_limit, quoted};
 use crate::message::is_header_name;
 use crate::routing::Route;
 use crate::store::routes::{DEFAULT_ROUTE, RouteSettings, StoredRoute};
@@ -74,13 +74,8 @@ impl Changes {
     }
 
     fn write_to(self, settings: &mut RouteSettings) -> Result<()> {
-        for (field, limit, most) in
-            [("daily_limit", self.daily_limit, u32::MAX), ("max_connections", self.max_connections, MAX_CONNECTIONS)]
-        {
-            if limit.flatten().is_some_and(|limit| !(1..=most).contains(&limit)) {
-                return Err(Error::invalid(field, format!("must be from 1 to {most}, or null")));
-            }
-        }
+        check_limit("daily_limit", self.daily_limit.flatten(), u32::MAX)?;
+        check_limit("max_connections", self.max_connections.flatten(), MAX_CONNECTIONS)?;
         let shown_url = settings.url.as_ref().and_then(|url| url.parse().ok()).as_ref().map(Relay::without_password);
         match self.url {
             Some(Some(url)) if url.len() > MAX_URL => {

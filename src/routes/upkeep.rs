@@ -57,7 +57,7 @@ async fn look_at_daily_limits(service: &Service, routing: &Routing) {
     // A database that cannot be read is logged elsewhere, and asked again in the next round.
     let Ok(health) = service.store.route_health().await else { return };
     for route in at_their_limits {
-        let carried = health.get(&*route.name).map_or(0, |health| health.carried_today);
+        let carried = health.get(&*route.name).map_or(0, |health| health.sent_today);
         if route.settings.daily_limit.is_none_or(|limit| carried < i64::from(limit)) {
             route.forget_daily_limit();
             service.live_routing.changed.notify_one();

@@ -166,7 +166,7 @@ impl Route {
         let mut condition = self.condition.lock();
         let has_changed = trial.is_some() != condition.rest.is_some();
         if condition.note_trouble(trouble.to_owned(), trial, now) == Some(News::Began) {
-            tracing::warn!(route = %self.name, trouble, "a route does not take our mail, which takes the next or waits");
+            tracing::warn!(route = %self.name, trouble, "a route does not take our mail, which waits unless it has another");
         }
         has_changed
     }

@@ -21,10 +21,9 @@ pub struct Alert {
 
 /// Whom alerts to `to` come from: the project's oldest verified domain. Without one, none can leave.
 pub fn sender(service: &Service, project: ProjectId, to: &Address) -> Option<Address> {
-    let domains = service.store.directory().domains_of(project);
-    let verified = domains.iter().filter(|domain| domain.verified).min_by_key(|domain| domain.id);
+    let verified = service.store.directory().oldest_verified_domain(project);
     let simulated = simulator::takes(service, project, to).then_some(SIMULATOR_DOMAIN);
-    Address::parse(&format!("synapsea@{}", verified.map(|domain| domain.name.as_str()).or(simulated)?)).ok()
+    Address::parse(&format!("synapsea@{}", verified.as_ref().map(|domain| domain.name.as_str()).or(simulated)?)).ok()
 }
 
 /// Gives, for the log, the email's id or why there is none. What concerns all projects is told to the oldest.

@@ -24,6 +24,7 @@ pub fn tuning(config: &Config) -> Tuning {
     Tuning {
         slots: slots_within_file_limit(2048),
         starting: 24 * cores().max(2),
+        longest_start: Duration::from_millis(125),
         window: 8192,
         initial_concurrency: 4,
         min_concurrency: 1,

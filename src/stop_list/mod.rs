@@ -11,7 +11,7 @@ use synapsea_core::address::{Address, DomainName};
 
 pub use self::export::{Separator, export};
 pub use self::import::{ImportOptions, Imported, Origins, Skipped, import};
-pub use self::upload::{MAX_UPLOAD, Upload};
+pub use self::upload::Upload;
 use crate::error::{Error, Result, quoted};
 use crate::grant::{Action, Grant};
 use crate::sending::labels::check_list;

@@ -7,12 +7,33 @@ pub enum Backend {
 }
 
 impl Backend {
+    /// Cuts the items of a many-row statement into those of each run. SQLite has a text for each number of rows, so
+    /// there that is a power of two, and all the texts fit its cache.
+    pub(super) fn chunks<T>(self, mut items: &[T]) -> impl Iterator<Item = &[T]> {
+        std::iter::from_fn(move || {
+            let count = match self {
+                Self::Sqlite => 1 << items.len().min(64).checked_ilog2()?,
+                Self::Postgres => items.len().min(1024),
+            };
+            items.split_off(..count).filter(|chunk| !chunk.is_empty())
+        })
+    }
+
     /// A table that is to be read through this index. SQLite has no statistics here, and takes any range of ids to be
     /// narrow: given one, it walks the whole of a plainer index.
     pub(super) fn through(self, table: &str, index: &str) -> String {
         match self {
             Self::Sqlite => format!("{table} INDEXED BY {index}"),
             Self::Postgres => table.to_owned(),
+        }
+    }
+
+    /// Goes after `INSERT` or `UPDATE`. SQLite then keeps no copies of pages to undo this one statement with, which is
+    /// right where an error ends the whole transaction.
+    pub(super) fn or_fail(self) -> &'static str {
+        match self {
+            Self::Sqlite => "OR FAIL",
+            Self::Postgres => "",
         }
     }
 

@@ -8,24 +8,19 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use futures_util::TryStreamExt;
 use indicatif::ProgressBar;
-use sqlx::any::AnyRow;
 use tempfile::TempDir;
 
-use super::connection::{self, Driver, execute, fetch};
-use super::database::Tx;
+use super::driver::{Connection, sqlite};
 use super::folder::LOG_FILE;
 use super::link::connect_to_any;
-use super::migrate::MIGRATIONS;
+use super::migrate::{FORMAT, MIGRATIONS};
 use super::sql::{Bind, Row, Sql, Values, sql};
+use super::transaction::Tx;
+use super::values::Rows;
 use super::{Backend, DATABASE_FILE, Database, Folder, Location, Result};
 use crate::clock::Clock;
 use crate::keyring::KEY_FILE;
-
-/// Rows are written when so many of them, or so many bytes, have gathered.
-const STEP_ROWS: usize = 1024;
-const STEP_BYTES: usize = 8 << 20;
 
 pub struct Table {
     pub name: String,
@@ -46,14 +41,6 @@ impl Cell {
             "TEXT" => row.optional().map(Self::Text),
             "BLOB" => row.optional().map(Self::Blob),
             _ => row.optional().map(Self::Integer),
-        }
-    }
-
-    fn size(&self) -> usize {
-        match self {
-            Self::Text(Some(text)) => text.len(),
-            Self::Blob(Some(bytes)) => bytes.len(),
-            _ => 8,
         }
     }
 
@@ -89,7 +76,7 @@ pub async fn back_up(source: &Location, folder: &Path, progress: &ProgressBar) -
         let _only_opener = data.lock_for_opening()?;
         data.refuse_a_foreign_log()?;
     }
-    let mut connection = connect_to_any(source.backend(), &source.urls()?).await?;
+    let mut connection = connect(source).await?;
     // A log left from another database would be applied to this one.
     for name in [DATABASE_FILE, LOG_FILE, KEY_FILE] {
         ensure!(!folder.join(name).exists(), "{} already holds {name}; choose a new folder", folder.display());
@@ -99,35 +86,35 @@ pub async fn back_up(source: &Location, folder: &Path, progress: &ProgressBar) -
     if let Location::Folder(_) = source {
         let file = draft.path().canonicalize()?.join(DATABASE_FILE);
         let vacuum = sql!("VACUUM INTO ?", file.to_str().context("the folder's name is not UTF-8")?);
-        execute(&mut *connection, vacuum.statement(Backend::Sqlite))
-            .await
-            .map_err(super::Error::from)
-            .context("cannot copy")?;
+        connection.run(vacuum).await.context("cannot copy")?;
     } else {
-        let version = number(&mut *connection, Backend::Postgres, sql!("SELECT MAX(version) FROM _sqlx_migrations"));
+        let version = number(&mut connection, sql!(FORMAT));
         let version = version.await.context("this is not a Synapsea database")?;
         ensure!(version == MIGRATIONS.len(), "another version of Synapsea serves this database; back it up with that");
         let target = Database::open(&Location::Folder(Folder(draft.path().into())), Clock::default()).await?;
         let mut tables = tables(&target).await?;
-        copy(&mut *connection, Backend::Postgres, &target, &mut tables, progress).await?.commit().await?;
+        copy(&mut connection, &target, &mut tables, progress).await?.commit().await?;
         // This moves the log into the one file that is kept, and unlike closing it tells of a full disk.
         ensure!(target.empty_the_log().await?, "something else has opened the copy");
         target.close().await;
     }
-    connection.close().await?;
+    if let Connection::Postgres(connection) = connection {
+        connection.close().await;
+    }
     Ok(Backup { draft, folder: folder.into() })
 }
 
 pub async fn move_to_postgres(folder: &Folder, to: &Location, progress: &ProgressBar) -> anyhow::Result<Vec<Table>> {
     let from = Location::Folder(folder.clone());
     let source = Database::open(&from, Clock::default()).await?;
+    let _no_server = folder.lock_for_serving().context("stop the server first, or its new mail would stay behind")?;
     let mut tables = tables(&source).await?;
     source.close().await;
     let target = Database::open(to, Clock::default()).await?;
     let is_new = target.identity().await?.is_none() && target.projects().await?.is_empty();
     ensure!(is_new, "the PostgreSQL database already holds an installation; make an empty one");
-    let mut source = connect_to_any(Backend::Sqlite, &from.urls()?).await?;
-    let tx = copy(&mut *source, Backend::Sqlite, &target, &mut tables, progress).await?;
+    let mut source = connect(&from).await?;
+    let tx = copy(&mut source, &target, &mut tables, progress).await?;
     // Before the commit, so that there is no moment at which both could be served.
     folder.mark_as_moved().with_context(|| format!("cannot write to {folder}"))?;
     tx.commit().await?;
@@ -147,31 +134,36 @@ async fn tables(sqlite: &Database) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
-async fn number(connection: &mut Driver, backend: Backend, query: Sql) -> Result<usize> {
-    let rows = fetch(connection, query.statement(backend)).await?;
-    Ok(Row::map_all(&rows, |row| row.read())?.pop().unwrap_or_default())
+async fn connect(source: &Location) -> anyhow::Result<Connection> {
+    Ok(match source {
+        Location::Folder(folder) => Connection::Sqlite(sqlite::Connection::alone(&folder.database_file()?).await?),
+        Location::Postgres { .. } => Connection::Postgres(connect_to_any(&source.addresses()?).await?),
+    })
+}
+
+async fn number(connection: &mut Connection, query: Sql) -> Result<usize> {
+    Ok(connection.run(query).await?.map(|row| row.read())?.pop().unwrap_or_default())
 }
 
 /// Gives the target's transaction, ready to be committed.
 async fn copy(
-    source: &mut Driver,
-    backend: Backend,
+    source: &mut Connection,
     target: &Database,
     tables: &mut [Table],
     progress: &ProgressBar,
 ) -> anyhow::Result<Tx> {
     const PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0";
     let mut tx = target.begin().await?;
-    if backend == Backend::Postgres {
-        execute(source, Sql::script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")).await?;
-        execute(source, Sql::script(PATIENT)).await?;
+    if target.backend == Backend::Sqlite {
+        source.run(Sql::script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")).await?;
+        source.run(Sql::script(PATIENT)).await?;
     } else {
-        execute(source, Sql::script("BEGIN")).await?;
+        source.run(Sql::script("BEGIN")).await?;
         tx.command(PATIENT).await?;
     }
     let count = |table: &Table| sql!(format!("SELECT COUNT(*) FROM {}", table.name));
     for table in tables.iter_mut() {
-        table.rows = number(source, backend, count(table)).await?;
+        table.rows = number(source, count(table)).await?;
     }
     progress.set_length(tables.iter().map(|table| table.rows as u64).sum());
     // The migrations make a few rows of their own.
@@ -181,7 +173,7 @@ async fn copy(
     for table in tables.iter() {
         let Table { name, rows, .. } = table;
         progress.set_message(name.clone());
-        copy_rows(source, backend, &mut tx, table, progress).await.with_context(|| format!("cannot copy {name}"))?;
+        copy_rows(source, &mut tx, table, progress).await.with_context(|| format!("cannot copy {name}"))?;
         let arrived: usize = tx.first(count(table), |row| row.read()).await?.unwrap_or_default();
         ensure!(arrived == *rows, "{name} has {rows} rows, but {arrived} arrived; nothing was kept");
     }
@@ -189,33 +181,22 @@ async fn copy(
 }
 
 async fn copy_rows(
-    source: &mut Driver,
-    backend: Backend,
+    source: &mut Connection,
     tx: &mut Tx,
     Table { name, columns, .. }: &Table,
     progress: &ProgressBar,
 ) -> Result<()> {
     let names = Vec::from_iter(columns.iter().map(|(name, _)| name.as_str())).join(", ");
     let insert = format!("INSERT INTO {name} ({names}) {{rows}}");
-    let read = |row: AnyRow| -> Result<Vec<Vec<Cell>>> {
-        Row::map_all(&[row], |row| columns.iter().map(|(_, kind)| Cell::read(row, kind)).collect())
-    };
-    let mut stream = connection::rows(source, sql!(format!("SELECT {names} FROM {name}")).statement(backend));
-    let mut has_more = true;
-    while has_more {
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        while has_more && rows.len() < STEP_ROWS && bytes < STEP_BYTES {
-            let next = stream.try_next().await?.map(read).transpose()?.unwrap_or_default();
-            has_more = !next.is_empty();
-            bytes += next.iter().flatten().map(Cell::size).sum::<usize>();
-            rows.extend(next);
-        }
+    let write = async |rows: Rows| {
+        let rows: Vec<Vec<Cell>> = rows.map(|row| columns.iter().map(|(_, kind)| Cell::read(row, kind)).collect())?;
         let inserted = tx.run_rows(&insert, &rows, |row, values| {
             for cell in row {
                 cell.bind(values);
             }
         });
         progress.inc(inserted.await?);
-    }
-    Ok(())
+        Ok(())
+    };
+    source.read_in_steps(sql!(format!("SELECT {names} FROM {name}")), write).await
 }

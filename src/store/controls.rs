@@ -9,9 +9,9 @@ use synapsea_core::event::EventType;
 use synapsea_core::id::{self, EmailId, ProjectId};
 use synapsea_core::measure::{Counts, Measure};
 
-use super::database::Tx;
 use super::periods::day_of;
 use super::sql::sql;
+use super::transaction::Tx;
 use super::{Result, Store};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

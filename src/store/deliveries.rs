@@ -206,11 +206,12 @@ impl Store {
         }
         let query = "SELECT owner FROM deliveries WHERE endpoint_id = ? AND event_id = ?";
         let owner = self.database.first(sql!(query, job.id.endpoint, job.id.event), |row| row.read()).await;
-        // Posting is safe if the row cannot be read; skipping would leave it leased for good.
-        owner.map_or(true, |owner| owner == Some(job.owner.0))
+        // Posting is safe if the row cannot be read, or is not there yet; skipping would leave it leased for good.
+        owner.ok().flatten().is_none_or(|owner: i64| owner == job.owner.0)
     }
 
     pub async fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>> {
+        self.database.write_out_fan_outs().await;
         let query = sql!(COLUMNS, id.endpoint, id.event)
             .then("FROM deliveries d JOIN events e ON e.id = d.event_id WHERE d.endpoint_id = ? AND d.event_id = ?");
         self.database.first(query, read_delivery).await
@@ -223,6 +224,7 @@ impl Store {
         filter: DeliveryFilter,
         paging: Paging,
     ) -> Result<Page<Delivery>> {
+        self.database.write_out_fan_outs().await;
         let backend = self.database.backend;
         // An event's id can lie ahead of its time, so the ids only narrow the search.
         let (since, until) = (paging.since, paging.until);
@@ -292,6 +294,7 @@ impl Store {
 
     /// The webhooks that an email has caused, oldest first, with those to the endpoints of all projects.
     pub async fn deliveries_of_email(&self, project: ProjectId, email: EmailId) -> Result<Vec<Delivery>> {
+        self.database.write_out_fan_outs().await;
         let endpoints = self.database.backend.among("SELECT id FROM endpoints WHERE project_id IN (?, ?)");
         let query = sql!(COLUMNS, email, project, NO_PROJECT).then(&format!(
             "FROM events e CROSS JOIN deliveries d
@@ -305,6 +308,7 @@ impl Store {
     pub async fn retry_delivery(&self, id: DeliveryId) -> Result<bool> {
         let now = self.database.clock.now();
         let mut tx = self.database.begin().await?;
+        tx.write_out_fan_outs().await?;
         let this = "endpoint_id = ? AND event_id = ?";
         let reopen =
             format!("UPDATE deliveries SET status = {PENDING}, failures = 0, was_delivered = CASE WHEN status = {DELIVERED} THEN 1 ELSE 0 END

@@ -86,6 +86,10 @@ impl Directory {
         self.entries.read().projects.get(&project).map_or(Vec::new(), |own| own.domains.values().cloned().collect())
     }
 
+    pub fn oldest_verified_domain(&self, project: ProjectId) -> Option<Arc<Domain>> {
+        self.domains_of(project).into_iter().filter(|domain| domain.verified).min_by_key(|domain| domain.id)
+    }
+
     pub fn all_domains(&self) -> Vec<Arc<Domain>> {
         self.entries.read().projects.values().flat_map(|project| project.domains.values().cloned()).collect()
     }
@@ -209,7 +213,8 @@ impl Store {
     }
 
     async fn stored_directory_version(&self) -> Result<i64> {
-        let version = self.database.first(sql!("SELECT directory_version FROM installation"), |row| row.read()).await?;
+        let version =
+            self.database.first(sql!("SELECT last_directory_version FROM installation"), |row| row.read()).await?;
         Ok(version.unwrap_or_default())
     }
 

@@ -2,9 +2,9 @@
 
 use synapsea_core::id::ProjectId;
 
-use super::database::Tx;
 use super::sql::{Sql, sql, words};
 use super::state_events::StateEvent;
+use super::transaction::Tx;
 use super::{Result, Store};
 
 /// What of a project a change is to.
@@ -26,9 +26,9 @@ words!(Section);
 impl Tx {
     /// Tells every node to read this part of the directory again.
     pub async fn directory_changed(&mut self, project: ProjectId, kind: Section) -> Result<()> {
-        self.run(sql!("UPDATE installation SET directory_version = directory_version + 1")).await?;
+        self.run(sql!("UPDATE installation SET last_directory_version = last_directory_version + 1")).await?;
         let note = "INSERT INTO directory_changes (project_id, kind, version)
-            VALUES (?, ?, (SELECT directory_version FROM installation))
+            VALUES (?, ?, (SELECT last_directory_version FROM installation))
             ON CONFLICT (project_id, kind) DO UPDATE SET version = excluded.version";
         self.run(sql!(note, project, kind)).await?;
         Ok(())

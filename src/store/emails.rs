@@ -202,7 +202,7 @@ impl Store {
         );
         let recipients = self.database.all(query, |row| {
             Ok(Recipient {
-                id: RecipientId { email: row.read()?, position: row.read()? },
+                id: row.recipient()?,
                 address: row.read()?,
                 provider: row.read()?,
                 progress: read_progress(row)?,

@@ -49,10 +49,9 @@ impl Folder {
         Ok(())
     }
 
-    pub(super) fn url(&self) -> anyhow::Result<String> {
+    pub(super) fn database_file(&self) -> anyhow::Result<String> {
         let file = self.0.canonicalize()?.join(DATABASE_FILE);
-        let url = url::Url::from_file_path(file).ok().context("not a file's path")?;
-        Ok(format!("sqlite://{}?mode=rwc", url.path()))
+        file.into_os_string().into_string().ok().context("the folder's name is not UTF-8")
     }
 
     /// Held while the database is checked, migrated or stamped, since two commands may come at once.

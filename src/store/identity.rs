@@ -2,8 +2,8 @@
 
 use anyhow::{Context, bail};
 
-use super::database::Tx;
 use super::sql::{sql, words};
+use super::transaction::Tx;
 use super::{Database, Result};
 use crate::keyring::{Keyring, SecretKey};
 

@@ -10,9 +10,9 @@ use synapsea_core::id::{DomainId, KeyId, ProjectId};
 use tokio::sync::Notify;
 
 use super::audit::{Actor, Change};
-use super::database::Tx;
 use super::directory_changes::Section;
 use super::sql::{Row, Sql, row, sql, words};
+use super::transaction::Tx;
 use super::{Database, Result, Store};
 use crate::keyring::sha256;
 

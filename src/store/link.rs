@@ -14,18 +14,16 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{self, CONNECT_TIMEOUT, Driver, Pool, expect_primary};
+use super::driver::postgres::Connection;
+use super::driver::{CONNECT_TIMEOUT, Pool, Purpose};
 use super::sql::Sql;
 use super::{Backend, Error, Result};
 
 const BETWEEN_PINGS: Duration = Duration::from_millis(250);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
-/// PostgreSQL's code for a write in a read-only transaction.
-const READ_ONLY: &str = "25006";
 
 pub(super) struct Link {
-    backend: Backend,
-    urls: Vec<String>,
+    addresses: Vec<String>,
     pools: RwLock<Arc<Pools>>,
     /// Rings when the database is back.
     pub regained: Notify,
@@ -40,60 +38,44 @@ pub(super) struct Pools {
 }
 
 impl Pools {
-    fn new(backend: Backend, url: &str) -> Result<Arc<Self>> {
-        let readers = match backend {
-            Backend::Sqlite => 4,
-            Backend::Postgres => 8,
-        };
-        let (readers, writer) = (Pool::new(backend, url, readers)?, Pool::new(backend, url, 1)?);
+    fn new(backend: Backend, address: &str) -> Result<Arc<Self>> {
+        let (readers, writer) =
+            (Pool::new(backend, address, Purpose::Reading)?, Pool::new(backend, address, Purpose::Writing)?);
         Ok(Arc::new(Self { readers, writer, since: Instant::now(), lost: CancellationToken::new() }))
     }
 
-    pub async fn unless_lost<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-        let lost = || Err(sqlx::Error::Io(std::io::Error::other("it does not answer")));
+    pub async fn unless_lost<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let lost = || Err(Error::unavailable("the database does not answer"));
         let result = self.lost.run_until_cancelled(work).await.unwrap_or_else(lost);
-        if let Err(sqlx::Error::Database(error)) = &result
-            && error.code().as_deref() == Some(READ_ONLY)
-        {
+        if result.as_ref().is_err_and(Error::is_from_a_standby) {
             self.lost.cancel();
         }
-        Ok(result?)
+        result
     }
 }
 
-async fn connect(backend: Backend, url: &str) -> anyhow::Result<Box<Driver>> {
-    let connection = timeout(CONNECT_TIMEOUT, connection::connect(backend, url)).await;
-    match connection.context("the database does not answer")? {
-        Ok(connection) => Ok(connection),
-        Err(error) if is_about_tls(&error) => Err(Error::from(error)).context(
+async fn connect(url: &str) -> anyhow::Result<Connection> {
+    match timeout(CONNECT_TIMEOUT, Connection::alone(url)).await.context("the database does not answer")? {
+        Err(error) if error.is_about_tls() => Err(error).context(
             "cannot verify the database's TLS certificate; put its authority in SYNAPSEA_EXTRA_CA, or write a weaker \
              sslmode in SYNAPSEA_DATABASE_URL",
         ),
-        Err(error) => Err(Error::from(error)).context("cannot open the database"),
+        connection => connection.context("cannot open the database"),
     }
 }
 
-fn is_about_tls(error: &sqlx::Error) -> bool {
-    match error {
-        sqlx::Error::Tls(_) => true,
-        sqlx::Error::Io(error) => crate::net::tls::explain(error).is_some(),
-        _ => false,
-    }
-}
-
-/// For reading, any host will do.
-pub(super) async fn connect_to_any(backend: Backend, urls: &[String]) -> anyhow::Result<Box<Driver>> {
-    let (connection, _) = select_ok(urls.iter().map(|url| Box::pin(connect(backend, url)))).await?;
+/// For reading, any of PostgreSQL's hosts will do.
+pub(super) async fn connect_to_any(urls: &[String]) -> anyhow::Result<Connection> {
+    let (connection, _) = select_ok(urls.iter().map(|url| Box::pin(connect(url)))).await?;
     Ok(connection)
 }
 
 /// All hosts are asked at once, so that a silent one costs no time.
-async fn connect_to_primary(backend: Backend, urls: &[String]) -> anyhow::Result<(&str, Box<Driver>)> {
+async fn connect_to_primary(urls: &[String]) -> anyhow::Result<(&str, Connection)> {
     let attempts = urls.iter().map(|url| {
         Box::pin(async move {
-            let mut connection = connect(backend, url).await?;
-            let answer = timeout(PING_TIMEOUT, expect_primary(backend, &mut *connection)).await;
-            answer.context("the database does not answer")?.map_err(Error::from)?;
+            let mut connection = connect(url).await?;
+            timeout(PING_TIMEOUT, connection.expect_primary()).await.context("the database does not answer")??;
             anyhow::Ok((url.as_str(), connection))
         })
     });
@@ -102,11 +84,17 @@ async fn connect_to_primary(backend: Backend, urls: &[String]) -> anyhow::Result
 }
 
 impl Link {
-    pub async fn open(backend: Backend, urls: Vec<String>) -> anyhow::Result<Self> {
-        // A pool keeps trying until it times out, and then hides the cause.
-        let (url, connection) = connect_to_primary(backend, &urls).await?;
-        connection.close().await?;
-        Ok(Self { pools: RwLock::new(Pools::new(backend, url)?), backend, urls, regained: Notify::new() })
+    pub async fn open(backend: Backend, addresses: Vec<String>) -> anyhow::Result<Self> {
+        let address = match backend {
+            Backend::Sqlite => addresses.concat(),
+            // A pool keeps trying until it times out, and then hides the cause.
+            Backend::Postgres => {
+                let (url, connection) = connect_to_primary(&addresses).await?;
+                connection.close().await;
+                url.to_owned()
+            }
+        };
+        Ok(Self { pools: RwLock::new(Pools::new(backend, &address)?), addresses, regained: Notify::new() })
     }
 
     pub fn pools(&self) -> Arc<Pools> {
@@ -130,7 +118,7 @@ impl Link {
     /// Its connection holds the advisory lock `process`, which shows the other nodes that this process lives.
     pub async fn watch(&self, process: i64) {
         loop {
-            let cause = match connect_to_primary(self.backend, &self.urls).await {
+            let cause = match connect_to_primary(&self.addresses).await {
                 Ok((url, connection)) => self.follow(url, connection, process).await,
                 Err(error) => format!("{error:#}"),
             };
@@ -140,16 +128,16 @@ impl Link {
     }
 
     /// Returns with the cause when the database no longer answers.
-    async fn follow(&self, url: &str, mut connection: Box<Driver>, process: i64) -> String {
+    async fn follow(&self, url: &str, mut connection: Connection, process: i64) -> String {
         // If the host dies, the server closes the connection within a lease.
         let keepalive = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3";
         let mut lock = Some(format!("{keepalive}; SELECT pg_advisory_lock_shared({process})::text"));
         loop {
             let ping = async {
                 if let Some(lock) = lock.take() {
-                    connection::execute(&mut *connection, Sql::script(lock)).await?;
+                    connection.run(Sql::script(lock)).await?;
                 }
-                expect_primary(self.backend, &mut *connection).await
+                connection.expect_primary().await
             };
             match timeout(PING_TIMEOUT, ping).await {
                 Ok(Ok(())) => {}
@@ -157,7 +145,7 @@ impl Link {
                 Err(_) => return format!("no answer in {PING_TIMEOUT:?}"),
             }
             if self.uptime().is_none()
-                && let Ok(pools) = Pools::new(self.backend, url)
+                && let Ok(pools) = Pools::new(Backend::Postgres, url)
             {
                 *self.pools.write() = pools;
                 self.regained.notify_one();

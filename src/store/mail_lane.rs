@@ -7,6 +7,7 @@ use std::sync::Arc;
 use synapsea_core::id::ProjectId;
 
 use super::sql::{Bind, FromColumn, Values};
+use super::values::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum MailLane {
@@ -106,9 +107,8 @@ impl Bind for &MailLane {
 }
 
 impl FromColumn for MailLane {
-    type Raw = String;
-
-    fn from_raw(raw: String) -> Option<Self> {
+    fn from_value(value: Value<'_>) -> Option<Self> {
+        let raw = String::from_value(value)?;
         Self::parse(&raw)
     }
 }

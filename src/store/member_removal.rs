@@ -4,9 +4,9 @@ use synapsea_core::address::Address;
 use synapsea_core::id::{KeyId, MemberId, ProjectId};
 
 use super::audit::{Actor, Change};
-use super::database::Tx;
 use super::members::{Member, Role};
 use super::sql::sql;
+use super::transaction::Tx;
 use super::{Result, Store};
 
 impl Member {

@@ -7,8 +7,8 @@ use synapsea_core::id::{InvitationId, MemberId, ProjectId};
 
 use super::NO_PROJECT;
 use super::audit::{Actor, Change};
-use super::database::Tx;
 use super::sql::{Row, sql, words};
+use super::transaction::Tx;
 use super::{Database, Result};
 use crate::keyring::{random_text, sha256};
 

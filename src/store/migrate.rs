@@ -1,13 +1,30 @@
-//! The schema's history, and the check that a database belongs with this binary.
+//! The schema's history, and the upgrade of a database to this binary's format.
+//!
+//! An upgrade is one transaction, so a kill at any point leaves the database as it was.
 
-use anyhow::{Context, bail};
-use sqlx::SqlSafeStr;
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use std::fs::File;
+use std::pin::pin;
+use std::time::{Duration, Instant};
 
-use super::Backend;
-use super::Result;
-use super::database::Database;
-use super::sql::sql;
+use anyhow::{Context, ensure};
+use tokio::time::timeout;
+
+use super::list_names::fold_list_names;
+use super::node::{self, LEASE};
+use super::sql::{Sql, sql};
+use super::transaction::Tx;
+use super::{Backend, Database, Result};
+use crate::keyring::sha256;
+
+const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
+/// Every release reads this table, and refuses a database with a version that it does not know.
+const HISTORY: &str = "CREATE TABLE IF NOT EXISTS _sqlx_migrations (
+    version BIGINT PRIMARY KEY, description TEXT NOT NULL, installed_on TIMESTAMPTZ NOT NULL DEFAULT CURRENT_TIMESTAMP,
+    success BOOLEAN NOT NULL, checksum BYTEA NOT NULL, execution_time BIGINT NOT NULL)";
+pub(super) const FORMAT: &str = "SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations";
+/// An upgrade works on whole tables.
+const POSTGRES_SETTINGS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL enable_seqscan = on;
+    SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on; SET LOCAL enable_bitmapscan = on";
 
 /// One change of the schema, written for each database. A released one is never edited.
 pub(super) struct Step {
@@ -26,49 +43,99 @@ macro_rules! step {
     };
 }
 
-pub(super) const MIGRATIONS: &[Step] = &[
-    step!("0001", "start"),
-    step!("0002", "faults"),
-    step!("0003", "scheduler"),
-    step!("0004", "routes"),
-    step!("0005", "programs"),
-    step!("0006", "aftercare"),
-    step!("0007", "projects"),
-    step!("0008", "templates"),
-    step!("0009", "domains"),
-    step!("0010", "dashboard"),
-];
+pub(super) const MIGRATIONS: &[Step] = &[step!("0001", "start"), step!("0002", "second_release")];
 
 impl Database {
     pub(super) async fn migrate(&self) -> anyhow::Result<()> {
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, step)| {
-            let text = match self.backend {
-                Backend::Sqlite => step.sqlite,
-                Backend::Postgres => step.postgres,
-            };
-            Migration::new(version, step.name.into(), MigrationType::Simple, text.into_sql_str(), false)
-        });
-        match self.link.pools().writer.migrate(&Migrator::with_migrations(migrations.collect())).await {
-            Err(MigrateError::VersionMissing(version)) => bail!(
-                "the database is newer than this binary (its format is {version}, ours {}); run the newer Synapsea",
+        let began = Instant::now();
+        loop {
+            let mut tx = self.begin().await?;
+            tx.command(HISTORY).await?;
+            let format = tx.first(sql!(FORMAT), |row| row.read()).await?.unwrap_or_default();
+            ensure!(
+                format <= MIGRATIONS.len(),
+                "the database is newer than this binary (its format is {format}, ours {}); run the newer Synapsea",
                 MIGRATIONS.len()
-            ),
-            other => other.map_err(|error| anyhow::anyhow!("{error}")).context("cannot prepare the database")?,
+            );
+            if format == MIGRATIONS.len() {
+                return Ok(tx.commit().await?);
+            }
+            let is_served = format > 0 && self.backend == Backend::Postgres;
+            let older = if is_served { node::lately_seen(&mut tx).await? } else { Vec::new() };
+            if older.is_empty() {
+                let _no_older_server = self.lock_out_a_server(format)?;
+                return Ok(upgrade(tx, format).await?);
+            }
+            drop(tx);
+            // A node that was killed looks alive until its lease has run out.
+            let nodes = older.join(", ");
+            ensure!(
+                began.elapsed() < LEASE + 2 * BETWEEN_REPORTS,
+                "an older Synapsea is serving it at {nodes}; stop that first"
+            );
+            tracing::info!(nodes, "the upgrade of the database waits for the older nodes to stop");
+            tokio::time::sleep(BETWEEN_REPORTS).await;
         }
-        self.fold_list_names().await.context("cannot prepare the database")
+    }
+
+    fn lock_out_a_server(&self, format: usize) -> anyhow::Result<Option<File>> {
+        let folder = self.folder.as_ref().filter(|_| format > 0);
+        folder.map(|folder| folder.lock_for_serving().context("stop the older Synapsea first")).transpose()
     }
 
     /// `false` for one that was opened as it is, and that the next start will upgrade.
     pub async fn is_up_to_date(&self) -> Result<bool> {
-        let applied = self.first(sql!("SELECT COUNT(*) FROM _sqlx_migrations"), |row| row.read()).await?;
-        Ok(applied >= Some(MIGRATIONS.len()))
+        Ok(self.first(sql!(FORMAT), |row| row.read()).await? >= Some(MIGRATIONS.len()))
+    }
+}
+
+async fn upgrade(mut tx: Tx, format: usize) -> Result<()> {
+    let (began, has_data) = (Instant::now(), format > 0);
+    if has_data {
+        tracing::info!("upgrading the database from format {format}; if this is interrupted, it stays as it was");
+    }
+    if tx.backend == Backend::Postgres {
+        tx.command(POSTGRES_SETTINGS).await?;
+    }
+    let mut next_report = began + BETWEEN_REPORTS;
+    for (version, step) in (1_usize..).zip(MIGRATIONS).skip(format) {
+        let text = match tx.backend {
+            Backend::Sqlite => step.sqlite,
+            Backend::Postgres => step.postgres,
+        };
+        let statements: Vec<&str> = text.split_terminator(";\n").collect();
+        let steps = statements.len() + 1;
+        for (number, statement) in (1..).zip(statements) {
+            reporting((number, steps), &mut next_report, tx.run(Sql::script(statement))).await?;
+        }
+        if version == 2 {
+            reporting((steps, steps), &mut next_report, fold_list_names(&mut tx)).await?;
+        }
+        let record = "INSERT INTO _sqlx_migrations (version, description, checksum, success, execution_time)
+            VALUES (?, ?, ?, TRUE, 0)";
+        tx.run(sql!(record, version, step.name, sha256(text.as_bytes()).as_slice())).await?;
+    }
+    tx.commit().await?;
+    if has_data {
+        tracing::info!("the database has been upgraded to format {} in {:.1?}", MIGRATIONS.len(), began.elapsed());
+    }
+    Ok(())
+}
+
+async fn reporting<T>((step, steps): (usize, usize), next_report: &mut Instant, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    loop {
+        if let Ok(result) = timeout(next_report.saturating_duration_since(Instant::now()), &mut work).await {
+            return result;
+        }
+        tracing::info!("upgrading the database: step {step} of {steps}");
+        *next_report = Instant::now() + BETWEEN_REPORTS;
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::keyring::sha256;
 
     #[test]
     fn released_migrations_are_as_they_were() {

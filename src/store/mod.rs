@@ -6,7 +6,6 @@ pub mod backup;
 mod batch;
 pub mod certificates;
 mod codes;
-mod connection;
 pub mod controls;
 mod database;
 pub mod deliveries;
@@ -14,12 +13,15 @@ mod directory;
 mod directory_changes;
 pub mod domain_checks;
 pub mod domains;
+mod driver;
 mod due_times;
 pub mod emails;
 pub mod endpoints;
 pub mod erasure;
+mod error;
 pub mod event_format;
 pub mod events;
+mod fan_outs;
 mod folder;
 pub mod gauges;
 mod identity;
@@ -57,6 +59,8 @@ pub mod stats;
 pub mod suppressions;
 mod survey;
 pub mod templates;
+mod transaction;
+mod values;
 mod visits;
 pub mod withdrawals;
 mod writer;
@@ -75,6 +79,7 @@ pub use self::codes::NO_PROJECT;
 pub use self::database::{Database, Location};
 use self::deliveries::DeliveryJob;
 pub use self::directory::Directory;
+pub use self::error::{Error, Result};
 pub use self::folder::{DATABASE_FILE, Folder};
 pub use self::identity::{Mode, SEALED_COLUMNS};
 pub use self::mail_lane::MailLane;
@@ -86,60 +91,8 @@ pub use self::project_removal::Deletion;
 use self::reserve::Reserve;
 pub use self::writer::Writer;
 use self::writer::WriterState;
-use crate::keyring::{Keyring, SealError};
+use crate::keyring::Keyring;
 use crate::queue::Queue;
-
-/// The database failed or holds something unreadable. Nothing was written.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(Arc<sqlx::Error>);
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl Error {
-    fn unreadable(what: &str) -> Self {
-        sqlx::Error::Decode(format!("unexpected value for {what}").into()).into()
-    }
-
-    /// Whether the fault lies with the data, so that trying again later is of no use.
-    pub fn is_about_the_data(&self) -> bool {
-        match &*self.0 {
-            // Class 22 is PostgreSQL's "data exception", and 54 its "limit exceeded".
-            sqlx::Error::Database(error) => {
-                error.kind() != sqlx::error::ErrorKind::Other
-                    || error
-                        .code()
-                        .is_some_and(|code| code.len() == 5 && (code.starts_with("22") || code.starts_with("54")))
-            }
-            sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. } => true,
-            _ => false,
-        }
-    }
-
-    /// SQLite's "full", or its "I/O error", which is how a quota shows.
-    fn may_be_a_full_disk(&self) -> bool {
-        let code = self.0.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
-        code.is_some_and(|code| matches!(code & 0xff, 10 | 13))
-    }
-}
-
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        Self(Arc::new(error))
-    }
-}
-
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        sqlx::Error::Decode(error.into()).into()
-    }
-}
-
-impl From<SealError> for Error {
-    fn from(error: SealError) -> Self {
-        sqlx::Error::Decode(error.into()).into()
-    }
-}
 
 /// The database as a serving node has it: with the secret key, a lease, the queues' windows and the writer.
 pub struct Store {

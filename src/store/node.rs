@@ -11,20 +11,20 @@ use tokio_util::sync::CancellationToken;
 
 use super::Backend;
 use super::codes::PENDING;
-use super::database::Tx;
 use super::sql::sql;
 use super::survey::Survey;
-use super::{Database, Result, Store};
+use super::transaction::Tx;
+use super::{Database, Error, Result, Store};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// How often SQLite's log is folded in, and a node that is out of touch tries again.
 const TICK: Duration = Duration::from_millis(250);
 /// A node that is silent for this long loses its work.
-const LEASE: Duration = Duration::from_secs(15);
+pub(super) const LEASE: Duration = Duration::from_secs(15);
 /// One whose connection is still open has only been paused, and may well come back with the answers that it has had.
 const LEASE_WHILE_CONNECTED: Duration = Duration::from_secs(30);
 /// Whether a node's process has lost the connection that holds its lock.
-const IS_DISCONNECTED: &str = "COALESCE(pg_try_advisory_xact_lock(writer), TRUE)";
+const IS_DISCONNECTED: &str = "pg_try_advisory_xact_lock(writer)";
 /// A node that cannot renew its lease starts nothing new after this long.
 const DOUBT: Duration = Duration::from_secs(10);
 /// A heartbeat may wait for a frozen node's transaction to be ended, but not for this long.
@@ -115,7 +115,7 @@ impl Store {
         // The number is part of every id that the node makes; 0 belongs to the command line.
         let taken: Vec<u8> = tx.all(sql!("SELECT number FROM nodes"), |row| row.read()).await?;
         let free: Vec<u8> = (1..=u8::MAX).filter(|number| !taken.contains(number)).collect();
-        let number = fastrand::choice(free).ok_or(sqlx::Error::Protocol("255 nodes are running already".into()))?;
+        let number = fastrand::choice(free).ok_or_else(|| Error::unavailable("255 nodes are running already"))?;
         self.database.ids.lock().assign(number, fastrand::u8(..));
         let owner = Owner(self.database.new_id());
         let insert = format!("INSERT INTO nodes (id, number, place, writer, seen_at) VALUES (?, ?, ?, ?, {now})");
@@ -234,6 +234,11 @@ impl Database {
     }
 }
 
+/// Where the nodes run whose lease has not run out, on PostgreSQL in any format.
+pub(super) async fn lately_seen(tx: &mut Tx) -> Result<Vec<String>> {
+    tx.all(sql!(format!("SELECT place FROM nodes WHERE seen_at > {POSTGRES_NOW} - ?"), LEASE), |row| row.read()).await
+}
+
 async fn pause_after_failure(outcome: Result<()>) {
     if let Err(error) = outcome {
         tracing::warn!(%error, "the database is not available");
@@ -242,6 +247,7 @@ async fn pause_after_failure(outcome: Result<()>) {
 }
 
 async fn free_orphans(tx: &mut Tx) -> Result<()> {
+    tx.write_out_fan_outs().await?;
     let orphaned = "owner > 0 AND owner NOT IN (SELECT id FROM nodes)";
     tx.run(sql!(format!("UPDATE mail_queue SET owner = 0 WHERE {orphaned}"))).await?;
     tx.run(sql!(format!("UPDATE deliveries SET owner = 0 WHERE status = {PENDING} AND {orphaned}"))).await?;

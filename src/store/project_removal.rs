@@ -10,12 +10,12 @@ use synapsea_core::id::{EmailId, EventId, ProjectId};
 use super::NO_PROJECT;
 use super::audit::{Actor, Change};
 use super::codes::PENDING;
-use super::database::Tx;
 use super::directory_changes::Section;
 use super::members::Role;
 use super::retention::{STEP_BYTES, STEP_ROWS};
 use super::routes::StoredRouting;
 use super::sql::{row, sql};
+use super::transaction::Tx;
 use super::{Result, Store};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
@@ -148,6 +148,7 @@ impl Store {
                  SELECT 1 FROM deliveries WHERE endpoint_id {endpoints} AND event_id = e.id AND status + 0 = {PENDING} LIMIT 1
              ) FROM {table} WHERE project_id = ? AND id > ? ORDER BY id LIMIT ?"
         );
+        self.database.write_out_fan_outs().await;
         let (mut after, mut is_complete) = (EventId(0), true);
         loop {
             let find = sql!(&find, NO_PROJECT, project, after, STEP_ROWS);
@@ -164,6 +165,7 @@ impl Store {
     /// The deliveries to the project's own endpoints go with those.
     async fn remove_events(&self, events: &[EventId]) -> Result<()> {
         let (mut tx, began) = (self.database.begin().await?, Instant::now());
+        tx.write_out_fan_outs().await?;
         // A delivery may have been reopened since it was looked at.
         for endpoint in self.directory().endpoints_of(NO_PROJECT).iter() {
             let delete = "WITH v (endpoint_id, event_id) AS ({rows})

@@ -6,10 +6,10 @@ use synapsea_core::id::{MemberId, ProjectId};
 
 use super::audit::{Actor, Change, changed_fields};
 use super::controls::Controls;
-use super::database::Tx;
 use super::directory_changes::Section;
 use super::periods::day_of;
 use super::sql::{Row, Sql, sql};
+use super::transaction::Tx;
 use super::{Database, Error, Page, Paging, Result, Store};
 
 pub const DEFAULT_PROJECT: &str = "default";

@@ -29,7 +29,7 @@ pub struct RelayedCopy {
 
 fn read_copy(row: &mut Row) -> Result<RelayedCopy> {
     Ok(RelayedCopy {
-        id: RecipientId { email: row.read()?, position: row.read()? },
+        id: row.recipient()?,
         project: row.read()?,
         address: row.read()?,
         address_key: row.read()?,

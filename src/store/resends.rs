@@ -7,9 +7,9 @@ use synapsea_core::id::{self, EmailId, ProjectId, RecipientId};
 use synapsea_core::progress::Status;
 use synapsea_core::verdict::Reason;
 
-use super::database::Tx;
 use super::sql::{Sql, row, sql};
 use super::suppressions::IS_STOPPED;
+use super::transaction::Tx;
 use super::{Paging, Result, Store};
 
 pub(super) const WAITING: u8 = 1;
@@ -102,9 +102,7 @@ impl Store {
         loop {
             let query = self.resendable("SELECT r.email_id, r.position", project, filter);
             let rest = "AND r.email_id >= ? AND r.email_id < ? ORDER BY r.email_id LIMIT ?";
-            let found = self.database.all(query.then(rest).bind(after).bind(newest).bind(STEP), |row| {
-                Ok(RecipientId { email: row.read()?, position: row.read()? })
-            });
+            let found = self.database.all(query.then(rest).bind(after).bind(newest).bind(STEP), |row| row.recipient());
             let found = found.await?;
             let Some(last) = found.last() else { return Ok(marked) };
             let mut tx = self.database.begin().await?;
@@ -119,7 +117,7 @@ impl Store {
         let table = self.database.backend.through("recipients", "recipients_to_resend");
         let query = sql!(format!("SELECT email_id, position FROM {table} WHERE resend = {WAITING}"));
         let query = query.maybe("AND project_id + 0 = ?", project).then("ORDER BY email_id LIMIT ?").bind(limit);
-        self.database.all(query, |row| Ok(RecipientId { email: row.read()?, position: row.read()? })).await
+        self.database.all(query, |row| row.recipient()).await
     }
 
     pub(super) async fn drop_resends_of(&self, project: ProjectId) -> Result<()> {

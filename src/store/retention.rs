@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use synapsea_core::id::{self, EndpointId, ProjectId};
 
 use super::codes::PENDING;
-use super::database::Tx;
 use super::resends::WAITING;
 use super::sql::{row, sql};
+use super::transaction::Tx;
 use super::{Database, Result};
 use synapsea_core::mta_sts;
 
@@ -134,6 +134,7 @@ async fn forget_a_removed_endpoint(database: &Database) -> Result<bool> {
     let removed = "SELECT endpoint_id FROM endpoint_health WHERE endpoint_id NOT IN (SELECT id FROM endpoints) LIMIT 1";
     let Some(endpoint) = database.first(sql!(removed), |row| row.read::<EndpointId>()).await? else { return Ok(false) };
     let mut tx = database.begin().await?;
+    tx.write_out_fan_outs().await?;
     let delete = "DELETE FROM deliveries WHERE endpoint_id = ?
         AND event_id IN (SELECT event_id FROM deliveries WHERE endpoint_id = ? LIMIT ?)";
     if tx.run(sql!(delete, endpoint, endpoint, STEP_ROWS)).await? == 0 {
@@ -214,6 +215,7 @@ struct Passed {
 }
 
 async fn remove_events(tx: &mut Tx, (after, last): Span, before: Timestamp, lately: Timestamp) -> Result<u64> {
+    tx.write_out_fan_outs().await?;
     let endpoints = tx.backend.among("SELECT id FROM endpoints");
     let in_span = format!("endpoint_id {endpoints} AND event_id > ? AND event_id <= ?");
     let delete = format!("DELETE FROM deliveries WHERE {in_span} AND status <> {PENDING} AND due_at < ?");

@@ -19,7 +19,7 @@ pub struct RouteHealth {
     pub failing_since: Option<Timestamp>,
     pub last_error: Option<String>,
     pub last_event_at: Option<Timestamp>,
-    pub carried_today: i64,
+    pub sent_today: i64,
     /// The copies that it has carried since it last reported on one.
     pub unreported: i64,
     pub unreported_since: Option<Timestamp>,
@@ -61,7 +61,7 @@ impl Store {
                 failing_since: row.optional()?,
                 last_error: row.optional()?,
                 last_event_at: row.optional()?,
-                carried_today: row.read()?,
+                sent_today: row.read()?,
                 unreported: row.read()?,
                 unreported_since: row.optional()?,
             };

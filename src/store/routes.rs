@@ -10,9 +10,9 @@ use synapsea_core::id::ProjectId;
 
 use super::NO_PROJECT;
 use super::audit::{Actor, Change, changed_fields};
-use super::database::Tx;
 use super::directory_changes::Section;
 use super::sql::{Row, sql};
+use super::transaction::Tx;
 use super::{Database, Error, Result, Store};
 use crate::keyring::Keyring;
 

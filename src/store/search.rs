@@ -177,7 +177,7 @@ impl Store {
             WHERE e.id = v.id AND r.email_id = v.id";
         let query =
             filter.with_conditions(Sql::rows(query, ids, |&id, values| row!(values; id)), self.database.backend);
-        let matches = self.database.all(query, |row| Ok(RecipientId { email: row.read()?, position: row.read()? }));
+        let matches = self.database.all(query, |row| row.recipient());
         Ok(matches.await?.into_iter().collect())
     }
 

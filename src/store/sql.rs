@@ -3,24 +3,24 @@
 //! Every value is an integer, a text or a blob, and is always bound, never spliced in. Placeholders are written `?`:
 //! SQLite looks a numbered one up in a list, which makes a many-row statement quadratic.
 
-use std::fmt::Write;
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::{Any, Arguments, AssertSqlSafe, Row as _, SqlSafeStr, SqlStr};
 use synapsea_core::event::{EventType, EventTypes};
 use synapsea_core::id::{
-    AuditId, DomainId, EmailId, EndpointId, EventId, InvitationId, KeyId, MemberId, ProjectId, ReportId, SuppressionId,
-    TemplateId, VersionId,
+    AuditId, DomainId, EmailId, EndpointId, EventId, InvitationId, KeyId, MemberId, ProjectId, RecipientId, ReportId,
+    SuppressionId, TemplateId, VersionId,
 };
 use synapsea_core::measure::Measures;
 use synapsea_core::progress::Status;
 use synapsea_core::verdict::Reason;
 
-use super::Backend;
+pub use super::values::Values;
+use super::values::{Rows, Value};
 use super::{Error, Result};
 use crate::fair::Class;
 
@@ -36,38 +36,42 @@ macro_rules! row {
 
 pub(super) use {row, sql};
 
-pub type Values = AnyArguments;
-
 pub struct Sql {
-    text: String,
-    values: Values,
+    pub(super) text: String,
+    pub(super) values: Values,
+    pub(super) shape: Shape,
 }
 
-/// As the driver takes it.
-pub(super) struct Statement {
-    pub text: SqlStr,
-    pub values: Option<Values>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Single,
+    /// The first values stand for `{rows}`.
+    Rows {
+        columns: usize,
+        count: usize,
+    },
+    /// Any number of statements that take no values. They are not prepared.
+    Script,
 }
 
 impl Sql {
-    /// Any number of statements that take no values. They are not prepared.
-    pub(super) fn script(text: impl Into<String>) -> Statement {
-        Statement { text: AssertSqlSafe(text.into()).into_sql_str(), values: None }
-    }
-
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), values: Values::default() }
+        Self { text: text.into(), values: Values::default(), shape: Shape::Single }
     }
 
-    /// `template` with `{rows}` spelled out as `VALUES (?,?),(?,?)`. `WITH v (a, b) AS ({rows})` names their columns.
+    pub(super) fn script(text: impl Into<String>) -> Self {
+        Self { shape: Shape::Script, ..Self::new(text) }
+    }
+
+    /// `{rows}` in `template` is a table with a row for each item, of which there must be one at least. It comes before
+    /// any placeholder. `WITH v (a, b) AS ({rows})` names its columns.
     pub fn rows<T>(template: &str, items: &[T], bind: impl Fn(&T, &mut Values)) -> Self {
-        let mut values = Values::default();
+        let mut values = Values::with_capacity(8 * items.len());
         for item in items {
             bind(item, &mut values);
         }
-        let row = format!("({})", vec!["?"; values.len() / items.len().max(1)].join(","));
-        let rows = format!("VALUES {}", vec![row.as_str(); items.len()].join(","));
-        Self { text: template.replacen("{rows}", &rows, 1), values }
+        let shape = Shape::Rows { columns: values.len() / items.len().max(1), count: items.len() };
+        Self { text: template.into(), values, shape }
     }
 
     pub fn bind(mut self, value: impl Bind) -> Self {
@@ -87,33 +91,23 @@ impl Sql {
             None => self,
         }
     }
+}
 
-    pub(super) fn statement(self, backend: Backend) -> Statement {
-        tracing::trace!(statement = self.text);
-        let text = match backend {
-            Backend::Sqlite => self.text,
-            Backend::Postgres => {
-                let mut numbered = String::with_capacity(self.text.len() * 2);
-                for (number, piece) in self.text.split('?').enumerate() {
-                    let _ =
-                        if number == 0 { write!(numbered, "{piece}") } else { write!(numbered, "${number}{piece}") };
-                }
-                numbered
-            }
-        };
-        Statement { text: AssertSqlSafe(text).into_sql_str(), values: Some(self.values) }
+impl Rows {
+    pub fn map<T>(&self, mut map: impl FnMut(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+        self.rows.iter().map(|unread| map(&mut Row { values: &self.values, unread: unread.clone() })).collect()
     }
 }
 
 /// A result row, read from left to right.
 pub struct Row<'a> {
-    row: &'a AnyRow,
-    column: usize,
+    values: &'a Values,
+    unread: Range<usize>,
 }
 
-impl Row<'_> {
-    pub(super) fn map_all<T>(rows: &[AnyRow], mut map: impl FnMut(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        rows.iter().map(|row| map(&mut Row { row, column: 0 })).collect()
+impl<'a> Row<'a> {
+    fn next(&mut self) -> Result<Value<'a>> {
+        Ok(self.values.get(self.unread.next().ok_or_else(|| Error::unreadable("a missing column"))?))
     }
 
     pub fn read<T: FromColumn>(&mut self) -> Result<T> {
@@ -121,30 +115,34 @@ impl Row<'_> {
     }
 
     pub fn optional<T: FromColumn>(&mut self) -> Result<Option<T>> {
-        self.column += 1;
-        let raw: Option<T::Raw> = self.row.try_get_unchecked(self.column - 1)?;
-        raw.map(|raw| T::from_raw(raw).ok_or_else(|| Error::unreadable(std::any::type_name::<T>()))).transpose()
+        match self.next()? {
+            value if value.is_null() => Ok(None),
+            value => T::from_value(value).map(Some).ok_or_else(|| Error::unreadable(std::any::type_name::<T>())),
+        }
+    }
+
+    /// From the two columns `email_id` and `position`.
+    pub fn recipient(&mut self) -> Result<RecipientId> {
+        Ok(RecipientId { email: self.read()?, position: self.read()? })
     }
 
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
-        Ok(serde_json::from_str(&self.read::<String>()?)?)
+        Ok(serde_json::from_str(self.next()?.text().ok_or_else(|| Error::unreadable("JSON"))?)?)
     }
 
     /// The default stands for NULL.
     pub fn json_or_default<T: DeserializeOwned + Default>(&mut self) -> Result<T> {
-        Ok(self.optional::<String>()?.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default())
+        Ok(self.next()?.text().map(serde_json::from_str).transpose()?.unwrap_or_default())
     }
 }
 
 /// A type that is kept in a column.
 pub trait FromColumn: Sized {
-    type Raw: for<'r> sqlx::Decode<'r, Any>;
-
-    fn from_raw(raw: Self::Raw) -> Option<Self>;
+    fn from_value(value: Value<'_>) -> Option<Self>;
 }
 
 pub trait Bind: Sized {
-    /// Binds the value, or a NULL of its type: PostgreSQL fixes a statement's types when it first sees it.
+    /// Binds the value, or a NULL of its type.
     fn bind_optional(value: Option<Self>, values: &mut Values);
 
     fn bind(self, values: &mut Values) {
@@ -158,57 +156,58 @@ impl<T: Bind> Bind for Option<T> {
     }
 }
 
-/// Encoding the three plain types cannot fail.
-fn add<'q, T: sqlx::Encode<'q, Any> + sqlx::Type<Any>>(value: T, values: &mut Values) {
-    let _ = values.add(value);
+impl Bind for &str {
+    fn bind_optional(text: Option<Self>, values: &mut Values) {
+        // PostgreSQL has no NUL in text.
+        let text = text.map(|text| match memchr::memchr(0, text.as_bytes()) {
+            Some(_) => Cow::Owned(text.replace('\0', "\u{fffd}")),
+            None => Cow::Borrowed(text),
+        });
+        values.push(Value::Text(text.as_deref()));
+    }
 }
 
 macro_rules! texts {
     ($($type:ty),*) => {$(
         impl Bind for $type {
-            fn bind_optional(value: Option<Self>, values: &mut Values) {
-                // PostgreSQL has no NUL in text.
-                add(value.map(|text| text.replace('\0', "\u{fffd}")), values);
+            fn bind_optional(text: Option<Self>, values: &mut Values) {
+                <&str>::bind_optional(text.as_ref().map(|text| &text[..]), values);
             }
         }
     )*};
 }
 
-texts!(&str, String, &String, &Arc<str>);
+texts!(String, &String, &Arc<str>);
 
 impl Bind for &[u8] {
-    fn bind_optional(value: Option<Self>, values: &mut Values) {
-        add(value.map(<[u8]>::to_vec), values);
+    fn bind_optional(bytes: Option<Self>, values: &mut Values) {
+        values.push(Value::Blob(bytes));
     }
 }
 
 macro_rules! stored_as_they_are {
-    ($($type:ty: $raw:ty),*) => {$(
+    ($($type:ty: $kind:ident),*) => {$(
         impl FromColumn for $type {
-            type Raw = $raw;
-
-            fn from_raw(raw: $raw) -> Option<Self> {
-                Some(raw.into())
+            fn from_value(value: Value<'_>) -> Option<Self> {
+                value.$kind().map(Self::from)
             }
         }
     )*};
 }
 
-stored_as_they_are!(String: String, Arc<str>: String, Vec<u8>: Vec<u8>);
+stored_as_they_are!(String: text, Arc<str>: text, Vec<u8>: blob);
 
 macro_rules! integers {
     ($($type:ty: $to:expr, $from:expr;)*) => {$(
         impl Bind for $type {
             fn bind_optional(value: Option<Self>, values: &mut Values) {
-                add::<Option<i64>>(value.map($to), values);
+                values.push(Value::Integer(value.map($to)));
             }
         }
 
         impl FromColumn for $type {
-            type Raw = i64;
-
-            fn from_raw(raw: i64) -> Option<Self> {
-                Some(raw).and_then($from)
+            fn from_value(value: Value<'_>) -> Option<Self> {
+                value.integer().and_then($from)
             }
         }
     )*};
@@ -258,10 +257,8 @@ macro_rules! words {
         }
 
         impl $crate::store::sql::FromColumn for $type {
-            type Raw = String;
-
-            fn from_raw(raw: String) -> Option<Self> {
-                raw.parse().ok()
+            fn from_value(value: $crate::store::values::Value<'_>) -> Option<Self> {
+                value.text()?.parse().ok()
             }
         }
     )*};

@@ -6,9 +6,9 @@ use synapsea_core::id::{EndpointId, EventId, ProjectId};
 
 use super::NO_PROJECT;
 use super::codes::{PENDING, URGENT};
-use super::database::Tx;
 use super::events::next_event;
 use super::sql::sql;
+use super::transaction::Tx;
 use super::{Error, Result, Store};
 use crate::fair::Class;
 

@@ -8,9 +8,10 @@ use synapsea_core::id::{self, EmailId, ProjectId, SuppressionId};
 use synapsea_core::verdict::Reason;
 
 use super::audit::{Actor, Change};
-use super::database::{Tx, chunks};
 use super::emails::Email;
 use super::sql::{Bind, FromColumn, Row, Sql, Values, row, sql, words};
+use super::transaction::Tx;
+use super::values::Value;
 use super::{Database, Page, Paging, Result, Store};
 
 /// How many entries one transaction of a removal takes.
@@ -104,9 +105,8 @@ impl From<String> for Scope {
 }
 
 impl FromColumn for Scope {
-    type Raw = String;
-
-    fn from_raw(raw: String) -> Option<Self> {
+    fn from_value(value: Value<'_>) -> Option<Self> {
+        let raw = String::from_value(value)?;
         Some(raw.into())
     }
 }
@@ -310,7 +310,7 @@ impl Store {
             WHERE s.project_id = v.project_id AND s.address_key = v.address_key AND s.scope = v.scope
                 AND (s.expires_at IS NULL OR s.expires_at >= v.expires_at)";
         let mut listed = 0;
-        for chunk in chunks(entries) {
+        for chunk in self.database.backend.chunks(entries) {
             let query = Sql::rows(query, chunk, |entry, values| {
                 row!(values; entry.project, entry.address.key(), &entry.scope, entry.expires_at);
             });

@@ -5,9 +5,9 @@ use serde_json::{Map, Value, json};
 use synapsea_core::id::{self, ProjectId, TemplateId, VersionId};
 
 use super::audit::{Actor, Change, changed_fields};
-use super::database::Tx;
 use super::directory_changes::Section;
 use super::sql::{Row, Sql, sql};
+use super::transaction::Tx;
 use super::{Database, Result, Store};
 use crate::message::template::Content;
 

@@ -77,8 +77,7 @@ impl Store {
                      ORDER BY email_id, position LIMIT ?";
         loop {
             let query = sql!(query, after.email, after.position, newest, project.id, STEP / 4);
-            let waiting =
-                self.database.all(query, |row| Ok(RecipientId { email: row.read()?, position: row.read()? })).await?;
+            let waiting = self.database.all(query, |row| row.recipient()).await?;
             let Some(&last) = waiting.last() else { return Ok(canceled) };
             (after, canceled) = (last, canceled + self.withdraw(waiting, None).await?);
         }
@@ -108,9 +107,7 @@ impl Store {
         let (now, owner) = (self.database.clock.now(), self.owner().map_or(0, |owner| owner.0));
         let query = "SELECT email_id, position FROM mail_queue WHERE expires_at <= ? AND owner + 0 IN (0, ?)
             ORDER BY expires_at LIMIT ?";
-        let expired = self
-            .database
-            .all(sql!(query, now, owner, STEP), |row| Ok(RecipientId { email: row.read()?, position: row.read()? }));
+        let expired = self.database.all(sql!(query, now, owner, STEP), |row| row.recipient());
         let details = Details::answer(Some(Reason::Expired), None, Some(EXPIRED.to_owned()));
         self.withdraw(expired.await?, Some(Fact::new(EventType::Failed, now, details))).await
     }

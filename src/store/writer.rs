@@ -44,15 +44,11 @@ pub(super) enum WriterState {
     Failing,
 }
 
-fn stopped() -> Error {
-    sqlx::Error::PoolClosed.into()
-}
-
 impl Store {
     pub(super) async fn write(&self, write: Write, is_kept: bool) -> Result<WriteResult> {
         let (caller, answer) = oneshot::channel();
-        self.requests.send(Request { write, caller: Some(caller), is_kept }).await.map_err(|_| stopped())?;
-        answer.await.map_err(|_| stopped())?
+        self.requests.send(Request { write, caller: Some(caller), is_kept }).await.map_err(|_| Error::closed())?;
+        answer.await.map_err(|_| Error::closed())?
     }
 
     /// The writer outlives the queues, so only a write made after the shutdown's deadline can be refused here.
@@ -77,7 +73,7 @@ impl Store {
     pub async fn accept(&self, emails: NewEmails) -> Result<Acceptance> {
         match self.write(Write::Accept(emails), false).await? {
             WriteResult::Accepted(acceptance) => Ok(acceptance),
-            _ => Err(stopped()),
+            _ => Err(Error::closed()),
         }
     }
 
@@ -99,6 +95,11 @@ impl Store {
         Ok(matches!(self.write(Write::CountWithin(route.clone(), limit), false).await?, WriteResult::Counted))
     }
 
+    /// A transaction of its own would keep the writer waiting whenever the runtime is busy. `true` if there is more.
+    pub(super) async fn fold_some_stats(&self) -> Result<bool> {
+        Ok(matches!(self.write(Write::FoldStats, false).await?, WriteResult::MoreToFold))
+    }
+
     pub async fn record_delivery_result(&self, result: DeliveryResult) {
         self.write_in_background(Write::DeliveryResult(result), true).await;
     }
@@ -107,7 +108,7 @@ impl Store {
     pub async fn send_test_event(&self, endpoint: EndpointId, kind: EventType, data: EventData) -> Result<EventId> {
         match self.write(Write::TestEvent(endpoint, kind, Box::new(data)), false).await? {
             WriteResult::Event(id) => Ok(id),
-            _ => Err(stopped()),
+            _ => Err(Error::closed()),
         }
     }
 
@@ -179,7 +180,8 @@ impl Writer {
             self.commit(requests).await;
             self.use_the_reserve().await;
             if is_busy && self.kept.is_empty() && self.inbox.len() < INBOX / 4 {
-                tokio::time::sleep(REST).await;
+                // The runtime's timers would wake it only once a worker has run out of work.
+                std::thread::sleep(REST);
             }
         }
     }

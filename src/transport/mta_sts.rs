@@ -9,6 +9,7 @@ use synapsea_core::address::DomainName;
 use synapsea_core::mta_sts::{Policy, StoredPolicy};
 
 use super::Transport;
+use crate::net::http_client::USER_AGENT;
 use crate::net::records::tag;
 
 // §3.3.
@@ -55,7 +56,7 @@ impl Transport {
 
     async fn fetch_policy(&self, domain: &DomainName, id: &str) -> anyhow::Result<String> {
         let url = format!("https://mta-sts.{domain}:{}/.well-known/mta-sts.txt", self.0.settings.mta_sts_port);
-        let request = Request::get(url).header("user-agent", "Synapsea").body(Default::default())?;
+        let request = Request::get(url).header("user-agent", USER_AGENT).body(Default::default())?;
         let answer = self.0.http.send(request, FETCH_TIMEOUT, MAX_LENGTH).await?;
         anyhow::ensure!(answer.status == StatusCode::OK, "the host answered {}", answer.status);
         // §3.2: the type keeps a page that the site's users can write from passing for a policy.

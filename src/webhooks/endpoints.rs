@@ -10,7 +10,7 @@ use synapsea_core::id::EndpointId;
 use synapsea_core::signature::Secret;
 
 use super::{request, tuning};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Result, check_limit, quoted};
 use crate::grant::{Action, Actor, Grant};
 use crate::keyring::random;
 use crate::service::Service;
@@ -46,14 +46,8 @@ impl Changes {
         if self.types.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid("events", "must name at least one type; leave it out for the usual eight"));
         }
-        let most_at_once = tuning().max_concurrency as u32;
-        for (field, limit, most) in
-            [("max_concurrency", self.max_concurrency, most_at_once), ("rate_limit", self.rate_limit, MAX_RATE)]
-        {
-            if limit.flatten().is_some_and(|limit| !(1..=most).contains(&limit)) {
-                return Err(Error::invalid(field, format!("must be from 1 to {most}, or null for no limit")));
-            }
-        }
+        check_limit("max_concurrency", self.max_concurrency.flatten(), tuning().max_concurrency as u32)?;
+        check_limit("rate_limit", self.rate_limit.flatten(), MAX_RATE)?;
         if let Some(url) = &self.url {
             let url = parse_url(service, url)?;
             // Whoever may edit an endpoint must not get its credentials sent to a server of their own.

@@ -9,12 +9,11 @@ use synapsea_core::signature::{SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER};
 
 use super::resend;
 use crate::error::quoted;
-use crate::net::http_client::HttpResponse;
+use crate::net::http_client::{HttpResponse, USER_AGENT};
 use crate::store::deliveries::{Attempt, Delivery};
 use crate::store::endpoints::Endpoint;
 use crate::store::event_format::EventFormat;
 
-const USER_AGENT: &str = concat!("Synapsea/", env!("CARGO_PKG_VERSION"));
 /// What stands for the value of a custom header, which is as secret as the signing secret.
 pub const HIDDEN: &str = "(hidden)";
 
@@ -45,20 +44,19 @@ pub fn sign(event: EventId, body: &[u8], timestamp: i64, secret: &Secret, live: 
 }
 
 /// The headers that every endpoint gets, apart from `Host` and `Content-Length`.
-fn own_headers(event: EventId, attempt: &Attempt) -> [(&'static str, String); 10] {
-    let (id, timestamp) = (event.to_string(), attempt.timestamp.to_string());
+fn own_headers<'a>(id: &'a str, timestamp: &'a str, attempt: &'a Attempt) -> [(&'static str, &'a str); 10] {
     [
-        ("content-type", "application/json".to_owned()),
-        ("user-agent", USER_AGENT.to_owned()),
-        (TIMESTAMP_HEADER, timestamp.clone()),
-        (SIGNATURE_HEADER, attempt.signature.clone()),
-        ("webhook-id", id.clone()),
-        ("webhook-timestamp", timestamp.clone()),
-        ("webhook-signature", attempt.standard_signature.clone()),
+        ("content-type", "application/json"),
+        ("user-agent", USER_AGENT),
+        (TIMESTAMP_HEADER, timestamp),
+        (SIGNATURE_HEADER, &attempt.signature),
+        ("webhook-id", id),
+        ("webhook-timestamp", timestamp),
+        ("webhook-signature", &attempt.standard_signature),
         // The same three under the names that handlers written for Resend and Svix read.
         ("svix-id", id),
         ("svix-timestamp", timestamp),
-        ("svix-signature", attempt.standard_signature.clone()),
+        ("svix-signature", &attempt.standard_signature),
     ]
 }
 
@@ -72,7 +70,7 @@ pub fn build<'a>(
     let mut request = Request::post(url.clone()).body(Full::new(body))?;
     let headers = request.headers_mut();
     headers.reserve(16);
-    for (name, value) in own_headers(event, attempt) {
+    for (name, value) in own_headers(&event.to_string(), &attempt.timestamp.to_string(), attempt) {
         headers.insert(HeaderName::from_static(name), value.try_into()?);
     }
     for (name, value) in custom_headers {
@@ -83,7 +81,8 @@ pub fn build<'a>(
 
 /// An attempt's headers for people to read.
 pub fn shown_headers(event: EventId, attempt: &Attempt) -> Vec<(String, String)> {
-    let own = own_headers(event, attempt).map(|(name, value)| (name.to_owned(), value));
+    let own = own_headers(&event.to_string(), &attempt.timestamp.to_string(), attempt)
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
     own.into_iter().chain(attempt.custom_headers.iter().map(|name| (name.clone(), HIDDEN.to_owned()))).collect()
 }
 

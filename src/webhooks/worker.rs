@@ -10,10 +10,9 @@ use synapsea_core::schedule::spread;
 use synapsea_core::signature::Secret;
 
 use super::{endpoints, request};
-use crate::net::http_client::HttpError;
 use crate::net::request_fault::RequestFault;
 use crate::queue::{Claim, Feedback, JobContext, Limits, Tuning, Worker, slots_within_file_limit};
-use crate::service::Service;
+use crate::service::{Service, cores};
 use crate::store::deliveries::{Attempt, DeliveryJob, DeliveryResult, DeliveryStatus};
 use crate::store::endpoints::Endpoint;
 
@@ -21,7 +20,8 @@ use crate::store::endpoints::Endpoint;
 pub fn tuning() -> Tuning {
     Tuning {
         slots: slots_within_file_limit(4096),
-        starting: 512,
+        starting: 64 * cores().max(2),
+        longest_start: Duration::from_millis(10),
         window: 8192,
         initial_concurrency: 16,
         min_concurrency: 4,
@@ -124,7 +124,7 @@ impl WebhookWorker {
             let next = self.post(endpoint, job, other, &live).await;
             let has_worked = next.0.error.is_none();
             if has_worked {
-                endpoints::prefer(&self.service, endpoint.id, other).await;
+                Box::pin(endpoints::prefer(&self.service, endpoint.id, other)).await;
             }
             // If all fail, the history shows the failure that is not about the signature.
             if has_worked || is_refusal(&attempt) {
@@ -149,10 +149,8 @@ impl WebhookWorker {
         let Service { network, config, clock, .. } = &*self.service;
         let body = request::body(job.body.clone(), endpoint.format);
         let signed = request::sign(job.id.event, &body, clock.now().as_second(), secret, live);
-        let answer = match request::build(&endpoint.url, &endpoint.secrets.headers, job.id.event, &signed, body) {
-            Ok(request) => network.http.send(request, config.webhook_timeout, RESPONSE_KEPT).await,
-            Err(error) => Err(HttpError::Other(error.to_string())),
-        };
+        let make = || request::build(&endpoint.url, &endpoint.secrets.headers, job.id.event, &signed, body.clone());
+        let answer = network.http.make_and_send(make, config.webhook_timeout, RESPONSE_KEPT).await;
         match answer {
             Ok(answer) => {
                 let is_overloaded = matches!(answer.status.as_u16(), 429 | 502..=504);

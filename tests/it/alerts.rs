@@ -73,10 +73,7 @@ async fn a_crash_between_the_email_and_its_note_repeats_nothing() {
     last_of(&lab, 1).await;
     shop.stop().await;
 
-    let file = lab.folder.path().join("data/synapsea.db");
-    let database = sqlx::SqlitePool::connect(&format!("sqlite://{}", file.display())).await.unwrap();
-    sqlx::raw_sql("UPDATE endpoint_health SET alerted_at = NULL").execute(&database).await.unwrap();
-    database.close().await;
+    lab.sql("UPDATE endpoint_health SET alerted_at = NULL").await;
     let shop = lab.node(QUICK).await;
     last_of(&lab, 1).await;
     deliver(&shop, &hook, 200).await;

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use sqlx::Row;
 
 use crate::lab::api::{Api, email};
 use crate::lab::endpoint::Answer;
@@ -24,7 +23,7 @@ const LARGE: [&str; 10] = [
 ];
 
 async fn texts(lab: &Lab, query: &str) -> BTreeSet<String> {
-    lab.sql(query).await.iter().map(|row| row.get(row.len() - 1)).collect()
+    lab.sql(query).await.iter().map(|row| row.get(row.0.len() - 1)).collect()
 }
 
 #[tokio::test]
@@ -97,7 +96,7 @@ async fn on_sqlite_no_statement_of_an_emails_way_scans_a_large_table() {
         "mail_queue_by_backlog (owner=? AND lane=? AND project_id=? AND class=?)",
         "deliveries_queue (owner=? AND endpoint_id=? AND class=? AND due_at<?)",
         "PRIMARY KEY (email_id=? AND position=?)",
-        "PRIMARY KEY (endpoint_id=? AND event_id=?)",
+        "events USING INTEGER PRIMARY KEY (rowid=?)",
     ] {
         assert!(steps.iter().any(|step| step.ends_with(search)), "no step has {search}: {steps:#?}");
     }

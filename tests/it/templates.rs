@@ -116,26 +116,6 @@ async fn the_placeholder_becomes_each_recipients_link_and_no_value_does() {
 }
 
 #[tokio::test]
-async fn the_upgrade_merges_lists_that_differ_in_case() {
-    let lab = Lab::start().await;
-    let shop = lab.shop(&[("HOLD", "true")]).await;
-    shop.send("boris@a.test", json!({"list": "Акции"})).await;
-    for (address, list) in [("anna", "a"), ("anna", "b"), ("anna", "акции"), ("boris", "b")] {
-        shop.post("/unsubscribes", json!({"email": format!("{address}@a.test"), "list": list})).await;
-    }
-    shop.stop().await;
-    lab.sql(
-        "UPDATE suppressions SET scope = CASE scope WHEN 'a' THEN 'Акции' WHEN 'b' THEN 'АКЦИИ' ELSE scope END;
-         UPDATE emails SET list_key = NULL; UPDATE installation SET has_folded_list_names = 0",
-    )
-    .await;
-    let shop = lab.node(&[]).await;
-    assert_eq!(shop.list("/unsubscribes").await.len(), 2);
-    assert_eq!(shop.list("/unsubscribes?list=%D0%90%D0%BA%D1%86%D0%B8%D0%B8").await.len(), 2);
-    assert_eq!(shop.wait_for_events("email.failed", 1).await[0]["list"], "Акции");
-}
-
-#[tokio::test]
 async fn every_starter_sends_and_two_editors_do_not_overwrite_each_other() {
     let lab = Lab::start().await;
     let shop = lab.shop(&[]).await;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mail_parser::MessageParser;
+use rusqlite::types::Value as Cell;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use synapsea::store::endpoints::Endpoint;
@@ -16,9 +17,11 @@ use synapsea_core::signature::Secret;
 
 use crate::lab::api::{email, text};
 use crate::lab::endpoint::Receiver;
-use crate::lab::process::{run, synapsea};
+use crate::lab::process::{Running, run, synapsea};
+use crate::lab::tables::run_on_sqlite;
 use crate::lab::{Lab, PUBLIC_URL, eventually};
 
+const RELEASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases");
 const TARGET: &str = "https://shop.test/orders/48151";
 
 /// What the application and the recipients held when the data was stored.
@@ -55,16 +58,68 @@ async fn leave_work_in(folder: &Path) {
     fs::write(folder.join("outside.json"), serde_json::to_string_pretty(&outside).unwrap()).unwrap();
 }
 
-async fn finish_the_work_in(folder: &Path) {
-    let (lab, receiver) = (Lab::on_sqlite().await, Receiver::start().await);
-    let outside: Outside = serde_json::from_slice(&fs::read(folder.join("outside.json")).unwrap()).unwrap();
-    let data = lab.folder.path().join("data");
-    fs::create_dir(&data).unwrap();
-    for name in ["synapsea.db", "secret.key"] {
-        fs::copy(folder.join(name), data.join(name)).unwrap();
+/// A release's data in a lab's database, in the format of that release.
+struct Release {
+    outside: Outside,
+    secret_key: String,
+}
+
+impl Release {
+    async fn first(lab: &Lab) -> Self {
+        Self::install(lab, &Path::new(RELEASES).join("0001")).await
     }
-    lab.clock.advance(outside.stored_at.duration_since(lab.clock.now()).try_into().unwrap_or_default());
-    let node = lab.node(&[("RETENTION", "36000d")]).await;
+
+    async fn install(lab: &Lab, folder: &Path) -> Self {
+        let data = lab.folder.path().join("data");
+        fs::create_dir(&data).unwrap();
+        fs::copy(folder.join("synapsea.db"), data.join("synapsea.db")).unwrap();
+        if lab.database_url.is_some() {
+            lab.sql(&dump_for_postgres(&data.join("synapsea.db"))).await;
+        }
+        let outside: Outside = serde_json::from_slice(&fs::read(folder.join("outside.json")).unwrap()).unwrap();
+        lab.clock.advance(outside.stored_at.duration_since(lab.clock.now()).try_into().unwrap_or_default());
+        Self { outside, secret_key: fs::read_to_string(folder.join("secret.key")).unwrap().trim().into() }
+    }
+
+    fn settings(&self) -> [(&str, &str); 2] {
+        [("RETENTION", "36000d"), ("SECRET_KEY", &self.secret_key)]
+    }
+}
+
+/// PostgreSQL's migrations up to the file's format, and the file's rows.
+fn dump_for_postgres(file: &Path) -> String {
+    let query = |query: &str| run_on_sqlite(file, query).unwrap();
+    let mut dump =
+        "CREATE TABLE _sqlx_migrations (version BIGINT PRIMARY KEY, description TEXT, installed_on TIMESTAMPTZ,
+        success BOOLEAN, checksum BYTEA, execution_time BIGINT);"
+            .to_owned();
+    for step in query("SELECT version, description FROM _sqlx_migrations ORDER BY version") {
+        let (version, name): (i64, String) = (step.get(0), step.get(1));
+        dump +=
+            &fs::read_to_string(format!("{}/migrations/postgres/{version:04}_{name}.sql", env!("CARGO_MANIFEST_DIR")))
+                .unwrap();
+        dump += &format!("INSERT INTO _sqlx_migrations (version) VALUES ({version});");
+    }
+    let literal = |value: &Cell| match value {
+        Cell::Integer(number) => number.to_string(),
+        Cell::Text(text) => format!("'{}'", text.replace('\'', "''")),
+        Cell::Blob(bytes) => format!("'\\x{}'", data_encoding::HEXLOWER.encode(bytes)),
+        Cell::Null | Cell::Real(_) => "NULL".to_owned(),
+    };
+    for table in query("SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> '_sqlx_migrations'") {
+        let table: String = table.get(0);
+        dump += &format!("DELETE FROM {table};");
+        for row in query(&format!("SELECT * FROM {table}")) {
+            dump += &format!("INSERT INTO {table} VALUES ({});", Vec::from_iter(row.0.iter().map(literal)).join(", "));
+        }
+    }
+    dump
+}
+
+async fn finish_the_work_in(folder: &Path) {
+    let (lab, receiver) = (Lab::start().await, Receiver::start().await);
+    let release = Release::install(&lab, folder).await;
+    let (node, outside) = (lab.node(&release.settings()).await, &release.outside);
     let shop = node.with_key(&outside.key);
     let webhook = format!("/webhooks/{}", text(&outside.webhook["id"]));
     // The API would not let the stored header follow to another host.
@@ -116,10 +171,58 @@ async fn what_this_version_leaves_it_finishes() {
 
 #[tokio::test]
 async fn what_each_release_left_is_finished() {
-    let releases = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases")).unwrap();
+    let releases = fs::read_dir(RELEASES).unwrap();
     let releases: Vec<PathBuf> = releases.map(|entry| entry.unwrap().path()).collect();
     assert!(!releases.is_empty());
     for release in releases {
         finish_the_work_in(&release).await;
     }
+}
+
+#[tokio::test]
+async fn lists_that_differ_in_case_are_merged() {
+    let lab = Lab::start().await;
+    let release = Release::first(&lab).await;
+    let entries = [(1, "anna", "Акции"), (2, "anna", "АКЦИИ"), (3, "anna", "акции"), (4, "busy", "АКЦИИ")];
+    for (id, name, list) in entries {
+        lab.sql(&format!(
+            "INSERT INTO suppressions (id, project_id, address_key, scope, address, domain, origin)
+            SELECT {id}, id, '{name}@a.test', '{list}', '{name}@a.test', 'a.test', 'unsubscribe' FROM projects"
+        ))
+        .await;
+    }
+    lab.sql("UPDATE emails SET list = 'Акции'; UPDATE mail_queue SET due_at = 0").await;
+    let node = lab.node(&release.settings()).await;
+    let shop = node.with_key(&release.outside.key);
+    assert_eq!(shop.list("/unsubscribes").await.len(), 2);
+    assert_eq!(shop.list("/unsubscribes?list=%D0%90%D0%BA%D1%86%D0%B8%D0%B8").await.len(), 2);
+    assert_eq!(shop.wait_for_events("email.failed", 1).await[0]["list"], "Акции");
+}
+
+#[tokio::test]
+async fn an_upgrade_that_breaks_off_leaves_the_old_format_and_can_be_made_again() {
+    let lab = Lab::start().await;
+    let release = Release::first(&lab).await;
+    // One of the last steps makes this table.
+    lab.sql("CREATE TABLE sent_forms (hash BIGINT)").await;
+    let (before, command) = (lab.rows().await, || synapsea(&lab.settings(&release.settings()), &["keys", "create"]));
+    let (has_worked, output) = run(command()).await;
+    assert!(!has_worked && output.contains("sent_forms"), "{output}");
+    assert_eq!(lab.rows().await, before);
+
+    lab.sql("DROP TABLE sent_forms").await;
+    let (has_worked, output) = run(command()).await;
+    assert!(has_worked && output.contains("has been upgraded to format"), "{output}");
+}
+
+#[tokio::test]
+async fn no_upgrade_is_made_under_an_older_server() {
+    let lab = Lab::start().await;
+    let release = Release::first(&lab).await;
+    let lock = fs::File::create(lab.folder.path().join("data/serve.lock")).unwrap();
+    lock.lock().unwrap();
+    lab.sql(&format!("INSERT INTO nodes VALUES (1, 1, 'older', {})", Timestamp::now().as_millisecond() + 60_000)).await;
+    let command = Running::spawn(&mut synapsea(&lab.settings(&release.settings()), &["keys", "create"]));
+    eventually("the refusal or the wait", async || command.output().contains("older").then_some(())).await;
+    assert_eq!(lab.number("SELECT MAX(version) FROM _sqlx_migrations").await, 1);
 }

@@ -93,9 +93,7 @@ impl Wording {
 /// The code in `5.1.1`, `550-5.1.1` or `550-'5.1.1`.
 fn enhanced_code(piece: &str) -> Option<&str> {
     let (before, code) = piece.rsplit_once(['-', '\'', '#']).unwrap_or(("", piece));
-    let is_number = |part: &str| (1..=3).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
-    let (subject, detail) = code.strip_prefix(['2', '4', '5'])?.strip_prefix('.')?.split_once('.')?;
-    (is_number(subject) && is_number(detail) && !before.contains(char::is_alphabetic)).then_some(code)
+    (crate::reply::is_enhanced_code(code) && !before.contains(char::is_alphabetic)).then_some(code)
 }
 
 /// A gateway puts a code of its own before the one that it quotes: a vague one, or 5.1.1 for any refusal.

@@ -22,11 +22,10 @@ pub struct Suggestion {
 
 pub fn suggestion(ui: &Ui) -> Suggestion {
     use EventType::{Bounced, Clicked, Complained, Deferred, Delivered, Failed, Opened, Rejected};
-    let domains = ui.store().directory().domains_of(ui.project.id);
-    let verified = domains.iter().filter(|domain| domain.verified).min_by_key(|domain| domain.id);
+    let verified = ui.store().directory().oldest_verified_domain(ui.project.id);
     let kinds = [Delivered, Bounced, Rejected, Complained, Opened, Clicked, Deferred, Failed];
     Suggestion {
-        from: format!("hello@{}", verified.map_or("example.com", |domain| domain.name.as_str())),
+        from: format!("hello@{}", verified.as_ref().map_or("example.com", |domain| domain.name.as_str())),
         to: kinds.map(|kind| format!("{}@{SIMULATOR_DOMAIN}", kind.word())).into(),
         subject: ui.t("sample-subject").to_string(),
         text: ui.t("sample-text").to_string(),

@@ -58,7 +58,8 @@ impl EmailPage<'_> {
     /// What a reader did with the mail has nothing to do with its route.
     fn route_of<'a>(&self, event: &'a Event) -> Option<&'a str> {
         let is_the_readers = matches!(event.kind, EventType::Opened | EventType::Clicked | EventType::Unsubscribed);
-        let is_worth_a_word = |route: &&str| !is_the_readers && (*route != DEFAULT_ROUTE || self.ui.uses_routes());
+        let is_worth_a_word =
+            |route: &&str| !is_the_readers && (*route != DEFAULT_ROUTE || self.ui.has_several_routes());
         event.data.details.route.as_deref().filter(is_worth_a_word)
     }
 

@@ -33,7 +33,7 @@ fn text_of(report: &UnmatchedReport) -> String {
             PartType::Binary(bytes) | PartType::InlineBinary(bytes)
                 if part.content_type().is_some_and(|kind| kind.ctype() == "message") =>
             {
-                texts.extend(str::from_utf8(bytes).ok().map(str::to_owned));
+                texts.push(String::from_utf8_lossy(bytes).into_owned());
             }
             PartType::Message(returned) => {
                 texts.extend(returned.subject().map(|subject| format!("Subject: {subject}")));

@@ -54,7 +54,7 @@ pub async fn with_health(ui: &Ui, routing: &Routing) -> Result<Vec<Listed>> {
             Standing::Failing
         } else if route.is_silent(&health, ui.now()) {
             Standing::Silent
-        } else if route.settings.daily_limit.is_some_and(|limit| health.carried_today >= limit.into()) {
+        } else if route.settings.daily_limit.is_some_and(|limit| health.sent_today >= limit.into()) {
             Standing::Spent
         } else {
             Standing::Healthy

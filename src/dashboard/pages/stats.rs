@@ -83,7 +83,7 @@ impl Question {
 
 impl StatsPage<'_> {
     fn groupings(&self) -> impl Iterator<Item = GroupBy> {
-        GroupBy::iter().filter(|&by| by != GroupBy::Project && (by != GroupBy::Route || self.ui.uses_routes()))
+        GroupBy::iter().filter(|&by| by != GroupBy::Project && (by != GroupBy::Route || self.ui.has_several_routes()))
     }
 
     /// Those that few projects have are shown only where there are any.

@@ -1,7 +1,7 @@
 //! The stop-list: who is on it and on what evidence, and the ways on and off it.
 
 use askama::Template;
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use strum::IntoEnumIterator;
 use synapsea_core::address::{Address, DomainName};
 use synapsea_core::id::EmailId;
@@ -10,7 +10,7 @@ use synapsea_core::verdict::Reason;
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{AnyRole, Ui, render};
-use crate::stop_list::{self, ImportOptions, Imported, MAX_UPLOAD, Origins, Search, Upload};
+use crate::stop_list::{self, ImportOptions, Imported, Origins, Search, Upload};
 use crate::store::Paging;
 use crate::store::suppressions::{Entry, EntryFilter, Origin, Scope};
 
@@ -100,10 +100,7 @@ impl Preview<'_> {
 
 /// The script sends the file as the whole body: first for the preview, whose button then sends it again.
 pub async fn import(ui: Ui, file: Body) -> Result {
-    if file.size_hint().lower() > MAX_UPLOAD as u64 {
-        return Err(Upload::too_large().into());
-    }
-    let upload = Upload::receive(&ui.service, file.into_data_stream()).await?;
+    let upload = Upload::receive(&ui.service, file).await?;
     let dry_run = ui.field("confirmed").is_empty();
     let options = ImportOptions {
         column: ui.parsed("column")?,

@@ -13,6 +13,7 @@ use synapsea_core::hosted::{HostedRelay, Post, Proof};
 use super::refusal::Refusal;
 use crate::cache::{self, Cache};
 use crate::net::certificate::Certificate;
+use crate::net::http_client::USER_AGENT;
 use crate::routing::Route;
 use crate::service::Service;
 
@@ -99,7 +100,7 @@ impl Prover {
 
 /// The client goes through the address guard, and follows no redirect.
 async fn fetch(service: &Service, url: &str, failure: &str) -> Result<Vec<u8>, Refusal> {
-    let request = Request::get(url).header("user-agent", "Synapsea").body(Default::default());
+    let request = Request::get(url).header("user-agent", USER_AGENT).body(Default::default());
     let request = request.map_err(|error| Refusal::Malformed(format!("{failure}: {error}")))?;
     match service.network.http.send(request, FETCH_TIMEOUT, MAX_CERTIFICATE).await {
         Ok(answer) if answer.is_cut => Err(Refusal::Later(format!("{failure}: Amazon's answer is not whole"))),

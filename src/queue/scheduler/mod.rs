@@ -7,9 +7,10 @@ mod claims;
 mod gates;
 mod starts;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use synapsea_core::id::RecipientId;
 
 use self::gates::Gate;
@@ -73,13 +74,13 @@ impl<J: Job> Scheduler<J> {
     pub fn new(tuning: Tuning) -> Self {
         Self {
             tuning,
-            lanes: HashMap::new(),
-            backlogs: HashMap::new(),
+            lanes: HashMap::default(),
+            backlogs: HashMap::default(),
             listed_lanes: VecDeque::new(),
             listed_backlogs: VecDeque::new(),
             lane_alarms: Alarms::new(),
             backlog_alarms: Alarms::new(),
-            gates: HashMap::new(),
+            gates: HashMap::default(),
             slots: Slots::new(&tuning),
             waiting_for_slots: Turns::default(),
             waiting_for_plenty: BTreeSet::new(),

@@ -139,10 +139,10 @@ impl Batch<'_> {
             ON CONFLICT (project_id, name) DO UPDATE
             SET fingerprint = excluded.fingerprint, receipts = excluded.receipts, expires_at = excluded.expires_at";
         let expiry = self.now + IDEMPOTENCY_LASTS;
-        let insert = self.tx.run_rows(upsert, &new_keys, |(project, given, receipts), values| {
+        let insert = self.tx.write_rows("idempotency_keys", upsert, &new_keys, |(project, given, receipts), values| {
             row!(values; *project, &given.key, given.fingerprint.as_slice(), receipts, expiry);
         });
-        insert.await.map(|_| refusals)
+        insert.await.map(|()| refusals)
     }
 
     /// Gives the refusal, if the project has no room for the whole request.
@@ -290,7 +290,7 @@ impl Batch<'_> {
         let insert = "INSERT INTO emails (id, project_id, message_id, sender, sender_domain, subject, addressing, tags,
             metadata, list, track_opens, track_clicks, internal, scheduled_at, size, expires_in, essential, resent_from,
             has_own_message_id, list_key, template_id, template_version_id) {rows}";
-        self.tx.run_rows(insert, &rows, |(NewEmail { email, has_own_message_id, .. }, addressing, tags), values| {
+        self.tx.write_rows("emails", insert, &rows, |(NewEmail { email, has_own_message_id, .. }, addressing, tags), values| {
             row!(values; email.id, email.project, &email.message_id, &email.from, &email.sender_domain, &email.subject);
             row!(values; addressing, tags, email.metadata.get(), email.list.as_ref(), email.track_opens);
             row!(values; email.track_clicks, email.internal, email.scheduled_at, email.size);
@@ -299,9 +299,13 @@ impl Batch<'_> {
             row!(values; list_key, email.template.map(|used| used.template), email.template.map(|used| used.version));
         }).await?;
         let insert = "INSERT INTO bodies (email_id, content) {rows}";
-        self.tx.run_rows(insert, emails, |new, values| row!(values; new.email.id, new.body.as_slice())).await?;
+        self.tx
+            .write_rows("bodies", insert, emails, |new, values| row!(values; new.email.id, new.body.as_slice()))
+            .await?;
         let insert = "INSERT INTO email_tags (project_id, tag, email_id) {rows} ON CONFLICT DO NOTHING";
-        self.tx.run_rows(insert, &tags, |(email, tag), values| row!(values; email.project, *tag, email.id)).await?;
+        self.tx
+            .write_rows("email_tags", insert, &tags, |(email, tag), values| row!(values; email.project, *tag, email.id))
+            .await?;
         Ok(())
     }
 
@@ -312,7 +316,7 @@ impl Batch<'_> {
             let Email { id, project, tags, sender_domain, .. } = email;
             self.tally.count(Counted { project: *project, email: *id, tags, sender_domain }, standing, 1);
         }
-        self.tx.run_rows(insert, rows, |RecipientRow { id, new, recipient, progress, standing, .. }, values| {
+        self.tx.write_rows("recipients", insert, rows, |RecipientRow { id, new, recipient, progress, standing, .. }, values| {
             row!(values; id.email, id.position, new.email.project, recipient.address.as_str(), recipient.address.key());
             row!(values; &recipient.provider, progress.status, progress.sequence, progress.seen, 0_u32, 0_u32, Timestamp::UNIX_EPOCH);
             row!(values; standing.measures, standing.reason);

@@ -25,7 +25,7 @@ struct HeldClick {
 
 fn read_click(row: &mut Row) -> Result<HeldClick> {
     Ok(HeldClick {
-        recipient: RecipientId { email: row.read()?, position: row.read()? },
+        recipient: row.recipient()?,
         id: row.read()?,
         clicked_at: row.read()?,
         due_at: row.read()?,

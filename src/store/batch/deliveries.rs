@@ -1,18 +1,21 @@
 //! The webhook queue's writes: leasing deliveries, and recording their attempts and the endpoints' health.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use synapsea_core::id::{DeliveryId, EndpointId, RecipientId};
+use synapsea_core::id::{DeliveryId, EndpointId, EventId};
 
 use super::Batch;
 use crate::queue::{Claim, Claimed};
 use crate::store::Result;
-use crate::store::codes::{DELIVERED, FAILED, PENDING};
+use crate::store::codes::{DELIVERED, FAILED, PENDING, URGENT};
 use crate::store::deliveries::{DeliveryJob, DeliveryResult, DeliveryStatus};
 use crate::store::periods::hour_of;
 use crate::store::sql::{row, sql};
+
+/// By then most of their deliveries have rows, and there are still few enough not to hold a batch up.
+const FAN_OUTS_LAST: Duration = Duration::from_millis(100);
 
 /// What one batch does to an endpoint's health.
 #[derive(Default)]
@@ -36,12 +39,20 @@ impl Batch<'_> {
         // An endpoint's 2xx holds whoever has the row by now. After a failure, the next attempt is the new owner's.
         late.retain(|result| result.status == DeliveryStatus::Delivered);
         // Apart, since a statement changes a row only once.
-        self.update_deliveries(&late).await?;
-        self.update_deliveries(&own).await
+        late.sort_by_key(|result| (result.id.endpoint, result.id.event));
+        late.dedup_by_key(|result| result.id);
+        self.update_deliveries(late).await?;
+        self.update_deliveries(own).await?;
+        let is_old = |event: EventId| self.now.duration_since(event.created_at()).unsigned_abs() > FAN_OUTS_LAST;
+        if !results.is_empty() && self.oldest_fan_out.is_some_and(is_old) {
+            self.tx.write_out_fan_outs().await?;
+        }
+        Ok(())
     }
 
-    async fn update_deliveries(&mut self, results: &[&DeliveryResult]) -> Result<()> {
-        for result in results {
+    async fn update_deliveries(&mut self, mut results: Vec<&DeliveryResult>) -> Result<()> {
+        results.retain(|result| self.directory.endpoint(result.id.endpoint).is_some());
+        for result in &results {
             let health = self.health.entry(result.id.endpoint).or_default();
             health.attempts += 1;
             health.duration_ms += i64::from(result.duration_ms);
@@ -57,17 +68,25 @@ impl Batch<'_> {
                 self.deliveries.note_due(&result.id.endpoint, result.flow, result.due);
             }
         }
+        // In the table's order, neighbouring rows are on the same pages.
+        results.sort_by_key(|result| (result.id.endpoint, result.id.event));
+        let or_fail = self.tx.backend.or_fail();
+        // A delivery that is named only in a fan-out gets its row here.
         let update = format!(
-            "WITH v (endpoint, event, new_status, due_at, failures, line) AS ({{rows}})
-            UPDATE deliveries SET status = CASE WHEN v.new_status = {FAILED} AND was_delivered = 1 THEN {DELIVERED} ELSE v.new_status END,
-                 owner = 0, due_at = v.due_at, attempts = attempts + 1,
-                failures = v.failures, history = history || v.line, resume_at = NULL
-            FROM v WHERE endpoint_id = v.endpoint AND event_id = v.event AND status + 0 = {PENDING}
+            "WITH v (endpoint, event, status, due_at, failures, line) AS ({{rows}})
+            INSERT {or_fail} INTO deliveries AS d (endpoint_id, event_id, status, due_at, failures, history, class, owner, attempts)
+            SELECT endpoint, event, status, due_at, failures, line, {URGENT}, 0, 1 FROM v
+            WHERE (SELECT id FROM events WHERE id = v.event) IS NOT NULL
+            ON CONFLICT (endpoint_id, event_id) DO UPDATE
+            SET status = CASE WHEN excluded.status = {FAILED} AND d.was_delivered = 1 THEN {DELIVERED} ELSE excluded.status END,
+                owner = 0, due_at = excluded.due_at, attempts = d.attempts + 1, failures = excluded.failures,
+                history = d.history || excluded.history, resume_at = NULL
+            WHERE d.status = {PENDING}
             RETURNING endpoint_id, status"
         );
         let updated = self.tx.all_rows(
             &update,
-            results,
+            &results,
             |result, values| {
                 row!(values; result.id.endpoint, result.id.event, result.status as u8, result.due);
                 row!(values; result.failures, &result.line);
@@ -96,7 +115,7 @@ impl Batch<'_> {
                 changed_at = v.now
             FROM v WHERE endpoint_id = v.endpoint";
         self.tx
-            .run_rows(update, &changes, |(endpoint, change), values| {
+            .write_rows("endpoint_health", update, &changes, |(endpoint, change), values| {
                 row!(values; *endpoint, change.backlog, change.last_success_at, change.failing_since);
                 row!(values; change.last_error.as_ref(), change.last_fault.as_ref(), change.exhausted_at, now);
             })
@@ -108,7 +127,7 @@ impl Batch<'_> {
                 successes = c.successes + excluded.successes, duration_ms = c.duration_ms + excluded.duration_ms";
         let hour = hour_of(self.now);
         self.tx
-            .run_rows(upsert, &changes, |(endpoint, change), values| {
+            .write_rows("endpoint_counts", upsert, &changes, |(endpoint, change), values| {
                 row!(values; *endpoint, hour, change.attempts, change.successes, change.duration_ms);
             })
             .await?;
@@ -116,6 +135,7 @@ impl Batch<'_> {
     }
 
     pub(super) async fn give_back_deliveries(&mut self, jobs: &[DeliveryJob]) -> Result<()> {
+        self.tx.write_out_fan_outs().await?;
         for job in jobs {
             self.deliveries.note_due(&job.id.endpoint, job.flow, self.now);
         }
@@ -147,7 +167,7 @@ impl Batch<'_> {
             "SELECT 1 FROM nodes n CROSS JOIN deliveries d
             WHERE n.id <> ? AND d.status = {PENDING} AND d.owner = n.id AND d.endpoint_id = ? LIMIT 1"
         );
-        if self.has_other_nodes() && self.tx.first(sql!(others, owner.0, endpoint), |_| Ok(())).await?.is_some() {
+        if self.may_have_other_nodes() && self.tx.first(sql!(others, owner.0, endpoint), |_| Ok(())).await?.is_some() {
             return Ok(Claimed::NotNow);
         }
 
@@ -168,7 +188,7 @@ impl Batch<'_> {
                 attempts: row.read()?,
                 failures: row.read()?,
                 resume_at: row.optional()?,
-                recipient: RecipientId { email: row.read()?, position: row.read()? },
+                recipient: row.recipient()?,
                 created_at: row.optional()?.unwrap_or(event.created_at()),
                 body: Bytes::from(row.read::<String>()?),
             })

@@ -15,6 +15,7 @@ use crate::store::Result;
 use crate::store::codes::{PENDING, URGENT};
 use crate::store::deliveries::DeliveryJob;
 use crate::store::events::{next_event, time_of_event};
+use crate::store::fan_outs::NewDelivery;
 use crate::store::sql::{row, sql};
 
 pub(super) struct NewEvent {
@@ -59,19 +60,19 @@ impl Batch<'_> {
         if events.is_empty() {
             return Ok(());
         }
-        self.tx.run(sql!("UPDATE installation SET last_event_id = ?", self.last_event)).await?;
+        self.tx.write("installation", sql!("UPDATE installation SET last_event_id = ?", self.last_event)).await?;
         let insert = "INSERT INTO events (id, project_id, type, email_id, position, body, created_at) {rows}";
-        let insert = self.tx.run_rows(insert, &events, |event, values| {
+        let insert = self.tx.write_rows("events", insert, &events, |event, values| {
             let NewEvent { id, created_at, project, recipient, kind, body, .. } = event;
             row!(values; *id, *project, *kind, recipient.email, recipient.position, body);
             row!(values; (*created_at != id.created_at()).then_some(*created_at));
         });
         insert.await?;
-        if self.has_other_nodes() {
+        if self.may_have_other_nodes() {
             self.yield_to_other_nodes(events.iter().flat_map(|event| &event.endpoints).copied().collect()).await?;
         }
 
-        let (mut rows, leased_at) = (Vec::new(), Instant::now());
+        let (mut rows, mut fan_outs, leased_at) = (Vec::new(), Vec::new(), Instant::now());
         for event in events {
             let (body, due) = (Bytes::from(event.body), event.created_at);
             for (endpoint, flow) in event.endpoints {
@@ -93,20 +94,18 @@ impl Batch<'_> {
                     self.deliveries.note_due(&endpoint, flow, due);
                 }
                 self.health.entry(endpoint).or_default().backlog += 1;
-                rows.push((id, owner.map_or(0, |owner| owner.0), due));
+                let delivery = NewDelivery { id, owner, due };
+                if self.is_alone && owner.is_some() {
+                    fan_outs.push(delivery);
+                } else {
+                    rows.push(delivery);
+                }
             }
         }
-        // In the table's order, neighbouring rows go to the same pages.
-        rows.sort_by_key(|(id, ..)| id.endpoint);
-        let insert = format!(
-            "WITH v (endpoint_id, event_id, owner, due_at) AS ({{rows}})
-            INSERT INTO deliveries (endpoint_id, event_id, owner, due_at, status, class, attempts, failures, history)
-            SELECT endpoint_id, event_id, owner, due_at, {PENDING}, {URGENT}, 0, 0, '' FROM v"
-        );
-        self.tx
-            .run_rows(&insert, &rows, |&(id, owner, due), values| row!(values; id.endpoint, id.event, owner, due))
-            .await?;
-        Ok(())
+        if let Some(owner) = self.owner {
+            self.tx.note_fan_outs(owner, &fan_outs).await?;
+        }
+        self.tx.insert_deliveries(rows).await
     }
 
     /// Only one node at a time works for an endpoint, which keeps its events in order and its limits whole. So new

@@ -51,7 +51,7 @@ impl Batch<'_> {
         }
         let insert = "INSERT INTO mail_queue (email_id, position, project_id, lane, class, owner, due_at, attempts, expires_at) {rows}";
         self.tx
-            .run_rows(insert, &rows, |&(recipient, email, lane, class, owner, due), values| {
+            .write_rows("mail_queue", insert, &rows, |&(recipient, email, lane, class, owner, due), values| {
                 row!(values; recipient.email, recipient.position, email.project, lane, class, owner, due, 0_u32);
                 row!(values; email.expires_at());
             })
@@ -77,12 +77,12 @@ impl Batch<'_> {
         }
         let delete = "WITH v (email_id, position) AS ({rows})
             DELETE FROM mail_queue WHERE (email_id, position) IN (SELECT email_id, position FROM v)";
-        self.tx.run_rows(delete, &finished, |id, values| row!(values; id.email, id.position)).await?;
+        self.tx.write_rows("mail_queue", delete, &finished, |id, values| row!(values; id.email, id.position)).await?;
         let update = "WITH v (email_id, position, lane, due_at, attempts) AS ({rows})
             UPDATE mail_queue AS q SET owner = 0, lane = v.lane, due_at = v.due_at, attempts = v.attempts
             FROM v WHERE q.email_id = v.email_id AND q.position = v.position";
         self.tx
-            .run_rows(update, &waiting, |&(job, due), values| {
+            .write_rows("mail_queue", update, &waiting, |&(job, due), values| {
                 row!(values; job.recipient.email, job.recipient.position, &job.lane, due, job.attempts);
             })
             .await?;
@@ -104,7 +104,14 @@ impl Batch<'_> {
         let lease = "WITH v (email_id, position, owner) AS ({rows})
             UPDATE mail_queue AS q SET owner = v.owner FROM v WHERE q.email_id = v.email_id AND q.position = v.position";
 
-        self.tx.run_rows(lease, &leased, |(id, owner), values| row!(values; id.email, id.position, owner.0)).await?;
+        self.tx
+            .write_rows(
+                "mail_queue",
+                lease,
+                &leased,
+                |(id, owner), values| row!(values; id.email, id.position, owner.0),
+            )
+            .await?;
         Ok(())
     }
 
@@ -114,7 +121,7 @@ impl Batch<'_> {
         let query = "SELECT email_id, position, due_at, attempts FROM mail_queue
             WHERE owner = 0 AND lane = ? AND project_id = ? AND class = ? ORDER BY due_at, email_id, position LIMIT ?";
         let jobs = self.tx.all(sql!(query, lane, flow.project, flow.class, limit + 1), |row| {
-            let recipient = RecipientId { email: row.read()?, position: row.read()? };
+            let recipient = row.recipient()?;
             let (due, attempts) = (row.read()?, row.read()?);
             Ok(MailJob {
                 recipient,

@@ -21,12 +21,12 @@ use self::deliveries::HealthChange;
 use self::emit::NewEvent;
 use self::routes::RouteChange;
 use super::Backend;
-use super::database::Tx;
 use super::deliveries::{DeliveryJob, DeliveryResult};
 use super::mail_queue::MailJob;
 use super::route_health::RouteNews;
 use super::sql::sql;
-use super::stats::Tally;
+use super::stats::{self, Tally};
+use super::transaction::Tx;
 use super::{Directory, Error, Fact, MailLane, Outcome, Owner, Result, Store};
 use crate::queue::{Claim, Uncommitted};
 
@@ -42,6 +42,7 @@ pub(super) enum Write {
     ClaimDeliveries(Claim<EndpointId>),
     RouteNews(Arc<str>, RouteNews),
     CountWithin(Arc<str>, u32),
+    FoldStats,
 }
 
 pub(super) enum WriteResult {
@@ -52,6 +53,7 @@ pub(super) enum WriteResult {
     Event(EventId),
     /// The daily limit had room.
     Counted,
+    MoreToFold,
 }
 
 pub(super) struct Batch<'a> {
@@ -60,6 +62,9 @@ pub(super) struct Batch<'a> {
     now: Timestamp,
     /// `None` while this node has no lease.
     owner: Option<Owner>,
+    /// No other node has a lease, so none looks for the rows that this one holds.
+    is_alone: bool,
+    oldest_fan_out: Option<EventId>,
     directory: &'a Directory,
     commits: i64,
     last_event: EventId,
@@ -116,6 +121,11 @@ impl<'a> Batch<'a> {
                 Write::ClaimMail(claim) => mail_claims.push(claim),
                 Write::ClaimDeliveries(claim) => delivery_claims.push(claim),
                 Write::RouteNews(route, news) => batch.note_route(route, news),
+                Write::FoldStats => {
+                    if stats::fold_some(&mut batch.tx).await? {
+                        results[index] = WriteResult::MoreToFold;
+                    }
+                }
                 Write::CountWithin(route, limit) => {
                     if batch.count_within(route, *limit).await? {
                         results[index] = WriteResult::Counted;
@@ -139,12 +149,13 @@ impl<'a> Batch<'a> {
         for claim in delivery_claims {
             batch.claim_deliveries(claim).await?;
         }
+        batch.tx.catch_up().await?;
         let Batch { tx, commits, last_event, projects_with_news, mail, deliveries, .. } = batch;
         Ok((tx, Effects { commits, results, last_event, projects_with_news, mail, deliveries }))
     }
 
     async fn begin(store: &'a Store) -> Result<Self> {
-        let (mut tx, now) = (store.database.begin().await?, store.database.clock.now());
+        let (mut tx, now) = (store.database.begin_on_this_thread().await?, store.database.clock.now());
         let count = match store.database.backend {
             Backend::Sqlite => sql!("WITH mine AS (SELECT 0 AS commits)"),
             Backend::Postgres => sql!(
@@ -157,16 +168,21 @@ impl<'a> Batch<'a> {
             ),
         };
         let query = count
-            .then("SELECT commits, last_event_id, directory_version, (SELECT id FROM nodes WHERE id = ?)")
-            .then("FROM mine, installation")
+            .then("SELECT commits, last_event_id, last_directory_version, (SELECT id FROM nodes WHERE id = ?)")
+            .then(", (SELECT COUNT(*) FROM nodes), (SELECT MIN(id) FROM fan_outs) FROM mine, installation")
             .bind(store.owner().map(|owner| owner.0));
-        let state = tx.first(query, |row| Ok((row.read()?, row.read()?, row.read()?, row.optional()?))).await?;
-        let (commits, last_event, version, owner) = state.ok_or_else(|| Error::unreadable("the installation"))?;
+        let state = tx.first(query, |row| {
+            Ok((row.read()?, row.read()?, row.read()?, row.optional()?, row.read::<usize>()?, row.optional()?))
+        });
+        let (commits, last_event, version, owner, nodes, oldest_fan_out) =
+            state.await?.ok_or_else(|| Error::unreadable("the installation"))?;
         Ok(Self {
             store,
             tx,
             now,
             owner: owner.map(Owner),
+            is_alone: nodes == 1,
+            oldest_fan_out,
             directory: store.directory_at(version).await?,
             commits,
             last_event,
@@ -180,7 +196,7 @@ impl<'a> Batch<'a> {
         })
     }
 
-    fn has_other_nodes(&self) -> bool {
+    fn may_have_other_nodes(&self) -> bool {
         self.store.database.backend == Backend::Postgres
     }
 }

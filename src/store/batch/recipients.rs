@@ -142,11 +142,12 @@ impl Batch<'_> {
                 reason = v.reason
             FROM v WHERE r.email_id = v.email_id AND r.position = v.position";
         let now = self.now;
-        let update = self.tx.run_rows(update, &changed, |(id, Recipient { standing, progress, .. }), values| {
-            let Standing { measures, reason, provider, route } = standing;
-            row!(values; id.email, id.position, provider, route.as_ref(), progress.status, progress.sequence);
-            row!(values; progress.seen, progress.opens, progress.clicks, now, *measures, *reason);
-        });
+        let update =
+            self.tx.write_rows("recipients", update, &changed, |(id, Recipient { standing, progress, .. }), values| {
+                let Standing { measures, reason, provider, route } = standing;
+                row!(values; id.email, id.position, provider, route.as_ref(), progress.status, progress.sequence);
+                row!(values; progress.seen, progress.opens, progress.clicks, now, *measures, *reason);
+            });
         update.await?;
 
         let changes = recipients.iter().map(|(id, recipient)| (id, &recipient.routing_changes));
@@ -156,7 +157,7 @@ impl Batch<'_> {
                 itinerary = COALESCE(v.itinerary, r.itinerary),
                 reported_delays = COALESCE(v.reported_delays, r.reported_delays)
             FROM v WHERE r.email_id = v.email_id AND r.position = v.position";
-        let update = self.tx.run_rows(update, &changes, |(id, changes), values| {
+        let update = self.tx.write_rows("recipients", update, &changes, |(id, changes), values| {
             let RoutingChanges { relay_id, itinerary, reported_delays } = changes;
             row!(values; id.email, id.position, relay_id.as_ref(), itinerary.as_ref(), reported_delays.as_ref());
         });
@@ -182,7 +183,7 @@ impl Batch<'_> {
             &ids,
             |id, values| row!(values; id.email, id.position),
             |row| {
-                let id = RecipientId { email: row.read()?, position: row.read()? };
+                let id = row.recipient()?;
                 let standing = Standing {
                     measures: row.read()?,
                     reason: row.optional()?,

@@ -77,7 +77,7 @@ impl Batch<'_> {
                 updates.push(sql!("UPDATE route_health SET last_event_at = ?", now));
             }
             for update in updates {
-                self.tx.run(update.then("WHERE route = ?").bind(&route)).await?;
+                self.tx.write("route_health", update.then("WHERE route = ?").bind(&route)).await?;
             }
         }
         Ok(())

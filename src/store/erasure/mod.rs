@@ -8,11 +8,11 @@ use synapsea_core::event::{Event, EventType};
 use synapsea_core::id::{EmailId, EventId, ProjectId, RecipientId};
 
 use super::NO_PROJECT;
-use super::database::Tx;
 use super::emails::Addressing;
 use super::resends::WAITING;
 use super::retention::remove_remains;
 use super::sql::sql;
+use super::transaction::Tx;
 use super::{Result, Store};
 use crate::store::codes::PENDING;
 
@@ -34,9 +34,7 @@ impl Store {
             WHERE project_id = ? AND address_key = ? AND email_id > ? ORDER BY email_id LIMIT ?";
         loop {
             let mut tx = self.database.begin().await?;
-            let found = tx.all(sql!(find, project, &key, after, STEP), |row| {
-                Ok(RecipientId { email: row.read()?, position: row.read()? })
-            });
+            let found = tx.all(sql!(find, project, &key, after, STEP), |row| row.recipient());
             let found = found.await?;
             erase_recipients(&mut tx, project, &found, &key, &mut erasure).await?;
             tx.commit().await?;
@@ -63,7 +61,7 @@ impl Store {
             self.database.backend.through("events e", "events_by_type")
         );
         let found = self.database.all(sql!(query, project, EventType::Unsubscribed), |row| {
-            let recipient = RecipientId { email: row.read()?, position: row.read()? };
+            let recipient = row.recipient()?;
             Ok(row.json::<Event>()?.data.to.iter().any(|to| names(to, key)).then_some(recipient))
         });
         Ok(found.await?.into_iter().flatten().collect())
@@ -82,6 +80,7 @@ async fn erase_recipients(
     key: &str,
     erasure: &mut Erasure,
 ) -> Result<()> {
+    tx.write_out_fan_outs().await?;
     for &recipient in recipients {
         if is_pending(tx, project, recipient.email).await? {
             erasure.pending += 1;

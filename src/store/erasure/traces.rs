@@ -7,8 +7,8 @@ use synapsea_core::id::{ProjectId, ReportId};
 
 use super::names;
 use crate::store::batch::accept::{Receipt, hidden_name};
-use crate::store::database::Tx;
 use crate::store::sql::{row, sql};
+use crate::store::transaction::Tx;
 use crate::store::{Result, Store};
 
 const KEYS_AT_ONCE: usize = 2000;

@@ -9,9 +9,9 @@ use synapsea_core::measure::Counts;
 
 use super::tally::{Cell, Tally};
 use super::{Dimension, OTHER, for_each_column};
-use crate::store::database::Tx;
 use crate::store::periods::{DAY_MS, MINUTE_MS, QUARTER_MS, floor};
 use crate::store::sql::{row, sql};
+use crate::store::transaction::Tx;
 use crate::store::{Result, Store};
 
 const BETWEEN_FOLDS: Duration = Duration::from_secs(1);
@@ -35,17 +35,7 @@ impl Store {
         // Looking first keeps an idle node from writing.
         let mut has_more = self.database.first(sql!("SELECT id FROM stats_log LIMIT 1"), |_| Ok(())).await?.is_some();
         while has_more {
-            let mut tx = self.database.begin().await?;
-            let take =
-                "DELETE FROM stats_log WHERE id IN (SELECT id FROM stats_log ORDER BY id LIMIT ?) RETURNING changes";
-            let logged = tx.all(sql!(take, STEP), |row| row.json()).await?;
-            has_more = logged.len() == STEP;
-            let mut tally = Tally::default();
-            for changes in logged {
-                tally.merge(changes);
-            }
-            add(&mut tx, tally).await?;
-            tx.commit().await?;
+            has_more = self.fold_some_stats().await?;
         }
         Ok(())
     }
@@ -77,6 +67,18 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// `true` if the log has more.
+pub(in crate::store) async fn fold_some(tx: &mut Tx) -> Result<bool> {
+    let take = "DELETE FROM stats_log WHERE id IN (SELECT id FROM stats_log ORDER BY id LIMIT ?) RETURNING changes";
+    let logged = tx.all(sql!(take, STEP), |row| row.json()).await?;
+    let (has_more, mut tally) = (logged.len() == STEP, Tally::default());
+    for changes in logged {
+        tally.merge(changes);
+    }
+    add(tx, tally).await?;
+    Ok(has_more)
 }
 
 async fn add(tx: &mut Tx, mut tally: Tally) -> Result<()> {

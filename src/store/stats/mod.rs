@@ -10,6 +10,7 @@ mod tally;
 use serde::{Deserialize, Serialize};
 use synapsea_core::measure::Measure;
 
+pub(super) use self::fold::fold_some;
 pub use self::report::{Group, Grouping, Key, Period, Report, Step};
 pub(super) use self::tally::{Counted, Standing, Tally};
 use super::Backend;

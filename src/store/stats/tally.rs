@@ -11,9 +11,9 @@ use synapsea_core::verdict::Reason;
 
 use super::{Dimension, REFUSED};
 use crate::store::Result;
-use crate::store::database::Tx;
 use crate::store::periods::{QUARTER_MS, floor};
 use crate::store::sql::sql;
+use crate::store::transaction::Tx;
 
 /// What never changes about the way that an email's recipients are counted.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ impl Tally {
         let cells: Vec<_> = self.cells.into_iter().filter(|(_, counts)| !counts.is_empty()).collect();
         if !cells.is_empty() || !self.events.is_empty() {
             let changes = serde_json::to_string(&Changes { cells, events: Vec::from_iter(self.events) })?;
-            tx.run(sql!("INSERT INTO stats_log (id, changes) VALUES (?, ?)", id, changes)).await?;
+            tx.write("stats_log", sql!("INSERT INTO stats_log (id, changes) VALUES (?, ?)", id, changes)).await?;
         }
         Ok(())
     }

@@ -73,7 +73,7 @@ async fn deliveries_are_found_by_recipient_event_and_standing_and_their_errors_a
     assert_eq!(found.len(), 2);
 
     let page = in_russian(&owner, &format!("/deliveries/{}", text(&found[0]["id"]))).await;
-    assert!(page.contains("этот порт никто не слушает") && page.contains("Основной") && !page.contains("refused"));
+    assert!(page.contains("этот порт никто не слушает") && !page.contains("refused"));
     for path in ["/emails", &hook.path, &format!("/emails/{}", text(&sent["id"]))] {
         assert!(in_russian(&owner, path).await.contains(">anna@почта.test"), "{path}");
     }

@@ -97,7 +97,7 @@ impl Cluster {
         let workers = lab.sql("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()").await;
         let head = fs::read_to_string(self.folder.path().join("db/postmaster.pid")).unwrap();
         let head = head.lines().next().unwrap().parse().unwrap();
-        let all = std::iter::once(head).chain(workers.iter().map(|row| sqlx::Row::get(row, 0)));
+        let all = std::iter::once(head).chain(workers.iter().map(|row| row.get(0)));
         self.frozen = all.filter_map(Pid::from_raw).filter(|&pid| kill_process(pid, Signal::STOP).is_ok()).collect();
     }
 

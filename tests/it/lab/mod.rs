@@ -20,7 +20,7 @@ pub mod postfix;
 pub mod process;
 pub mod proxy;
 pub mod reporter;
-mod tables;
+pub mod tables;
 
 use std::collections::BTreeMap;
 

@@ -207,6 +207,10 @@ impl Mx {
         self.state.lock().inbox.clone()
     }
 
+    pub fn taken(&self) -> usize {
+        self.state.lock().inbox.len()
+    }
+
     pub fn commands(&self) -> Vec<String> {
         self.state.lock().commands.clone()
     }

@@ -28,6 +28,7 @@ relay     unix        - - n -    - smtp
 error     unix        - - n -    - error
 retry     unix        - - n -    - error
 scache    unix        - - n -    1 scache
+tlsproxy  unix        - - n -    0 tlsproxy
 postlog   unix-dgram  n - n -    1 postlogd
 ";
 

@@ -70,9 +70,9 @@ impl Drop for Running {
     }
 }
 
-/// `synapsea` with these settings as its whole environment.
+/// `synapsea` with these settings as its whole environment. `PROGRAM` among them names another build.
 pub fn synapsea(settings: &BTreeMap<String, String>, arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_synapsea"));
+    let mut command = Command::new(settings.get("PROGRAM").map_or(env!("CARGO_BIN_EXE_synapsea"), String::as_str));
     command.args(arguments).env_clear().envs(settings.iter().map(|(name, value)| (format!("SYNAPSEA_{name}"), value)));
     command
 }

@@ -1,26 +1,56 @@
 //! A look into the lab's database, for what no route shows.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
+use rusqlite::fallible_iterator::FallibleIterator;
+use rusqlite::types::{FromSql, Value};
+use sqlx::postgres::PgRow;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row as _};
 
 use super::{Lab, eventually};
 
-impl Lab {
-    async fn connection(&self) -> AnyConnection {
-        sqlx::any::install_default_drivers();
-        let file = format!("sqlite://{}/data/synapsea.db", self.folder.path().display());
-        AnyConnection::connect(self.database_url.as_ref().unwrap_or(&file)).await.unwrap()
+pub struct Row(pub Vec<Value>);
+
+impl Row {
+    pub fn get<T: FromSql>(&self, column: usize) -> T {
+        T::column_result((&self.0[column]).into()).unwrap()
     }
 
-    pub async fn sql(&self, statement: &str) -> Vec<AnyRow> {
-        let mut connection = self.connection().await;
-        let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await.unwrap();
+    /// It keeps integers and texts.
+    fn of_postgres(row: &PgRow) -> Self {
+        let value = |column| {
+            let number = row.try_get::<i64, _>(column).or_else(|_| row.try_get::<i32, _>(column).map(i64::from));
+            number.map(Value::Integer).or_else(|_| row.try_get(column).map(Value::Text)).unwrap_or(Value::Null)
+        };
+        Self((0..row.len()).map(value).collect())
+    }
+}
+
+pub fn run_on_sqlite(file: &Path, script: &str) -> rusqlite::Result<Vec<Row>> {
+    let (connection, mut rows) = (rusqlite::Connection::open(file)?, Vec::new());
+    let mut statements = rusqlite::Batch::new(&connection, script);
+    while let Some(mut statement) = statements.next()? {
+        let columns = statement.column_count();
+        let found =
+            statement.raw_query().map(|row| (0..columns).map(|column| row.get(column)).collect::<Result<_, _>>());
+        rows.extend(found.map(|values| Ok(Row(values))).collect::<Vec<_>>()?);
+    }
+    Ok(rows)
+}
+
+impl Lab {
+    pub async fn sql(&self, script: &str) -> Vec<Row> {
+        let Some(url) = &self.database_url else {
+            let (file, script) = (self.folder.path().join("data/synapsea.db"), script.to_owned());
+            return tokio::task::spawn_blocking(move || run_on_sqlite(&file, &script)).await.unwrap().unwrap();
+        };
+        let mut connection = PgConnection::connect(url).await.unwrap();
+        let rows = sqlx::raw_sql(AssertSqlSafe(script)).fetch_all(&mut connection).await.unwrap();
         connection.close().await.unwrap();
-        rows
+        rows.iter().map(Row::of_postgres).collect()
     }
 
     pub async fn number(&self, query: &str) -> i64 {
@@ -38,14 +68,14 @@ impl Lab {
             Some(_) => "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = 'public'",
             None => "SELECT name FROM sqlite_schema WHERE type = 'table'",
         };
-        let names = self.sql(query).await.into_iter().map(|row| row.get::<String, _>(0));
+        let names = self.sql(query).await.into_iter().map(|row| row.get::<String>(0));
         names.filter(|name| !name.starts_with('_')).collect()
     }
 
     /// In any column.
     pub async fn has_number_in(&self, table: &str, number: i64) -> bool {
         let rows = self.sql(&format!("SELECT * FROM {table}")).await;
-        rows.iter().any(|row| (0..row.len()).any(|column| row.try_get::<i64, _>(column).is_ok_and(|it| it == number)))
+        rows.iter().any(|row| row.0.contains(&Value::Integer(number)))
     }
 
     pub async fn wait_for_rows(&self, expected: &[(&str, i64)]) {
