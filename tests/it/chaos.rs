@@ -4,24 +4,24 @@
 //! recipient's fate and the order of the faults; their timing is the machine's.
 
 mod audit;
+mod shop;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::audit::{Endpoint, Excuses, Feed, Order};
+use self::shop::Shop;
 use crate::lab::Lab;
-use crate::lab::api::{Api, email, text};
 use crate::lab::cluster::Cluster;
 use crate::lab::mx::{HANG_UP, Mx};
 use crate::lab::process::Server;
@@ -49,67 +49,6 @@ async fn nothing_is_lost_on_sqlite() {
 async fn nothing_is_lost_on_three_postgres_nodes() {
     let (lab, cluster) = Lab::with_own_cluster().await;
     run(lab, Some(cluster)).await;
-}
-
-/// The application, behind a load balancer that knows only which node is frozen.
-struct Shop {
-    nodes: Vec<Api>,
-    frozen: AtomicUsize,
-    orders: Vec<Order>,
-    /// Holds the senders back, so that every fault meets traffic.
-    allowance: Semaphore,
-    next: AtomicUsize,
-    /// The number of each accepted order, with its email's id.
-    accepted: Mutex<Vec<(usize, String)>>,
-}
-
-impl Shop {
-    /// Asks one node after another until one answers.
-    async fn insist(&self, method: &str, path: &str, idempotency_key: &str, body: Bytes) -> Value {
-        let began = Instant::now();
-        while began.elapsed() < STALL {
-            let index = fastrand::usize(..self.nodes.len());
-            if index == self.frozen.load(Relaxed) {
-                continue;
-            }
-            let bearer = format!("Bearer {}", self.nodes[index].key);
-            let headers = [("authorization", &*bearer), ("idempotency-key", idempotency_key)];
-            let request = self.nodes[index].try_fetch(method, path, &headers, body.clone());
-            // No short timeout: on a busy machine the repeats would crowd out the answers.
-            let is_frozen = async {
-                while index != self.frozen.load(Relaxed) {
-                    sleep(Duration::from_millis(200)).await;
-                }
-            };
-            let answer = tokio::select! {
-                answer = request => answer,
-                () = is_frozen => None,
-            };
-            match answer {
-                Some(answer) if answer.status == 200 => return answer.json(),
-                Some(answer) => assert_eq!(answer.status, 503, "{path}: {}", answer.text()),
-                None => {}
-            }
-            sleep(Duration::from_millis(20)).await;
-        }
-        panic!("no node answered {method} {path}");
-    }
-
-    async fn get(&self, path: &str) -> Value {
-        self.insist("GET", &format!("/v1{path}"), "", Bytes::new()).await
-    }
-
-    async fn keep_sending(self: Arc<Self>) {
-        loop {
-            self.allowance.acquire().await.unwrap().forget();
-            let number = self.next.fetch_add(1, Relaxed);
-            let Some(order) = self.orders.get(number) else { return };
-            let to = Vec::from_iter(order.iter().map(|(address, _)| address.as_str()));
-            let (key, body) = (number.to_string(), email(to, json!({})).to_string());
-            let receipt = self.insist("POST", "/v1/emails", &key, body.into()).await;
-            self.accepted.lock().push((number, text(&receipt["id"]).into()));
-        }
-    }
 }
 
 /// Scripts the MX for one address, and gives the event that its story must end in.
@@ -263,13 +202,16 @@ async fn run(lab: Lab, cluster: Option<Cluster>) {
         allowance: Semaphore::new(0),
         next: AtomicUsize::new(0),
         accepted: Mutex::default(),
+        resent: Mutex::default(),
     });
 
     let began = Instant::now();
     let senders = JoinSet::from_iter((0..SENDERS).map(|_| shop.clone().keep_sending()));
     let following = tokio::spawn(Feed::follow(shop.clone()));
+    let pausing = tokio::spawn(shop.clone().keep_pausing(admin.key, random.fork()));
     let (faults, excuses) = wreak_havoc(&lab, &shop, &mut servers, cluster.as_ref(), &mut random).await;
     senders.join_all().await;
+    let pauses = pausing.await.unwrap();
     let feed = following.await.unwrap_or_else(|_| panic!("the feed stalled:\n{}", logs(&servers)));
     for endpoint in &endpoints {
         assert!(endpoint.drain(&shop).await, "webhooks stalled:\n{}", logs(&servers));
@@ -277,12 +219,12 @@ async fn run(lab: Lab, cluster: Option<Cluster>) {
     let seconds = began.elapsed().as_secs();
 
     let database = if cluster.is_some() { "three PostgreSQL nodes" } else { "SQLite" };
-    let mut report = format!("{database}, seed {seed}: {faults}, {seconds} s\n");
+    let mut report = format!("{database}, seed {seed}: {faults}, {pauses} pauses, {seconds} s\n");
     report += &feed.audit(&shop, &lab.mx, &excuses).await;
     for endpoint in &endpoints {
         report += &endpoint.audit(&shop, &feed, &excuses).await;
     }
-    assert_eq!(lab.number("SELECT COUNT(*) FROM emails").await, shop.orders.len() as i64);
+    assert_eq!(lab.number("SELECT COUNT(*) FROM emails").await, (shop.orders.len() + shop.resent.lock().len()) as i64);
     assert_eq!(lab.number("SELECT COUNT(*) FROM endpoint_health WHERE backlog <> 0").await, 0);
     println!("{report}");
 }

@@ -86,10 +86,16 @@ impl Feed {
     /// Reads through all the faults, until there are as many outcomes as recipients.
     pub async fn follow(shop: Arc<Shop>) -> Self {
         let (mut feed, mut moved) = (Self::default(), Instant::now());
-        let mut awaited: usize = shop.orders.iter().map(Vec::len).sum();
+        let (mut awaited, mut resent) = (shop.orders.iter().map(Vec::len).sum::<usize>(), HashSet::new());
         while awaited > 0 {
             let events = feed.read_on(&shop, 1).await;
             awaited = awaited.saturating_sub(events.iter().filter(|event| event.is_final()).count());
+            for event in events.iter().filter(|event| event.kind == "email.rejected") {
+                if resent.insert(event.to.clone()) {
+                    shop.resend(&event.email, &event.to).await;
+                    awaited += 1;
+                }
+            }
             moved = if events.is_empty() { moved } else { Instant::now() };
             assert!(moved.elapsed() < STALL, "{awaited} recipients have no outcome");
         }
@@ -108,17 +114,19 @@ impl Feed {
         for mail in mx.inbox() {
             copies.entry(mail.recipient).or_default().extend(mail.accepted_at);
         }
-        let (accepted, mut recipients) = (shop.accepted.lock().clone(), 0);
+        let (accepted, resent, mut expected) = (shop.accepted.lock().clone(), shop.resent.lock().clone(), Vec::new());
         for (number, email) in &accepted {
-            for (address, ending) in &shop.orders[*number] {
-                let story = stories.get(&(email, address)).unwrap_or_else(|| panic!("{address} has no events"));
-                let endings = Vec::from_iter(story.iter().filter(|event| event.is_final()).map(|event| &event.kind));
-                assert_eq!(endings, [ending], "{story:#?}");
-                assert!(story.iter().zip(1..).all(|(event, sequence)| event.sequence == sequence), "{story:#?}");
-                assert_eq!(copies.contains_key(address), *ending == "email.delivered", "{story:#?}");
-                recipients += 1;
-            }
+            expected.extend(shop.orders[*number].iter().map(|(address, ending)| (email, address, *ending)));
         }
+        expected.extend(resent.iter().map(|(email, address)| (email, address, "email.rejected")));
+        for &(email, address, ending) in &expected {
+            let story = stories.get(&(email, address)).unwrap_or_else(|| panic!("{address} has no events"));
+            let endings = Vec::from_iter(story.iter().filter(|event| event.is_final()).map(|event| &event.kind));
+            assert_eq!(endings, [ending], "{story:#?}");
+            assert!(story.iter().zip(1..).all(|(event, sequence)| event.sequence == sequence), "{story:#?}");
+            assert_eq!(copies.contains_key(address), ending == "email.delivered", "{story:#?}");
+        }
+        let (recipients, resends) = (expected.len(), resent.len());
         assert_eq!((accepted.len(), stories.len()), (shop.orders.len(), recipients));
         let (emails, events) = (accepted.len(), self.0.len());
         let repeats: usize = copies.values().map(|times| times.len() - 1).sum();
@@ -126,7 +134,7 @@ impl Feed {
         assert_eq!(avoidable, 0, "of {repeats} repeated messages");
         let relayed = self.0.iter().filter(|event| event.kind == "email.delivered" && event.route == "flaky").count();
         format!(
-            "  {emails} emails, {recipients} recipients with one outcome each, {events} events\n  \
+            "  {emails} emails and {resends} resends, {recipients} recipients with one outcome each, {events} events\n  \
             MX: {} delivered, {relayed} of them by the relay, {repeats} repeats, {avoidable} of them avoidable\n",
             copies.len()
         )
