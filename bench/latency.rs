@@ -16,8 +16,8 @@ use crate::lab::api::{Api, text};
 use crate::lab::endpoint::Answer;
 use crate::load::{fill, receipt};
 use crate::peers::until;
-use crate::rig::{add_endpoints, backlog};
-use crate::row;
+use crate::rig::{Rig, add_endpoints, backlog, median};
+use crate::{FIRST_RELEASE, row};
 
 const EMAILS: usize = 3000;
 const BETWEEN_EMAILS: Duration = Duration::from_millis(5);
@@ -60,6 +60,20 @@ pub async fn slow_receiver(delay: Duration) -> (String, Arc<AtomicUsize>) {
 
 pub async fn add_hanging_endpoints(api: &Api, count: usize) {
     add_endpoints(api, &slow_receiver(Duration::from_hours(1)).await.0, count).await;
+}
+
+pub async fn one_send() {
+    for (name, program) in [("Synapsea", ""), ("version 0.1.0", &FIRST_RELEASE)] {
+        let (rig, mut waits) = (Rig::start_with(Lab::on_sqlite().await, 1, &[("PROGRAM", program)]).await, Vec::new());
+        let email = receipt("anna@a.test").to_string();
+        for _ in 0..300 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            let began = Instant::now();
+            assert_eq!(rig.server.call("POST", "/emails", &[], email.clone()).await.status, 200);
+            waits.push(began.elapsed().as_secs_f64() * 1000.0);
+        }
+        row(&format!("the answer to one send on an idle server, {name}"), format!("p50 {:.1} ms", median(waits)));
+    }
 }
 
 pub async fn to_the_webhook() {

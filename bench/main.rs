@@ -2,12 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod distance;
+mod internet;
 mod isolation;
 #[path = "../tests/it/lab/mod.rs"]
 #[allow(dead_code, reason = "the benchmark needs only part of the tests' lab")]
 mod lab;
 mod latency;
 mod load;
+mod nodes;
 mod peers;
 mod projects;
 mod reports;
@@ -18,26 +21,23 @@ mod throughput;
 mod usage;
 
 use std::fmt::Display;
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::lab::Lab;
+use self::usage::Ticks;
 
-static TICKS: Mutex<(u64, u64)> = Mutex::new((0, 0));
-
-/// The processor's ticks so far: those that the hypervisor gave to other machines, and all.
-fn ticks() -> (u64, u64) {
-    let stat = std::fs::read_to_string("/proc/stat").unwrap();
-    let columns: Vec<u64> = stat.split_whitespace().skip(1).take(8).map(|count| count.parse().unwrap()).collect();
-    (columns[7], columns.iter().sum())
-}
+static TICKS: Mutex<Ticks> = Mutex::new(Ticks::NONE);
+/// The binary of version 0.1.0.
+static FIRST_RELEASE: LazyLock<String> =
+    LazyLock::new(|| std::env::var("SYNAPSEA_BENCH_FIRST_RELEASE").expect("bench/run builds it"));
 
 /// With the share of time that was stolen since the row before: a latency means little unless that is near zero.
 fn row(measure: &str, figure: impl Display) {
-    let (stolen, all) = ticks();
-    let (stolen_before, all_before) = std::mem::replace(&mut *TICKS.lock(), (stolen, all));
-    println!("| {measure} | {figure} | {}% |", 100 * (stolen - stolen_before) / (all - all_before).max(1));
+    let before = std::mem::replace(&mut *TICKS.lock(), Ticks::now());
+    println!("| {measure} | {figure} | {:.0}% |", before.stolen_since());
 }
 
 #[tokio::main]
@@ -47,17 +47,22 @@ async fn main() {
     // The mock hosts keep thousands of connections waiting.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
-    *TICKS.lock() = ticks();
+    *TICKS.lock() = Ticks::now();
     println!("| measure | result | stolen |\n|---|---|---|");
     if wanted("throughput") {
-        let limits = throughput::limits().await;
-        throughput::run("SQLite", Lab::on_sqlite, &limits).await;
-        throughput::run("PostgreSQL", Lab::on_postgres, &limits).await;
+        throughput::run().await;
+    }
+    if wanted("internet") {
+        internet::run().await;
+    }
+    if wanted("nodes") {
+        nodes::run().await;
     }
     if wanted("templates") {
         templates::run().await;
     }
     if wanted("latency") {
+        latency::one_send().await;
         latency::to_the_webhook().await;
         latency::slow_endpoint().await;
     }

@@ -116,25 +116,43 @@ impl WebSink {
     }
 }
 
-/// Messages a second through Postfix, signed by OpenDKIM with RSA-2048, with its connections cached.
+/// Postfix with its connections cached, and OpenDKIM to sign with RSA-2048.
+pub struct SigningPostfix {
+    postfix: Postfix,
+    _signer: Running,
+    _folder: TempDir,
+}
+
+impl SigningPostfix {
+    pub async fn start(next_hop: u16, settings: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        let home = folder.path().display();
+        output_of("openssl", &format!("genrsa -out {home}/key.pem 2048")).await;
+        let signing = format!("Mode s\nDomain shop.test\nSelector bench\nKeyFile {home}/key.pem\nRequireSafeKeys no\n");
+        fs::write(folder.path().join("dkim.conf"), format!("{signing}Nameservers 127.0.0.1\n")).unwrap();
+        let socket = format!("{home}/milter");
+        let signer = Running::spawn(Command::new("opendkim").args([
+            "-f",
+            "-p",
+            &format!("local:{socket}"),
+            "-x",
+            &format!("{home}/dkim.conf"),
+        ]));
+        eventually("OpenDKIM", async || fs::set_permissions(&socket, fs::Permissions::from_mode(0o777)).ok()).await;
+        let tuning =
+            "max_use = 10000\ninitial_destination_concurrency = 20\nsmtp_connection_cache_destinations = static:all";
+        let postfix = Postfix::start(next_hop, &format!("smtpd_milters = unix:{socket}\n{tuning}\n{settings}")).await;
+        Self { postfix, _signer: signer, _folder: folder }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.postfix.port
+    }
+}
+
 pub async fn postfix_rate() -> f64 {
-    let (sink, folder) = (MailSink::start().await, TempDir::new().unwrap());
-    fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
-    let home = folder.path().display();
-    output_of("openssl", &format!("genrsa -out {home}/key.pem 2048")).await;
-    let signing = format!("Mode s\nDomain shop.test\nSelector bench\nKeyFile {home}/key.pem\nRequireSafeKeys no\n");
-    fs::write(folder.path().join("dkim.conf"), format!("{signing}Nameservers 127.0.0.1\n")).unwrap();
-    let socket = format!("{home}/milter");
-    let _signer = Running::spawn(Command::new("opendkim").args([
-        "-f",
-        "-p",
-        &format!("local:{socket}"),
-        "-x",
-        &format!("{home}/dkim.conf"),
-    ]));
-    eventually("OpenDKIM", async || fs::set_permissions(&socket, fs::Permissions::from_mode(0o777)).ok()).await;
-    let tuning =
-        "max_use = 10000\ninitial_destination_concurrency = 20\nsmtp_connection_cache_destinations = static:all";
-    let postfix = Postfix::start(sink.port, &format!("smtpd_milters = unix:{socket}\n{tuning}")).await;
-    sink.rate_through(postfix.port, 3000).await
+    let sink = MailSink::start().await;
+    let postfix = SigningPostfix::start(sink.port, "").await;
+    sink.rate_through(postfix.port(), 3000).await
 }

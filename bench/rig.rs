@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::lab::Lab;
 use crate::lab::api::Api;
 use crate::lab::process::Server;
+use crate::lab::{Lab, Settings};
 use crate::load::{receipt, wrk};
 use crate::peers::{MailSink, WebSink, until};
 
@@ -19,8 +19,12 @@ pub struct Rig {
 
 impl Rig {
     pub async fn start(lab: Lab, endpoints: usize) -> Self {
+        Self::start_with(lab, endpoints, &[]).await
+    }
+
+    pub async fn start_with(lab: Lab, endpoints: usize, settings: Settings<'_>) -> Self {
         let (mail, web) = (MailSink::start().await, WebSink::start().await);
-        let server = lab.server(&[("MX_PORT", &mail.port.to_string())]).await;
+        let server = lab.server(&[settings, &[("MX_PORT", &mail.port.to_string())]].concat()).await;
         server.add_domain(&lab.dns, "shop.test").await;
         add_endpoints(&server, &web.url, endpoints).await;
         Self { server, mail, web, lab }
@@ -60,7 +64,11 @@ pub async fn backlog(api: &Api) -> u64 {
 }
 
 pub async fn median_of_three(mut measure: impl AsyncFnMut() -> f64) -> f64 {
-    let mut three = [measure().await, measure().await, measure().await];
-    three.sort_by(f64::total_cmp);
-    three[1]
+    median([measure().await, measure().await, measure().await])
+}
+
+pub fn median(figures: impl IntoIterator<Item = f64>) -> f64 {
+    let mut figures = Vec::from_iter(figures);
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
 }

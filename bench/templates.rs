@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::lab::Lab;
 use crate::lab::api::text;
 use crate::load::receipt;
-use crate::rig::Rig;
+use crate::rig::{Rig, median};
 use crate::row;
 
 /// The plain email is what the template renders to, and the two take turns.
@@ -26,9 +26,8 @@ pub async fn run() {
     for _ in 0..5 {
         ratios.push(rig.mail_rate_of(&plain).await / rig.mail_rate_of(&from_template).await);
     }
-    ratios.sort_by(f64::total_cmp);
     row(
         "the time for a send from a 10 KB template, against a plain one; median of five",
-        format!("{:.2} ×", ratios[2]),
+        format!("{:.2} ×", median(ratios)),
     );
 }
