@@ -224,6 +224,9 @@ impl<J: Job> Queue<J> {
                 () = stop.cancelled() => break,
                 () = worker.ready() => {}
             }
+            if has_an_idle_worker() {
+                self.scheduler.lock().note_idle_processor(self.clock.instant());
+            }
             let plan = self.scheduler.lock().plan(self.clock.instant(), &|lane| worker.limits(lane));
             for Start { job, context, ticket } in plan.starts {
                 let slot = Slot { queue: self.clone(), ticket, feedback: Feedback::None };
@@ -251,6 +254,12 @@ impl<J: Job> Queue<J> {
 }
 
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
+
+/// Whether one of the runtime's threads has nothing to do just now.
+fn has_an_idle_worker() -> bool {
+    let metrics = tokio::runtime::Handle::current().metrics();
+    (0..metrics.num_workers()).any(|worker| metrics.worker_park_unpark_count(worker) % 2 == 1)
+}
 
 /// A running job's place. Dropping it frees the place, so even a panic cannot stall a lane.
 struct Slot<J: Job> {

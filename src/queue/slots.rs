@@ -96,7 +96,15 @@ impl Slots {
 
     /// Takes the jobs that have run for a while out of the small budget.
     pub fn age(&mut self, now: Instant) {
-        let start_lasts = self.start_lasts();
+        self.end_starts(self.start_lasts(), now);
+    }
+
+    /// While a processor is idle there is no line for it, so jobs that take long are waiting for distant hosts.
+    pub fn age_early(&mut self, now: Instant) {
+        self.end_starts(self.shortest_start(), now);
+    }
+
+    fn end_starts(&mut self, start_lasts: Duration, now: Instant) {
         for (id, job) in self.running.range(self.first_starting..) {
             if now < job.since + start_lasts {
                 break;
@@ -110,8 +118,12 @@ impl Slots {
         self.running.range(self.first_starting..).next().map(|(_, job)| job.since + self.start_lasts())
     }
 
+    fn shortest_start(&self) -> Duration {
+        self.longest_start / 5
+    }
+
     fn start_lasts(&self) -> Duration {
-        (self.usual_duration * 3 / 2).clamp(self.longest_start / 5, self.longest_start)
+        (self.usual_duration * 3 / 2).clamp(self.shortest_start(), self.longest_start)
     }
 
     /// Asks a few of the oldest jobs of the flows that hold their whole share to end. Says when to call again.

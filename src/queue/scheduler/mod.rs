@@ -127,6 +127,10 @@ impl<J: Job> Scheduler<J> {
         Plan { alarm: alarms.into_iter().flatten().min(), ..plan }
     }
 
+    pub fn note_idle_processor(&mut self, now: Instant) {
+        self.slots.age_early(now);
+    }
+
     /// Sets room aside for a job that is `due`, unless it would overtake rows that wait in the table.
     pub fn reserve(&mut self, lane: &J::Lane, flow: Flow, due: Instant, now: Instant) -> bool {
         let key = (lane.clone(), flow);
