@@ -22,7 +22,8 @@ const HISTORY: &str = "CREATE TABLE IF NOT EXISTS _sqlx_migrations (
     version BIGINT PRIMARY KEY, description TEXT NOT NULL, installed_on TIMESTAMPTZ NOT NULL DEFAULT CURRENT_TIMESTAMP,
     success BOOLEAN NOT NULL, checksum BYTEA NOT NULL, execution_time BIGINT NOT NULL)";
 pub(super) const FORMAT: &str = "SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations";
-/// An upgrade works on whole tables.
+/// An upgrade works on whole tables, and what it sorts need not fit in memory.
+const SQLITE_SETTINGS: &str = "PRAGMA temp_store = FILE";
 const POSTGRES_SETTINGS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL enable_seqscan = on;
     SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on; SET LOCAL enable_bitmapscan = on";
 
@@ -64,7 +65,11 @@ impl Database {
             let older = if is_served { node::lately_seen(&mut tx).await? } else { Vec::new() };
             if older.is_empty() {
                 let _no_older_server = self.lock_out_a_server(format)?;
-                return Ok(upgrade(tx, format).await?);
+                upgrade(tx, format).await?;
+                if self.backend == Backend::Sqlite {
+                    self.link.pools().writer.run(Sql::script("PRAGMA temp_store = MEMORY")).await?;
+                }
+                return Ok(());
             }
             drop(tx);
             // A node that was killed looks alive until its lease has run out.
@@ -94,8 +99,9 @@ async fn upgrade(mut tx: Tx, format: usize) -> Result<()> {
     if has_data {
         tracing::info!("upgrading the database from format {format}; if this is interrupted, it stays as it was");
     }
-    if tx.backend == Backend::Postgres {
-        tx.command(POSTGRES_SETTINGS).await?;
+    match tx.backend {
+        Backend::Sqlite => tx.command(SQLITE_SETTINGS).await?,
+        Backend::Postgres => tx.command(POSTGRES_SETTINGS).await?,
     }
     let mut next_report = began + BETWEEN_REPORTS;
     for (version, step) in (1_usize..).zip(MIGRATIONS).skip(format) {
@@ -139,7 +145,7 @@ mod tests {
 
     #[test]
     fn released_migrations_are_as_they_were() {
-        let released = [["eb1d722e1c614fca", "0bee3bef54ad183d"]];
+        let released = [["eb1d722e1c614fca", "0bee3bef54ad183d"], ["82c7ae3daf146859", "3fa82e14bb42b4e6"]];
         for (step, digests) in MIGRATIONS.iter().zip(released) {
             let digest = |text: &str| data_encoding::HEXLOWER.encode(&sha256(text.as_bytes())[..8]);
             assert_eq!([digest(step.sqlite), digest(step.postgres)], digests, "{}", step.name);
