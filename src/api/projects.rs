@@ -36,6 +36,7 @@ struct Project {
     /// `active` or `paused`.
     status: &'static str,
     pause_reason: Option<PauseReason>,
+    #[schema(format = Int64)]
     daily_limit: Option<u32>,
     /// Under a daily limit: the recipients since midnight UTC.
     accepted_today: Option<i64>,
@@ -94,7 +95,7 @@ struct AdminSettings {
     status: Option<ProjectStatus>,
     /// The most recipients in a day (UTC); null for no limit.
     #[serde(default, deserialize_with = "nullable")]
-    #[schema(value_type = Option<u32>)]
+    #[schema(value_type = Option<u32>, format = Int64, maximum = 4294967295_u32)]
     daily_limit: Option<Option<u32>>,
     /// Null turns it off.
     #[serde(default, deserialize_with = "nullable")]

@@ -73,6 +73,7 @@ struct Route {
     delivered: Delivered,
     headers: BTreeMap<String, String>,
     rate: Option<String>,
+    #[schema(format = Int64)]
     daily_limit: Option<u32>,
     max_connections: Option<u32>,
     status: RouteStatus,
@@ -163,7 +164,7 @@ struct RouteSettings {
     rate: Option<Option<String>>,
     /// Copies in a day (UTC). Past it, mail takes its next route, or waits.
     #[serde(default, deserialize_with = "nullable")]
-    #[schema(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<u32>, minimum = 1, format = Int64, maximum = 4294967295_u32)]
     daily_limit: Option<Option<u32>>,
     /// By default 50 for a relay, and for direct delivery only each site's own limit.
     #[serde(default, deserialize_with = "nullable")]

@@ -73,7 +73,7 @@ pub struct PauseAbove {
     pub complaint_rate: Option<f64>,
     /// The fewest attempted recipients that a rate is judged on.
     #[serde(default = "PauseAbove::usual_after")]
-    #[schema(default = 100)]
+    #[schema(default = 100, format = Int64, maximum = 4294967295_u32)]
     pub after: u32,
 }
 
