@@ -12,7 +12,7 @@ impl Backend {
     pub(super) fn chunks<T>(self, mut items: &[T]) -> impl Iterator<Item = &[T]> {
         std::iter::from_fn(move || {
             let count = match self {
-                Self::Sqlite => 1 << items.len().min(64).checked_ilog2()?,
+                Self::Sqlite => 1 << items.len().min(32).checked_ilog2()?,
                 Self::Postgres => items.len().min(1024),
             };
             items.split_off(..count).filter(|chunk| !chunk.is_empty())
