@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use synapsea_core::event::EventTypes;
 use synapsea_core::id::DeliveryId;
 
 use super::{STALL, Shop};
-use crate::lab::api::{Api, Hook, every_type, text};
+use crate::lab::api::{Api, Hook, text};
 use crate::lab::endpoint::Answer;
 use crate::lab::mx::Mx;
 
@@ -151,7 +152,9 @@ pub struct Endpoint {
 impl Endpoint {
     /// With `random` it fails now and then, and for some events always.
     pub async fn add(api: &Api, random: Option<Rng>) -> Self {
-        let hook = api.hook(every_type()).await;
+        let hook = api
+            .hook(json!({"events": Vec::from_iter(EventTypes::ALL.iter().filter(|kind| kind.is_about_an_email()))}))
+            .await;
         let name = if random.is_some() { "flaky" } else { "steady" };
         let (taken, random) = (Arc::<Mutex<HashMap<String, Vec<Instant>>>>::default(), random.map(Mutex::new));
         let tally = taken.clone();

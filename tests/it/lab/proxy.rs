@@ -61,15 +61,16 @@ async fn pass_on(mut client: TcpStream, state: Arc<Mutex<State>>) -> io::Result<
     let target = state.lock().target;
     let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
-    let (mut question, mut answer, mut is_in_a_batch) = (vec![0; 1 << 16], vec![0; 1 << 16], false);
+    let (mut question, mut answer, mut is_about_mail) = (vec![0; 1 << 16], vec![0; 1 << 16], false);
     let holds = |bytes: &[u8], words: &str| memchr::memmem::find(bytes, words.as_bytes()).is_some();
     loop {
         tokio::select! {
             length = client.read(&mut question) => {
                 let bytes = &question[..length?];
+                is_about_mail |= holds(bytes, "@a.test");
                 let is_commit = holds(bytes, "COMMIT\0");
-                let cut = if is_commit && is_in_a_batch { state.lock().cut.take() } else { None };
-                is_in_a_batch &= !is_commit;
+                let cut = if is_commit && is_about_mail { state.lock().cut.take() } else { None };
+                is_about_mail &= !is_commit;
                 if bytes.is_empty() || cut == Some(Cut::BeforeCommit) {
                     return Ok(());
                 }
@@ -83,8 +84,6 @@ async fn pass_on(mut client: TcpStream, state: Arc<Mutex<State>>) -> io::Result<
                 if bytes.is_empty() {
                     return Ok(());
                 }
-                // The lease's heartbeat inserts nothing.
-                is_in_a_batch |= holds(bytes, "INSERT 0 ");
                 client.write_all(bytes).await?;
             }
         }
