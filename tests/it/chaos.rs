@@ -132,7 +132,7 @@ async fn wreak_havoc(
                 cluster.stop(["fast", "immediate"][restarts % 2]).await;
                 cluster.start().await;
                 restarts += 1;
-                outlast(shop).await;
+                outlast(shop, servers).await;
             }
             Some(_) if kill % 10 == 2 || kill % 10 == 4 => {
                 for _ in 0..5 {
@@ -141,7 +141,7 @@ async fn wreak_havoc(
                     lab.sql(&format!("SELECT CAST(pg_terminate_backend(pid) AS INT) FROM ({writers}) AS w")).await;
                     cuts += 1;
                 }
-                outlast(shop).await;
+                outlast(shop, servers).await;
             }
             Some(_) if kill % 25 == 5 && shop.frozen.load(Relaxed) == NOBODY => {
                 shop.frozen.store(victim, Relaxed);
@@ -168,9 +168,17 @@ async fn wreak_havoc(
 }
 
 /// Lets the nodes get over a fault of the database, so that the next kill excuses no repeat that the fault has caused.
-async fn outlast(shop: &Shop) {
-    for (_, node) in shop.nodes.iter().enumerate().filter(|&(index, _)| index != shop.frozen.load(Relaxed)) {
-        node.wait_for_readiness(200).await;
+async fn outlast(shop: &Shop, servers: &[Server]) {
+    let began = Instant::now();
+    for (_, server) in servers.iter().enumerate().filter(|&(index, _)| index != shop.frozen.load(Relaxed)) {
+        while server
+            .try_fetch("GET", "/readyz", &[], Default::default())
+            .await
+            .is_none_or(|answer| answer.status != 200)
+        {
+            assert!(began.elapsed() < STALL, "a node is not ready:\n{}", server.process.output());
+            sleep(Duration::from_millis(20)).await;
+        }
     }
     sleep(Excuses::UNRECORDED).await;
 }
