@@ -427,3 +427,20 @@ fn a_lane_that_becomes_a_passage_empties_at_once_whatever_held_it_back() {
         assert!(world.wait_of(199) < 11 * SECOND, "{limits:?}");
     }
 }
+
+#[test]
+fn slow_jobs_make_room_sooner_while_a_processor_is_idle() {
+    let mut slots = super::slots::Slots::new(&Tuning { slots: 256, starting: 16, ..TUNING });
+    let (flow, now) = (Flow::urgent(ProjectId(1)), Instant::now());
+    for _ in 0..100 {
+        let (slot, _) = slots.take(flow, now);
+        slots.free(slot, Feedback::Fine, now + Duration::from_millis(100));
+    }
+    while slots.have_room_for(flow) {
+        slots.take(flow, now);
+    }
+    slots.age(now + Duration::from_millis(50));
+    assert!(!slots.have_room_for(flow));
+    slots.age_early(now + Duration::from_millis(50));
+    assert!(slots.have_room_for(flow));
+}

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::lab::Lab;
 use crate::lab::api::{email, text};
 use crate::lab::endpoint::{Answer, Post};
+use crate::lab::{Lab, eventually};
 
 const ONE_EVENT: &str = "bounced@simulator.test";
 
@@ -164,4 +164,28 @@ async fn manual_retries_leave_the_schedule_as_it_was() {
         lab.clock.advance(Duration::from_mins(70));
         assert_eq!(node.attempted(&hook, attempts).await["status"], status);
     }
+}
+
+#[tokio::test]
+async fn a_delivery_that_has_no_row_yet_is_listed_spared_by_erasure_and_survives_a_kill() {
+    let lab = Lab::start().await;
+    let mut server = lab.server(&[]).await;
+    let hook = server.hook(json!({"events": ["email.delivered"]})).await;
+    hook.answer_with(|_| Answer::Hang);
+    let start_one = async |number: usize| {
+        server.send(format!("delivered+{number}@simulator.test"), json!({})).await;
+        eventually("the request", async || (hook.count() == number).then_some(())).await;
+        assert_eq!(lab.rows().await["deliveries"], number as i64 - 1);
+    };
+    start_one(1).await;
+    assert_eq!(server.ok("DELETE", "/recipients/delivered%2B1@simulator.test", json!({})).await["pending"], 1);
+    start_one(2).await;
+    assert_eq!(server.list(&format!("{}/deliveries?status=pending", hook.path)).await.len(), 2);
+    start_one(3).await;
+
+    server.process.kill();
+    hook.answer_with(|_| Answer::Status(200));
+    server.restart().await;
+    server.deliveries(&hook, "delivered", 3).await;
+    assert_eq!(server.get(&hook.path).await["health"]["backlog"], 0);
 }
