@@ -104,10 +104,11 @@ impl Address {
             return Err(AddressError::TooLong);
         }
         let domain = DomainName::parse(domain.strip_suffix('.').unwrap_or(domain))?;
-        if local.len() + 1 + domain.0.len() > MAX_LENGTH {
+        let address = Self { spelled: spelled.to_owned(), at: local.len(), domain };
+        if address.on_the_wire().len() > MAX_LENGTH {
             return Err(AddressError::TooLong);
         }
-        Ok(Self { spelled: spelled.to_owned(), at: local.len(), domain })
+        Ok(address)
     }
 
     pub fn as_str(&self) -> &str {
@@ -283,5 +284,12 @@ mod tests {
         ] {
             assert_eq!(Mailbox::parse(text), Err(error), "{text}");
         }
+    }
+
+    #[test]
+    fn the_quotes_that_an_address_gets_count_towards_its_length() {
+        let of_length = |length: usize| Address::parse(&format!("{}.@a.test", "x".repeat(length - 8)));
+        assert!(Address::parse(&of_length(MAX_LENGTH - 2).unwrap().on_the_wire()).is_ok());
+        assert_eq!(of_length(MAX_LENGTH - 1), Err(AddressError::TooLong));
     }
 }

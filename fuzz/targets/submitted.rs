@@ -17,6 +17,8 @@ libfuzzer_sys::fuzz_target!(|raw: &[u8]| {
         sender_id: "sender",
         pixel_url: Some("https://links.shop.test/o"),
         link: Some(&|_, _| "https://links.shop.test/c".into()),
+        placeholders: synapsea::message::Placeholders::Written,
+        relay: None,
     };
     let message = Body::from_stored(&read.body.to_stored()).unwrap().copy(&stamp, None).concat();
     for line in message.split_inclusive(|&byte| byte == b'\n') {
