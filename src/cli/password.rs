@@ -17,8 +17,9 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { email, storage }: Arguments) -> anyhow::Result<()> {
-    let database = Database::open_existing(&storage.location(), Clock::default()).await?;
-    let database = database.context("there is no database here; give the server's --data-dir or --database-url")?;
+    let as_it_is = Database::open_existing(&storage.location(), Clock::default()).await?;
+    as_it_is.context("there is no database here; give the server's --data-dir or --database-url")?.close().await;
+    let database = Database::open(&storage.location(), Clock::default()).await?;
     let Some(member) = database.member_named(&email.key()).await? else {
         let members: Vec<String> = database.members().await?.into_iter().map(|member| member.email).collect();
         if members.is_empty() {

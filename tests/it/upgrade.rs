@@ -226,3 +226,13 @@ async fn no_upgrade_is_made_under_an_older_server() {
     eventually("the refusal or the wait", async || command.output().contains("older").then_some(())).await;
     assert_eq!(lab.number("SELECT MAX(version) FROM _sqlx_migrations").await, 1);
 }
+
+#[tokio::test]
+async fn a_password_is_reset_before_the_first_start() {
+    let lab = Lab::start().await;
+    let release = Release::first(&lab).await;
+    lab.sql("INSERT INTO members (id, email, role) VALUES (1, 'owner@shop.test', 'owner')").await;
+    let command = synapsea(&lab.settings(&release.settings()), &["reset-password", "owner@shop.test"]);
+    let (has_worked, output) = run(command).await;
+    assert!(has_worked, "{output}");
+}
