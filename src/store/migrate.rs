@@ -22,8 +22,7 @@ const HISTORY: &str = "CREATE TABLE IF NOT EXISTS _sqlx_migrations (
     version BIGINT PRIMARY KEY, description TEXT NOT NULL, installed_on TIMESTAMPTZ NOT NULL DEFAULT CURRENT_TIMESTAMP,
     success BOOLEAN NOT NULL, checksum BYTEA NOT NULL, execution_time BIGINT NOT NULL)";
 pub(super) const FORMAT: &str = "SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations";
-/// An upgrade works on whole tables, and what it sorts need not fit in memory.
-const SQLITE_SETTINGS: &str = "PRAGMA temp_store = FILE";
+/// An upgrade works on whole tables.
 const POSTGRES_SETTINGS: &str = "SET LOCAL statement_timeout = 0; SET LOCAL enable_seqscan = on;
     SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on; SET LOCAL enable_bitmapscan = on";
 
@@ -48,6 +47,18 @@ pub(super) const MIGRATIONS: &[Step] = &[step!("0001", "start"), step!("0002", "
 
 impl Database {
     pub(super) async fn migrate(&self) -> anyhow::Result<()> {
+        if self.backend == Backend::Postgres {
+            return self.bring_up_to_date().await;
+        }
+        // What an upgrade sorts, and the pages that it keeps to undo a statement, need not fit in memory.
+        let pools = self.link.pools();
+        pools.writer.run(Sql::script("PRAGMA temp_store = FILE")).await?;
+        self.bring_up_to_date().await?;
+        pools.writer.run(Sql::script("PRAGMA temp_store = MEMORY")).await?;
+        Ok(())
+    }
+
+    async fn bring_up_to_date(&self) -> anyhow::Result<()> {
         let began = Instant::now();
         loop {
             let mut tx = self.begin().await?;
@@ -65,11 +76,7 @@ impl Database {
             let older = if is_served { node::lately_seen(&mut tx).await? } else { Vec::new() };
             if older.is_empty() {
                 let _no_older_server = self.lock_out_a_server(format)?;
-                upgrade(tx, format).await?;
-                if self.backend == Backend::Sqlite {
-                    self.link.pools().writer.run(Sql::script("PRAGMA temp_store = MEMORY")).await?;
-                }
-                return Ok(());
+                return Ok(upgrade(tx, format).await?);
             }
             drop(tx);
             // A node that was killed looks alive until its lease has run out.
@@ -99,9 +106,8 @@ async fn upgrade(mut tx: Tx, format: usize) -> Result<()> {
     if has_data {
         tracing::info!("upgrading the database from format {format}; if this is interrupted, it stays as it was");
     }
-    match tx.backend {
-        Backend::Sqlite => tx.command(SQLITE_SETTINGS).await?,
-        Backend::Postgres => tx.command(POSTGRES_SETTINGS).await?,
+    if tx.backend == Backend::Postgres {
+        tx.command(POSTGRES_SETTINGS).await?;
     }
     let mut next_report = began + BETWEEN_REPORTS;
     for (version, step) in (1_usize..).zip(MIGRATIONS).skip(format) {
