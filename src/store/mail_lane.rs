@@ -108,8 +108,7 @@ impl Bind for &MailLane {
 
 impl FromColumn for MailLane {
     fn from_value(value: Value<'_>) -> Option<Self> {
-        let raw = String::from_value(value)?;
-        Self::parse(&raw)
+        Self::parse(value.text()?)
     }
 }
 

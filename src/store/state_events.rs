@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 use synapsea_core::event::{Event, EventType, EventTypes, StateChange};
-use synapsea_core::id::{EndpointId, EventId, ProjectId};
+use synapsea_core::id::{DeliveryId, EndpointId, EventId, ProjectId};
 
 use super::NO_PROJECT;
-use super::codes::{PENDING, URGENT};
 use super::events::next_event;
+use super::fan_outs::NewDelivery;
 use super::sql::sql;
 use super::transaction::Tx;
 use super::{Error, Result, Store};
@@ -62,12 +62,9 @@ impl Store {
         // They all have the email 0, so an endpoint gets them in their order.
         let insert = "INSERT INTO events (id, project_id, type, email_id, position, body, created_at) VALUES (?, ?, ?, 0, 0, ?, ?)";
         tx.run(sql!(insert, id, project, kind, body, (created_at != id.created_at()).then_some(created_at))).await?;
-        let insert = format!(
-            "INSERT INTO deliveries (endpoint_id, event_id, owner, due_at, status, class, attempts, failures, history)
-             VALUES (?, ?, 0, ?, {PENDING}, {URGENT}, 0, 0, '')"
-        );
+        let delivery = |&endpoint| NewDelivery { id: DeliveryId { event: id, endpoint }, owner: None, due: created_at };
+        tx.insert_deliveries(endpoints.iter().map(delivery).collect()).await?;
         for &endpoint in &endpoints {
-            tx.run(sql!(&insert, endpoint, id, created_at)).await?;
             tx.run(sql!("UPDATE endpoint_health SET backlog = backlog + 1 WHERE endpoint_id = ?", endpoint)).await?;
         }
         Ok(StateEvent { id, created_at, endpoints })

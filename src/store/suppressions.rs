@@ -106,8 +106,7 @@ impl From<String> for Scope {
 
 impl FromColumn for Scope {
     fn from_value(value: Value<'_>) -> Option<Self> {
-        let raw = String::from_value(value)?;
-        Some(raw.into())
+        String::from_value(value).map(Self::from)
     }
 }
 

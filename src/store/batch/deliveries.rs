@@ -33,13 +33,14 @@ pub(super) struct HealthChange {
 }
 
 impl Batch<'_> {
-    pub(super) async fn record_delivery_results(&mut self, results: &[&DeliveryResult]) -> Result<()> {
+    pub(super) async fn record_delivery_results(&mut self, mut results: Vec<&DeliveryResult>) -> Result<()> {
+        // In the table's order, neighbouring rows are on the same pages.
+        results.sort_by_key(|result| (result.id.endpoint, result.id.event));
         let (own, mut late): (Vec<&DeliveryResult>, Vec<&DeliveryResult>) =
             results.iter().partition(|result| Some(result.owner) == self.owner);
         // An endpoint's 2xx holds whoever has the row by now. After a failure, the next attempt is the new owner's.
         late.retain(|result| result.status == DeliveryStatus::Delivered);
         // Apart, since a statement changes a row only once.
-        late.sort_by_key(|result| (result.id.endpoint, result.id.event));
         late.dedup_by_key(|result| result.id);
         self.update_deliveries(late).await?;
         self.update_deliveries(own).await?;
@@ -68,8 +69,6 @@ impl Batch<'_> {
                 self.deliveries.note_due(&result.id.endpoint, result.flow, result.due);
             }
         }
-        // In the table's order, neighbouring rows are on the same pages.
-        results.sort_by_key(|result| (result.id.endpoint, result.id.event));
         let or_fail = self.tx.backend.or_fail();
         // A delivery that is named only in a fan-out gets its row here.
         let update = format!(

@@ -139,7 +139,7 @@ impl<'a> Batch<'a> {
         let released = if releases_clicks { batch.release_clicks().await? } else { Vec::new() };
         outcomes.extend(refusals.iter().chain(&released).map(|outcome| (None, outcome)));
         batch.apply_outcomes(&outcomes, &mut results).await?;
-        batch.record_delivery_results(&attempts).await?;
+        batch.record_delivery_results(attempts).await?;
         batch.write_events().await?;
         std::mem::take(&mut batch.tally).log(&mut batch.tx, store.database.new_id()).await?;
         batch.write_health().await?;
