@@ -59,14 +59,13 @@ impl Store {
     async fn scrub(&self) -> Result<()> {
         let owed = sql!("SELECT erasures FROM installation WHERE erasures > scrubbed_erasures");
         let Some(erasures) = self.database.first(owed, |row| row.read::<i64>()).await? else { return Ok(()) };
-        let has_pages = sql!("SELECT 1 FROM pragma_module_list WHERE name = 'sqlite_dbpage'");
         let pages: i64 = self.database.first(sql!("PRAGMA page_count"), |row| row.read()).await?.unwrap_or_default();
-        if self.database.first(has_pages, |_| Ok(())).await?.is_some() && pages < MOST_PAGES {
+        if pages < MOST_PAGES {
             for first in (2..=pages).step_by(PAGES_AT_ONCE as usize) {
                 self.scrub_pages(first).await?;
             }
         } else {
-            tracing::warn!("SQLite's pages cannot be searched for erased addresses; restoring a backup clears them");
+            tracing::warn!("the database is too large to search for erased addresses; restoring a backup clears them");
         }
         let mut pause = Duration::from_millis(20);
         while !self.database.empty_the_log().await? {
