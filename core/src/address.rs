@@ -73,6 +73,13 @@ impl fmt::Display for DomainName {
     }
 }
 
+/// The part of a host's name that someone has registered: `shop.co.uk` of `mx.shop.co.uk`.
+// The list of suffixes is 700 KB of code, which would be copied into every caller.
+#[inline(never)]
+pub fn registrable_domain(name: &str) -> Option<&str> {
+    psl::domain_str(name)
+}
+
 /// A bare address. It displays as it was spelled.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Address {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use synapsea_core::address::Address;
+use synapsea_core::address::{Address, registrable_domain};
 
 use crate::transport::Relay;
 
@@ -35,7 +35,7 @@ impl EnvelopeSender {
 }
 
 pub(super) fn mailbox_host_spf(relay: &Relay) -> Option<&'static str> {
-    let domain = psl::domain_str(relay.host().trim_end_matches('.'))?;
+    let domain = registrable_domain(relay.host().trim_end_matches('.'))?;
     MAILBOX_HOSTS.iter().find(|(domains, _)| domains.contains(&domain)).map(|&(_, include)| include)
 }
 

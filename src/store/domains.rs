@@ -1,7 +1,7 @@
 //! Sending domains, with their DKIM keys and their own names.
 
 use jiff::Timestamp;
-use synapsea_core::address::DomainName;
+use synapsea_core::address::{DomainName, registrable_domain};
 use synapsea_core::id::{DomainId, ProjectId};
 
 use super::audit::{Actor, Change};
@@ -53,7 +53,7 @@ impl Domain {
         if self.verified || self.has_lost_its_key {
             return None;
         }
-        let zone = psl::domain_str(self.name.as_str())?;
+        let zone = registrable_domain(self.name.as_str())?;
         let is_in_zone =
             |name: &str| name.strip_suffix(zone).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
         let rivals = all.filter(|other| other.project != self.project && is_in_zone(other.name.as_str()));

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use synapsea_core::address::DomainName;
+use synapsea_core::address::{DomainName, registrable_domain};
 use synapsea_core::verdict::{Judgement, Reason, Verdict};
 
 use super::{SmtpResult, Transport};
@@ -13,7 +13,7 @@ const MAX_HOSTS: usize = 10;
 
 /// Who runs a domain's mail: the registrable domain of its best MX, or else the domain itself.
 pub fn provider_of(domain: &DomainName, records: &[Mx]) -> Arc<str> {
-    records.first().and_then(|best| psl::domain_str(&best.host)).unwrap_or(domain.as_str()).into()
+    records.first().and_then(|best| registrable_domain(&best.host)).unwrap_or(domain.as_str()).into()
 }
 
 impl Transport {

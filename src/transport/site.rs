@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use synapsea_core::address::DomainName;
+use synapsea_core::address::{DomainName, registrable_domain};
 use synapsea_core::mta_sts::{Mode, Policy};
 use synapsea_core::verdict::Reason;
 
@@ -33,7 +33,7 @@ impl Transport {
     /// `records` are those of [`Self::mail_hosts`].
     pub async fn site(&self, domain: &DomainName, records: &[Mx], policy: Option<&Policy>) -> Result<Site, SmtpResult> {
         let mut operators: Vec<&str> =
-            records.iter().map(|mx| psl::domain_str(&mx.host).unwrap_or(domain.as_str())).collect();
+            records.iter().map(|mx| registrable_domain(&mx.host).unwrap_or(domain.as_str())).collect();
         operators.sort_unstable();
         operators.dedup();
 

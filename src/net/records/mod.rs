@@ -6,7 +6,7 @@ mod spf;
 mod zone_file;
 
 use serde::{Deserialize, Serialize};
-use synapsea_core::address::DomainName;
+use synapsea_core::address::{DomainName, registrable_domain};
 
 pub use self::check::{check_spf_include, tag};
 pub use self::fault::Fault;
@@ -49,7 +49,7 @@ impl Record {
 
     /// The registered domain, which is the zone unless a subdomain has been delegated.
     pub fn zone(&self) -> &str {
-        psl::domain_str(&self.name).unwrap_or(&self.name)
+        registrable_domain(&self.name).unwrap_or(&self.name)
     }
 
     /// As a DNS panel wants it that appends the zone by itself.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use synapsea_core::address::Address;
+use synapsea_core::address::{Address, registrable_domain};
 use synapsea_core::id::{ProjectId, ReportId};
 
 use super::names;
@@ -106,7 +106,7 @@ impl Store {
     /// A domain that no other recipient has may be the person's own. The searches for one read many rows only if it is.
     pub(super) async fn erase_own_domain(&self, project: ProjectId, address: &Address) -> Result<()> {
         let domain = address.domain().as_str();
-        for name in HashSet::from([domain, psl::domain_str(domain).unwrap_or(domain)]) {
+        for name in HashSet::from([domain, registrable_domain(domain).unwrap_or(domain)]) {
             self.forget_provider(project, name).await?;
         }
         // A policy protects every project's mail, so any recipient keeps it.
