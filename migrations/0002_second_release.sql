@@ -428,10 +428,12 @@ ALTER TABLE endpoint_health ADD COLUMN last_fault TEXT;
 
 -- ## Webhooks
 
--- The leased deliveries of one batch, which may have no rows yet. The id is that of its first event.
+-- Deliveries of one batch that may have no rows yet. The id is that of its first event.
 CREATE TABLE fan_outs (
     id INTEGER PRIMARY KEY,
     owner INTEGER NOT NULL,
-    -- JSON: each event with its time and its endpoints.
+    has_unleased INTEGER NOT NULL,
+    -- JSON: each event with its time, the endpoints of the deliveries that `owner` has leased, and those of the rest.
     events TEXT NOT NULL
 );
+CREATE INDEX fan_outs_with_unleased ON fan_outs (id) WHERE has_unleased = 1;

@@ -398,5 +398,7 @@ ALTER TABLE endpoint_health ADD COLUMN last_fault TEXT COLLATE "C";
 CREATE TABLE fan_outs (
     id BIGINT PRIMARY KEY,
     owner BIGINT NOT NULL,
+    has_unleased BIGINT NOT NULL,
     events TEXT COLLATE "C" NOT NULL
 );
+CREATE INDEX fan_outs_with_unleased ON fan_outs (id) WHERE has_unleased = 1;

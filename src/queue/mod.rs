@@ -215,6 +215,11 @@ impl<J: Job> Queue<J> {
         self.change(|scheduler, _| scheduler.wake_all());
     }
 
+    /// Whether hardly a job of the lane has gone well in the last second or two.
+    pub fn is_stalled(&self, lane: &J::Lane) -> bool {
+        self.scheduler.lock().is_stalled(lane, self.clock.instant())
+    }
+
     /// Starts jobs until `stop`, then waits for those that are running.
     pub async fn run(self: Arc<Self>, worker: impl Worker<Job = J>, stop: CancellationToken) {
         let (worker, tasks) = (Arc::new(worker), TaskTracker::new());

@@ -11,7 +11,7 @@ use synapsea_core::id::{EndpointId, EventId};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::batch::{Batch, Effects, Write, WriteResult};
+use super::batch::{Batch, Effects, Sequel, Write, WriteResult};
 use super::deliveries::{DeliveryJob, DeliveryResult};
 use super::reserve::Reserve;
 use super::route_health::RouteNews;
@@ -132,8 +132,7 @@ pub struct Writer {
     kept: Vec<Request>,
     /// PostgreSQL may commit and then fail to say so. Nothing else is written until it has told which it was.
     unanswered: Option<UnansweredCommit>,
-    /// How many batches this process has committed on PostgreSQL.
-    commits: i64,
+    sequel: Sequel,
     reserve: Option<Reserve>,
     has_found_the_disk_full: bool,
 }
@@ -146,7 +145,15 @@ struct UnansweredCommit {
 
 impl Writer {
     pub(super) fn new(store: Arc<Store>, inbox: mpsc::Receiver<Request>, reserve: Option<Reserve>) -> Self {
-        Self { store, inbox, kept: Vec::new(), unanswered: None, commits: 0, reserve, has_found_the_disk_full: false }
+        Self {
+            store,
+            inbox,
+            kept: Vec::new(),
+            unanswered: None,
+            sequel: Sequel::default(),
+            reserve,
+            has_found_the_disk_full: false,
+        }
     }
 
     /// Commits until `stop`, and then what is left.
@@ -202,7 +209,9 @@ impl Writer {
                 requests.retain(|request| !self.refuse_if_a_claim(&request.write));
             }
             let writes: Vec<&Write> = requests.iter().map(|request| &request.write).collect();
-            let error = match Batch::write(&self.store, &writes).await {
+            // If this batch fails, the write-out begins anew.
+            let before = Sequel { write_out: self.sequel.write_out.take(), ..self.sequel };
+            let error = match Batch::write(&self.store, &writes, before).await {
                 Ok((tx, effects)) => match tx.commit().await {
                     Ok(()) => {
                         self.publish(requests, effects);
@@ -230,7 +239,7 @@ impl Writer {
     async fn settle_the_unanswered(&mut self) -> Result<()> {
         let Some(mut commit) = self.unanswered.take() else { return Ok(()) };
         match self.stored_commits().await {
-            Ok(count) if count == commit.effects.commits => self.publish(commit.requests, commit.effects),
+            Ok(count) if count == commit.effects.sequel.commits => self.publish(commit.requests, commit.effects),
             Ok(_) => self.fail(commit.requests, &commit.error),
             Err(error) => {
                 for request in commit.requests.iter_mut().filter(|request| !request.is_kept) {
@@ -250,12 +259,12 @@ impl Writer {
         Ok(count.await?.unwrap_or_default())
     }
 
-    fn publish(&mut self, requests: Vec<Request>, effects: Effects) {
-        if self.store.database.backend == Backend::Postgres && effects.commits <= self.commits {
+    fn publish(&mut self, requests: Vec<Request>, mut effects: Effects) {
+        if effects.has_lost_commits {
             tracing::warn!("the database has lost commits, as in a failover; this node's work is handed out anew");
             self.store.abandon_lease();
         }
-        self.commits = effects.commits;
+        self.sequel = std::mem::take(&mut effects.sequel);
         for (mut request, answer) in requests.into_iter().zip(effects.publish(&self.store)) {
             request.answer(Ok(answer));
         }

@@ -226,12 +226,45 @@ async fn each_recipients_events_come_in_order_from_memory_and_from_a_backlog() {
     let posts = live.wait_for_posts(300).await;
     node.ok("PATCH", &paused.path, json!({"status": "enabled"})).await;
 
-    for posts in [posts, paused.wait_for_posts(300).await] {
-        let mut last = HashMap::new();
-        for event in posts.iter().map(Post::event) {
-            let sequence = event["data"]["sequence"].as_u64().unwrap();
-            assert_eq!(last.insert(event["data"]["email_id"].to_string(), sequence).unwrap_or(0) + 1, sequence);
+    assert_in_order(&posts);
+    assert_in_order(&paused.wait_for_posts(300).await);
+}
+
+#[track_caller]
+fn assert_in_order(posts: &[Post]) {
+    let mut last = HashMap::new();
+    for event in posts.iter().map(Post::event) {
+        let sequence = event["data"]["sequence"].as_u64().unwrap();
+        assert_eq!(last.insert(event["data"]["email_id"].to_string(), sequence).unwrap_or(0) + 1, sequence);
+    }
+}
+
+#[tokio::test]
+async fn backlogs_that_grow_a_little_at_a_time_are_whole_and_in_order_wherever_they_are_resumed() {
+    const EMAILS: usize = 60;
+    let lab = Lab::start().await;
+    let mut node = lab.node(&[]).await;
+    let (live, mut hooks) = (node.hook(json!({})).await, Vec::new());
+    for _ in 0..6 {
+        hooks.push(node.hook(json!({"status": "paused"})).await);
+    }
+    for sent in 0..EMAILS {
+        node.send("opened@simulator.test", json!({})).await;
+        live.wait_for_posts(3 * (sent + 1)).await;
+        // Their newest deliveries have no rows yet, and the older ones are getting theirs.
+        lab.clock.advance(Duration::from_millis(40));
+        if sent % 10 == 9 {
+            node.ok("PATCH", &hooks[sent / 10].path, json!({"status": "enabled"})).await;
+        } else if sent == 35 {
+            node.stop().await;
+            node = lab.node(&[]).await;
         }
+    }
+
+    for hook in &hooks {
+        assert_in_order(&hook.wait_for_posts(3 * EMAILS).await);
+        eventually("no backlog", async || (node.get(&hook.path).await["health"]["backlog"] == 0).then_some(())).await;
+        assert_eq!(hook.count(), 3 * EMAILS);
     }
 }
 

@@ -131,6 +131,10 @@ impl<J: Job> Scheduler<J> {
         self.slots.age_early(now);
     }
 
+    pub fn is_stalled(&self, lane: &J::Lane, now: Instant) -> bool {
+        self.lanes.get(lane).is_none_or(|lane| lane.done_lately(now) < 1.0)
+    }
+
     /// Sets room aside for a job that is `due`, unless it would overtake rows that wait in the table.
     pub fn reserve(&mut self, lane: &J::Lane, flow: Flow, due: Instant, now: Instant) -> bool {
         let key = (lane.clone(), flow);

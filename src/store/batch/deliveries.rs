@@ -1,21 +1,13 @@
-//! The webhook queue's writes: leasing deliveries, and recording their attempts and the endpoints' health.
+//! Recording the attempts of deliveries, and the endpoints' health.
 
-use std::time::{Duration, Instant};
-
-use bytes::Bytes;
 use jiff::Timestamp;
-use synapsea_core::id::{DeliveryId, EndpointId, EventId};
 
 use super::Batch;
-use crate::queue::{Claim, Claimed};
 use crate::store::Result;
 use crate::store::codes::{DELIVERED, FAILED, PENDING, URGENT};
-use crate::store::deliveries::{DeliveryJob, DeliveryResult, DeliveryStatus};
+use crate::store::deliveries::{DeliveryResult, DeliveryStatus};
 use crate::store::periods::hour_of;
-use crate::store::sql::{row, sql};
-
-/// By then most of their deliveries have rows, and there are still few enough not to hold a batch up.
-const FAN_OUTS_LAST: Duration = Duration::from_millis(100);
+use crate::store::sql::row;
 
 /// What one batch does to an endpoint's health.
 #[derive(Default)]
@@ -43,12 +35,7 @@ impl Batch<'_> {
         // Apart, since a statement changes a row only once.
         late.dedup_by_key(|result| result.id);
         self.update_deliveries(late).await?;
-        self.update_deliveries(own).await?;
-        let is_old = |event: EventId| self.now.duration_since(event.created_at()).unsigned_abs() > FAN_OUTS_LAST;
-        if !results.is_empty() && self.oldest_fan_out.is_some_and(is_old) {
-            self.tx.write_out_fan_outs().await?;
-        }
-        Ok(())
+        self.update_deliveries(own).await
     }
 
     async fn update_deliveries(&mut self, mut results: Vec<&DeliveryResult>) -> Result<()> {
@@ -131,74 +118,5 @@ impl Batch<'_> {
             })
             .await?;
         Ok(())
-    }
-
-    pub(super) async fn give_back_deliveries(&mut self, jobs: &[DeliveryJob]) -> Result<()> {
-        self.tx.write_out_fan_outs().await?;
-        for job in jobs {
-            self.deliveries.note_due(&job.id.endpoint, job.flow, self.now);
-        }
-        let update = "WITH v (endpoint, event, node) AS ({rows})
-            UPDATE deliveries SET owner = 0 FROM v
-            WHERE endpoint_id = v.endpoint AND event_id = v.event AND owner + 0 = v.node";
-
-        self.tx.run_rows(update, jobs, |job, values| row!(values; job.id.endpoint, job.id.event, job.owner.0)).await?;
-        Ok(())
-    }
-
-    pub(super) async fn claim_deliveries(&mut self, claim: &Claim<EndpointId>) -> Result<()> {
-        let claimed = self.lease_deliveries(claim).await?;
-        self.deliveries.claimed(claim, claimed);
-        Ok(())
-    }
-
-    async fn lease_deliveries(
-        &mut self,
-        &Claim { lane: endpoint, flow, limit }: &Claim<EndpointId>,
-    ) -> Result<Claimed<DeliveryJob>> {
-        let waiting = format!("status = {PENDING} AND owner = 0 AND endpoint_id = ? AND class = ?");
-        let Some(owner) = self.owner else { return Ok(Claimed::NotNow) };
-        let class = flow.class;
-        if self.directory.endpoint(endpoint).is_none() {
-            return Ok(Claimed::Jobs { jobs: Vec::new(), next_due: None });
-        }
-        let others = format!(
-            "SELECT 1 FROM nodes n CROSS JOIN deliveries d
-            WHERE n.id <> ? AND d.status = {PENDING} AND d.owner = n.id AND d.endpoint_id = ? LIMIT 1"
-        );
-        if self.may_have_other_nodes() && self.tx.first(sql!(others, owner.0, endpoint), |_| Ok(())).await?.is_some() {
-            return Ok(Claimed::NotNow);
-        }
-
-        let query = format!(
-            "SELECT due_at, event_id, attempts, failures, resume_at, e.email_id, e.position, e.created_at, e.body
-            FROM deliveries CROSS JOIN events e
-            WHERE {waiting} AND due_at <= ? AND e.id = event_id ORDER BY due_at, event_id LIMIT ?"
-        );
-        let (mut last, leased_at) = (None, Instant::now());
-        let jobs = self.tx.all(sql!(query, endpoint, class, self.now, limit), |row| {
-            let (due, event) = (row.read::<Timestamp>()?, row.read()?);
-            last = Some((due, event));
-            Ok(DeliveryJob {
-                id: DeliveryId { event, endpoint },
-                owner,
-                leased_at,
-                flow,
-                attempts: row.read()?,
-                failures: row.read()?,
-                resume_at: row.optional()?,
-                recipient: row.recipient()?,
-                created_at: row.optional()?.unwrap_or(event.created_at()),
-                body: Bytes::from(row.read::<String>()?),
-            })
-        });
-        let jobs = jobs.await?;
-        if let Some((due, event)) = last {
-            let lease = format!("UPDATE deliveries SET owner = ? WHERE {waiting} AND (due_at, event_id) <= (?, ?)");
-            self.tx.run(sql!(lease, owner.0, endpoint, class, due, event)).await?;
-        }
-        let next =
-            sql!(format!("SELECT due_at FROM deliveries WHERE {waiting} ORDER BY due_at LIMIT 1"), endpoint, class);
-        Ok(Claimed::Jobs { jobs, next_due: self.tx.first(next, |row| row.read()).await? })
     }
 }

@@ -18,6 +18,9 @@ use crate::store::events::{next_event, time_of_event};
 use crate::store::fan_outs::NewDelivery;
 use crate::store::sql::{row, sql};
 
+/// With more in a batch, an endpoint's rows share their pages well enough to be written at once.
+const FEW_EVENTS: usize = 32;
+
 pub(super) struct NewEvent {
     id: EventId,
     created_at: Timestamp,
@@ -55,10 +58,11 @@ impl Batch<'_> {
         Ok(id)
     }
 
-    pub(super) async fn write_events(&mut self) -> Result<()> {
+    /// Counts the deliveries that it has only noted.
+    pub(super) async fn write_events(&mut self) -> Result<usize> {
         let events = std::mem::take(&mut self.events);
         if events.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         self.tx.write("installation", sql!("UPDATE installation SET last_event_id = ?", self.last_event)).await?;
         let insert = "INSERT INTO events (id, project_id, type, email_id, position, body, created_at) {rows}";
@@ -72,6 +76,7 @@ impl Batch<'_> {
             self.yield_to_other_nodes(events.iter().flat_map(|event| &event.endpoints).copied().collect()).await?;
         }
 
+        let (may_note, are_few) = (self.is_alone && self.owner.is_some(), events.len() <= FEW_EVENTS);
         let (mut rows, mut fan_outs, leased_at) = (Vec::new(), Vec::new(), Instant::now());
         for event in events {
             let (body, due) = (Bytes::from(event.body), event.created_at);
@@ -95,17 +100,16 @@ impl Batch<'_> {
                 }
                 self.health.entry(endpoint).or_default().backlog += 1;
                 let delivery = NewDelivery { id, owner, due };
-                if self.is_alone && owner.is_some() {
+                if may_note && (owner.is_some() || (are_few && self.store.deliveries.is_stalled(&endpoint))) {
                     fan_outs.push(delivery);
                 } else {
                     rows.push(delivery);
                 }
             }
         }
-        if let Some(owner) = self.owner {
-            self.tx.note_fan_outs(owner, &fan_outs).await?;
-        }
-        self.tx.insert_deliveries(rows).await
+        self.note_fan_outs(&fan_outs).await?;
+        self.tx.insert_deliveries(rows).await?;
+        Ok(fan_outs.len())
     }
 
     /// Only one node at a time works for an endpoint, which keeps its events in order and its limits whole. So new

@@ -3,7 +3,9 @@
 pub mod accept;
 pub mod clicks;
 mod deliveries;
+mod delivery_leases;
 mod emit;
+mod fan_outs;
 mod mail;
 mod outcome;
 mod recipients;
@@ -19,9 +21,11 @@ use synapsea_core::id::{EndpointId, EventId, ProjectId, RecipientId};
 use self::accept::{Acceptance, NewEmails};
 use self::deliveries::HealthChange;
 use self::emit::NewEvent;
+use self::fan_outs::Notes;
 use self::routes::RouteChange;
 use super::Backend;
 use super::deliveries::{DeliveryJob, DeliveryResult};
+use super::fan_outs::WriteOut;
 use super::mail_queue::MailJob;
 use super::route_health::RouteNews;
 use super::sql::sql;
@@ -64,9 +68,10 @@ pub(super) struct Batch<'a> {
     owner: Option<Owner>,
     /// No other node has a lease, so none looks for the rows that this one holds.
     is_alone: bool,
-    oldest_fan_out: Option<EventId>,
+    notes: Notes,
     directory: &'a Directory,
     commits: i64,
+    has_lost_commits: bool,
     last_event: EventId,
     events: Vec<NewEvent>,
     tally: Tally,
@@ -77,10 +82,19 @@ pub(super) struct Batch<'a> {
     deliveries: Uncommitted<DeliveryJob>,
 }
 
+/// What a committed batch leaves for the next.
+#[derive(Default)]
+pub(super) struct Sequel {
+    /// On PostgreSQL, how many batches this process has committed.
+    pub commits: i64,
+    pub write_out: Option<WriteOut>,
+}
+
 /// What the rest of the node is to learn once a batch is committed.
 pub(super) struct Effects {
-    /// On PostgreSQL, how many batches this process has committed, this one included.
-    pub commits: i64,
+    pub sequel: Sequel,
+    /// The database has forgotten some of this process's batches, as in a failover.
+    pub has_lost_commits: bool,
     results: Vec<WriteResult>,
     last_event: EventId,
     projects_with_news: HashSet<ProjectId>,
@@ -101,8 +115,8 @@ impl Effects {
 
 impl<'a> Batch<'a> {
     /// Does all but the commit.
-    pub async fn write(store: &'a Store, writes: &[&Write]) -> Result<(Tx, Effects)> {
-        let mut batch = Self::begin(store).await?;
+    pub async fn write(store: &'a Store, writes: &[&Write], before: Sequel) -> Result<(Tx, Effects)> {
+        let mut batch = Self::begin(store, before).await?;
         let mut results: Vec<WriteResult> = writes.iter().map(|_| WriteResult::Nothing).collect();
         let (mut new_emails, mut outcomes, mut attempts) = (Vec::new(), Vec::new(), Vec::new());
         let (mut clicks, mut releases_clicks) = (Vec::new(), false);
@@ -139,8 +153,13 @@ impl<'a> Batch<'a> {
         let released = if releases_clicks { batch.release_clicks().await? } else { Vec::new() };
         outcomes.extend(refusals.iter().chain(&released).map(|outcome| (None, outcome)));
         batch.apply_outcomes(&outcomes, &mut results).await?;
+        let has_attempts = !attempts.is_empty();
         batch.record_delivery_results(attempts).await?;
-        batch.write_events().await?;
+        let noted = batch.write_events().await?;
+        // A send on an idle server does not wait for this.
+        if has_attempts || noted > 0 {
+            batch.write_out_some_fan_outs(noted).await?;
+        }
         std::mem::take(&mut batch.tally).log(&mut batch.tx, store.database.new_id()).await?;
         batch.write_health().await?;
         batch.write_route_health().await?;
@@ -150,11 +169,13 @@ impl<'a> Batch<'a> {
             batch.claim_deliveries(claim).await?;
         }
         batch.tx.catch_up().await?;
-        let Batch { tx, commits, last_event, projects_with_news, mail, deliveries, .. } = batch;
-        Ok((tx, Effects { commits, results, last_event, projects_with_news, mail, deliveries }))
+        let Batch { tx, commits, has_lost_commits, notes, last_event, projects_with_news, mail, deliveries, .. } =
+            batch;
+        let sequel = Sequel { commits, write_out: notes.write_out };
+        Ok((tx, Effects { sequel, has_lost_commits, results, last_event, projects_with_news, mail, deliveries }))
     }
 
-    async fn begin(store: &'a Store) -> Result<Self> {
+    async fn begin(store: &'a Store, before: Sequel) -> Result<Self> {
         let (mut tx, now) = (store.database.begin_on_this_thread().await?, store.database.clock.now());
         let count = match store.database.backend {
             Backend::Sqlite => sql!("WITH mine AS (SELECT 0 AS commits)"),
@@ -168,23 +189,32 @@ impl<'a> Batch<'a> {
             ),
         };
         let query = count
-            .then("SELECT commits, last_event_id, last_directory_version, (SELECT id FROM nodes WHERE id = ?)")
-            .then(", (SELECT COUNT(*) FROM nodes), (SELECT MIN(id) FROM fan_outs) FROM mine, installation")
-            .bind(store.owner().map(|owner| owner.0));
+            .then(
+                "SELECT commits, last_event_id, last_directory_version, (SELECT id FROM nodes WHERE id = ?),
+                    (SELECT COUNT(*) FROM nodes), (SELECT MIN(id) FROM fan_outs),
+                    (SELECT MIN(id) FROM fan_outs WHERE has_unleased = 1), (SELECT id FROM fan_outs WHERE id = ?)
+                FROM mine, installation",
+            )
+            .bind(store.owner().map(|owner| owner.0))
+            .bind(before.write_out.as_ref().map(|write_out| write_out.last_note));
         let state = tx.first(query, |row| {
-            Ok((row.read()?, row.read()?, row.read()?, row.optional()?, row.read::<usize>()?, row.optional()?))
+            let node = (row.read()?, row.read()?, row.read()?, row.optional()?, row.read::<usize>()?);
+            Ok((node, Notes::new(row.optional()?, row.optional()?), row.optional::<EventId>()?.is_some()))
         });
-        let (commits, last_event, version, owner, nodes, oldest_fan_out) =
+        let ((commits, last_event, version, owner, nodes), mut notes, has_its_notes) =
             state.await?.ok_or_else(|| Error::unreadable("the installation"))?;
+        let has_lost_commits = store.database.backend == Backend::Postgres && commits <= before.commits;
+        notes.write_out = before.write_out.filter(|_| has_its_notes && !has_lost_commits);
         Ok(Self {
             store,
             tx,
             now,
             owner: owner.map(Owner),
             is_alone: nodes == 1,
-            oldest_fan_out,
+            notes,
             directory: store.directory_at(version).await?,
             commits,
+            has_lost_commits,
             last_event,
             events: Vec::new(),
             tally: Tally::default(),
