@@ -261,7 +261,7 @@ impl<J: Job> Queue<J> {
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
 /// Whether one of the runtime's threads has nothing to do just now.
-fn has_an_idle_worker() -> bool {
+pub fn has_an_idle_worker() -> bool {
     let metrics = tokio::runtime::Handle::current().metrics();
     (0..metrics.num_workers()).any(|worker| metrics.worker_park_unpark_count(worker) % 2 == 1)
 }

@@ -17,7 +17,7 @@ use super::reserve::Reserve;
 use super::route_health::RouteNews;
 use super::sql::sql;
 use super::{Acceptance, Backend, Error, MailLane, NewEmails, Outcome, Result, Store};
-use crate::queue::Claim;
+use crate::queue::{Claim, has_an_idle_worker};
 
 /// The most writes that wait for the writer, and the most in one transaction.
 pub(super) const INBOX: usize = 4096;
@@ -25,6 +25,8 @@ pub(super) const INBOX: usize = 4096;
 /// A lone caller never waits for that.
 const BUSY: usize = 6;
 const REST: Duration = Duration::from_millis(1);
+/// With more, callers who wait for each answer would leave the processors without work.
+const MOST_RESTS: usize = 4;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 /// While a commit has taken longer than this, no more results are made to wait behind it.
 const SLOW_COMMIT: Duration = Duration::from_secs(1);
@@ -186,9 +188,22 @@ impl Writer {
             let is_busy = requests.len() >= BUSY;
             self.commit(requests).await;
             self.use_the_reserve().await;
-            if is_busy && self.kept.is_empty() && self.inbox.len() < INBOX / 4 {
-                // The runtime's timers would wake it only once a worker has run out of work.
-                std::thread::sleep(REST);
+            if is_busy && self.kept.is_empty() {
+                self.rest();
+            }
+        }
+    }
+
+    /// While every thread has work, nobody gains by an early answer.
+    fn rest(&self) {
+        for _ in 0..MOST_RESTS {
+            if self.inbox.len() >= INBOX / 4 {
+                return;
+            }
+            // The runtime's timers would wake it only once a worker has run out of work.
+            std::thread::sleep(REST);
+            if has_an_idle_worker() {
+                return;
             }
         }
     }
