@@ -7,11 +7,16 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use synapsea_core::id;
 
+use super::driver::Pool;
 use super::link::Link;
 use super::sql::{Row, Sql, sql};
 use super::transaction::Writes;
 use super::{Backend, Folder, Result, postgres_url};
 use crate::clock::Clock;
+
+/// In pages.
+const LONG_LOG: i64 = 6000;
+const QUICK_PASSES: usize = 4;
 
 #[derive(Clone)]
 pub enum Location {
@@ -132,9 +137,29 @@ impl Database {
         Ok(changed)
     }
 
-    /// Copies SQLite's log into the database file, without holding up the writer.
+    /// Copies SQLite's log into the database file, beside the writer.
+    ///
+    /// The log starts over only if it has all been copied when a transaction begins, so under steady writes a long one
+    /// needs a last pass in the writer's place. SQLite flushes the file only after a pass that no commit has overtaken.
+    /// A few quick ones come first, so that this flush, which is the slow part, is seldom left to the last.
     pub(super) async fn checkpoint(&self) -> Result<()> {
-        self.all(sql!("PRAGMA wal_checkpoint(PASSIVE)"), |_| Ok(())).await?;
+        let pools = self.link.pools();
+        let pass = async |pool: &Pool| {
+            let rows = pools.unless_lost(pool.run(sql!("PRAGMA wal_checkpoint(PASSIVE)"))).await?;
+            let pages = rows.map(|row| row.read::<bool>().and(row.read::<i64>()))?;
+            Result::Ok(pages.first().copied().unwrap_or_default())
+        };
+        let mut pages = pass(&pools.readers).await?;
+        if pages < LONG_LOG {
+            return Ok(());
+        }
+        for _ in 0..QUICK_PASSES {
+            let before = std::mem::replace(&mut pages, pass(&pools.readers).await?);
+            if pages <= before {
+                return Ok(());
+            }
+        }
+        pass(&pools.writer).await?;
         Ok(())
     }
 

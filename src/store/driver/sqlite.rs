@@ -19,12 +19,13 @@ use crate::store::values::{Rows, Value, Values};
 use crate::store::{Error, Result};
 
 const READERS: u32 = 4;
-/// Checkpoints are made in the background. The automatic one finds little left to copy, but lets the log start over.
-/// The default cache of 2 MB is too small for a commit that fans events out to many endpoints. What is deleted is
-/// overwritten, or an erased address would stay in freed pages.
-const FOR_WRITING: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000;
-    PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192; PRAGMA secure_delete = ON";
-const FOR_READING: &str = "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY";
+/// A server makes its checkpoints in the background, and the automatic one only bounds the log. The default cache of 2 MB
+/// is too small for a commit that fans events out to many endpoints. What is deleted is overwritten, or an erased
+/// address would stay in freed pages.
+const FOR_WRITING: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 15000;
+    PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -4096; PRAGMA secure_delete = ON";
+/// Each commit empties a reader's cache.
+const FOR_READING: &str = "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1024";
 /// Room for every statement of the writer's batch, with each number of rows.
 const CACHED_STATEMENTS: usize = 200;
 
