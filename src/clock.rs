@@ -1,9 +1,11 @@
 //! The time that schedules go by. It is the system's, and can be moved so that nobody sleeps through one.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
 /// How far the clocks of nodes may differ.
 pub const MOST_SKEW: Duration = Duration::from_secs(5);
@@ -11,26 +13,29 @@ pub const MOST_SKEW: Duration = Duration::from_secs(5);
 const STEP: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Default)]
-pub struct Clock {
-    moved: watch::Sender<Moved>,
+pub struct Clock(Arc<Moved>);
+
+/// In nanoseconds. Every job reads them, so they take no lock.
+#[derive(Debug, Default)]
+struct Moved {
+    ahead: AtomicU64,
+    back: AtomicU64,
+    advanced: Notify,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
-struct Moved {
-    ahead: Duration,
-    back: Duration,
+fn length(nanoseconds: &AtomicU64) -> Duration {
+    Duration::from_nanos(nanoseconds.load(Ordering::SeqCst))
 }
 
 impl Clock {
     /// The time of day, for what is stored or shown. It can be set back.
     pub fn now(&self) -> Timestamp {
-        let Moved { ahead, back } = *self.moved.borrow();
-        Timestamp::now() + ahead - back
+        Timestamp::now() + length(&self.0.ahead) - length(&self.0.back)
     }
 
     /// The steady time, for waits that live in memory.
     pub fn instant(&self) -> Instant {
-        Instant::now() + self.moved.borrow().ahead
+        Instant::now() + length(&self.0.ahead)
     }
 
     /// When a time of day will come, by the steady time. One that is past counts as now.
@@ -40,18 +45,22 @@ impl Clock {
 
     /// Lets this much time pass at once.
     pub fn advance(&self, by: Duration) {
-        self.moved.send_modify(|moved| moved.ahead += by);
+        self.0.ahead.fetch_add(by.as_nanos() as u64, Ordering::SeqCst);
+        self.0.advanced.notify_waiters();
     }
 
     /// Changes the time of day alone, as an operator does.
     pub fn set_back(&self, by: Duration) {
-        self.moved.send_modify(|moved| moved.back += by);
+        self.0.back.fetch_add(by.as_nanos() as u64, Ordering::SeqCst);
     }
 
     pub async fn sleep(&self, duration: Duration) {
-        let (deadline, mut moved) = (self.instant() + duration, self.moved.subscribe());
-        while let Some(left) = deadline.checked_duration_since(self.instant()) {
-            let _ = tokio::time::timeout(left, moved.changed()).await;
+        let deadline = self.instant() + duration;
+        loop {
+            // Made before the time is read, so that no advance falls between the two.
+            let advanced = self.0.advanced.notified();
+            let Some(left) = deadline.checked_duration_since(self.instant()) else { return };
+            let _ = tokio::time::timeout(left, advanced).await;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper::header::{HeaderName, LOCATION};
+use hyper::header::{self, CONTENT_TYPE, HeaderName, HeaderValue, InvalidHeaderValue, LOCATION};
 use hyper::{Request, StatusCode, Uri};
 use synapsea_core::id::EventId;
 use synapsea_core::signature::{SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER};
@@ -44,20 +44,22 @@ pub fn sign(event: EventId, body: &[u8], timestamp: i64, secret: &Secret, live: 
 }
 
 /// The headers that every endpoint gets, apart from `Host` and `Content-Length`.
-fn own_headers<'a>(id: &'a str, timestamp: &'a str, attempt: &'a Attempt) -> [(&'static str, &'a str); 10] {
-    [
-        ("content-type", "application/json"),
-        ("user-agent", USER_AGENT),
-        (TIMESTAMP_HEADER, timestamp),
-        (SIGNATURE_HEADER, &attempt.signature),
-        ("webhook-id", id),
-        ("webhook-timestamp", timestamp),
-        ("webhook-signature", &attempt.standard_signature),
+fn own_headers(event: EventId, attempt: &Attempt) -> Result<[(HeaderName, HeaderValue); 10], InvalidHeaderValue> {
+    let (id, timestamp) = (HeaderValue::try_from(event.to_string())?, HeaderValue::from(attempt.timestamp));
+    let standard_signature = HeaderValue::try_from(&attempt.standard_signature)?;
+    Ok([
+        (CONTENT_TYPE, const { HeaderValue::from_static("application/json") }),
+        (header::USER_AGENT, const { HeaderValue::from_static(USER_AGENT) }),
+        (const { HeaderName::from_static(TIMESTAMP_HEADER) }, timestamp.clone()),
+        (const { HeaderName::from_static(SIGNATURE_HEADER) }, HeaderValue::try_from(&attempt.signature)?),
+        (const { HeaderName::from_static("webhook-id") }, id.clone()),
+        (const { HeaderName::from_static("webhook-timestamp") }, timestamp.clone()),
+        (const { HeaderName::from_static("webhook-signature") }, standard_signature.clone()),
         // The same three under the names that handlers written for Resend and Svix read.
-        ("svix-id", id),
-        ("svix-timestamp", timestamp),
-        ("svix-signature", &attempt.standard_signature),
-    ]
+        (const { HeaderName::from_static("svix-id") }, id),
+        (const { HeaderName::from_static("svix-timestamp") }, timestamp),
+        (const { HeaderName::from_static("svix-signature") }, standard_signature),
+    ])
 }
 
 pub fn build<'a>(
@@ -69,9 +71,9 @@ pub fn build<'a>(
 ) -> Result<Request<Full<Bytes>>, hyper::http::Error> {
     let mut request = Request::post(url.clone()).body(Full::new(body))?;
     let headers = request.headers_mut();
-    headers.reserve(16);
-    for (name, value) in own_headers(&event.to_string(), &attempt.timestamp.to_string(), attempt) {
-        headers.insert(HeaderName::from_static(name), value.try_into()?);
+    headers.reserve(12);
+    for (name, value) in own_headers(event, attempt)? {
+        headers.insert(name, value);
     }
     for (name, value) in custom_headers {
         headers.append(HeaderName::try_from(name)?, value.try_into()?);
@@ -81,9 +83,9 @@ pub fn build<'a>(
 
 /// An attempt's headers for people to read.
 pub fn shown_headers(event: EventId, attempt: &Attempt) -> Vec<(String, String)> {
-    let own = own_headers(&event.to_string(), &attempt.timestamp.to_string(), attempt)
-        .map(|(name, value)| (name.to_owned(), value.to_owned()));
-    own.into_iter().chain(attempt.custom_headers.iter().map(|name| (name.clone(), HIDDEN.to_owned()))).collect()
+    let own = own_headers(event, attempt).into_iter().flatten();
+    let own = own.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()));
+    own.chain(attempt.custom_headers.iter().map(|name| (name.clone(), HIDDEN.to_owned()))).collect()
 }
 
 /// Whether a custom header of this lower-case name would clash with ours, or with HTTP itself.
