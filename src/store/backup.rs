@@ -15,9 +15,9 @@ use super::driver::{Connection, sqlite};
 use super::folder::LOG_FILE;
 use super::link::connect_to_any;
 use super::migrate::{FORMAT, MIGRATIONS};
-use super::sql::{Bind, Row, Sql, Values, sql};
+use super::sql::{Sql, sql};
 use super::transaction::Tx;
-use super::values::Rows;
+use super::values::{Rows, Value};
 use super::{Backend, DATABASE_FILE, Database, Folder, Location, Result};
 use crate::clock::Clock;
 use crate::keyring::KEY_FILE;
@@ -27,30 +27,6 @@ pub struct Table {
     pub rows: usize,
     /// Each name with its SQLite type.
     columns: Vec<(String, String)>,
-}
-
-enum Cell {
-    Integer(Option<i64>),
-    Text(Option<String>),
-    Blob(Option<Vec<u8>>),
-}
-
-impl Cell {
-    fn read(row: &mut Row, kind: &str) -> Result<Self> {
-        match kind {
-            "TEXT" => row.optional().map(Self::Text),
-            "BLOB" => row.optional().map(Self::Blob),
-            _ => row.optional().map(Self::Integer),
-        }
-    }
-
-    fn bind(&self, values: &mut Values) {
-        match self {
-            Self::Integer(number) => number.bind(values),
-            Self::Text(text) => text.as_ref().bind(values),
-            Self::Blob(bytes) => bytes.as_deref().bind(values),
-        }
-    }
 }
 
 /// A finished copy that does not yet have its name. Dropping it removes it.
@@ -189,10 +165,15 @@ async fn copy_rows(
     let names = Vec::from_iter(columns.iter().map(|(name, _)| name.as_str())).join(", ");
     let insert = format!("INSERT INTO {name} ({names}) {{rows}}");
     let write = async |rows: Rows| {
-        let rows: Vec<Vec<Cell>> = rows.map(|row| columns.iter().map(|(_, kind)| Cell::read(row, kind)).collect())?;
-        let inserted = tx.run_rows(&insert, &rows, |row, values| {
-            for cell in row {
-                cell.bind(values);
+        let inserted = tx.run_rows(&insert, &rows.rows, |row, values| {
+            for (index, (_, kind)) in row.clone().zip(columns) {
+                // A NULL is read without a type.
+                match (rows.values.get(index), kind.as_str()) {
+                    (value, "TEXT") if value.is_null() => values.push(Value::Text(None)),
+                    (value, "BLOB") if value.is_null() => values.push(Value::Blob(None)),
+                    (value, _) if value.is_null() => values.push(Value::Integer(None)),
+                    (value, _) => values.push(value),
+                }
             }
         });
         progress.inc(inserted.await?);
