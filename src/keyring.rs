@@ -13,6 +13,8 @@ use aws_lc_rs::{digest, hmac};
 use synapsea_core::token::Tokens;
 use tempfile::NamedTempFile;
 
+/// What is shown in the place of a stored secret. Given back, it keeps that secret.
+pub const HIDDEN: &str = "(hidden)";
 /// The file in the data directory that holds a generated key.
 pub const KEY_FILE: &str = "secret.key";
 const SEALED_VERSION: u8 = 1;

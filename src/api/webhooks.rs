@@ -14,12 +14,12 @@ use super::caller::Manager;
 use super::input::{Input, Named, Params, Time, nullable};
 use super::output::{List, PageParams, Reference};
 use super::problem::{Problem, Reply};
+use crate::keyring::HIDDEN;
 use crate::service::Service;
 use crate::store::Page;
 use crate::store::endpoints::Endpoint;
 use crate::store::event_format::EventFormat;
 use crate::webhooks::endpoints::{self, Changes};
-use crate::webhooks::request::HIDDEN;
 
 pub fn paths() -> Paths {
     Paths::new()

@@ -9,11 +9,11 @@ use synapsea_core::hosted::headers::MAX_ROUTES_VALUE;
 
 use crate::config::Config;
 use crate::error::{Error, Result, check_limit, quoted};
+use crate::keyring::HIDDEN;
 use crate::message::is_header_name;
 use crate::routing::Route;
 use crate::store::routes::{DEFAULT_ROUTE, RouteSettings, StoredRoute};
 use crate::transport::Relay;
-pub use crate::webhooks::request::HIDDEN;
 
 const MAX_URL: usize = 2048;
 const MAX_SOURCES: usize = 64;

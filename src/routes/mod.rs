@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::changes::{Changes, HIDDEN};
+pub use self::changes::Changes;
 use crate::error::{Error, Result, quoted};
 use crate::grant::{Action, Grant};
 use crate::routing::{Route, Routing, Rule};

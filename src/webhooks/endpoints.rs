@@ -12,6 +12,7 @@ use synapsea_core::signature::Secret;
 use super::{request, tuning};
 use crate::error::{Error, Result, check_limit, quoted};
 use crate::grant::{Action, Actor, Grant};
+use crate::keyring::HIDDEN;
 use crate::keyring::random;
 use crate::service::Service;
 use crate::store::NO_PROJECT;
@@ -34,7 +35,7 @@ pub struct Changes {
     pub types: Option<Vec<EventType>>,
     pub format: Option<EventFormat>,
     pub paused: Option<bool>,
-    /// Replaces them all. A value of [`request::HIDDEN`] keeps the stored one, unless the URL gets another origin.
+    /// Replaces them all. A value of [`HIDDEN`] keeps the stored one, unless the URL gets another origin.
     pub headers: Option<BTreeMap<String, String>>,
     pub max_concurrency: Option<Option<u32>>,
     pub rate_limit: Option<Option<u32>>,
@@ -52,7 +53,7 @@ impl Changes {
             let url = parse_url(service, url)?;
             // Whoever may edit an endpoint must not get its credentials sent to a server of their own.
             let keeps_a_value = match &self.headers {
-                Some(given) => given.values().any(|value| value == request::HIDDEN),
+                Some(given) => given.values().any(|value| value == HIDDEN),
                 None => true,
             };
             if keeps_a_value && !endpoint.secrets.headers.is_empty() && !is_same_origin(&url, &endpoint.url) {
@@ -97,7 +98,7 @@ pub fn check_headers(
     stored: &BTreeMap<String, String>,
 ) -> Result<BTreeMap<String, String>> {
     let refuse = |problem: String| Err(Error::invalid("headers", problem));
-    for (name, value) in headers.iter_mut().filter(|(_, value)| *value == request::HIDDEN) {
+    for (name, value) in headers.iter_mut().filter(|(_, value)| *value == HIDDEN) {
         match stored.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some((_, kept)) => value.clone_from(kept),
             None => return refuse(format!("has no stored value to keep for {}; give one", quoted(name))),

@@ -9,13 +9,11 @@ use synapsea_core::signature::{SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER};
 
 use super::resend;
 use crate::error::quoted;
+use crate::keyring::HIDDEN;
 use crate::net::http_client::{HttpResponse, USER_AGENT};
 use crate::store::deliveries::{Attempt, Delivery};
 use crate::store::endpoints::Endpoint;
 use crate::store::event_format::EventFormat;
-
-/// What stands for the value of a custom header, which is as secret as the signing secret.
-pub const HIDDEN: &str = "(hidden)";
 
 /// The text to post for an event that is stored as `event`.
 pub fn body(event: Bytes, format: EventFormat) -> Bytes {

@@ -15,6 +15,7 @@ use crate::dashboard::language::Phrase;
 use crate::dashboard::listing::Pager;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Notice, Ui, render};
+use crate::keyring::HIDDEN;
 use crate::store::NO_PROJECT;
 use crate::store::Page;
 use crate::store::deliveries::{DeliveryFilter, DeliveryStatus};
@@ -22,7 +23,6 @@ use crate::store::endpoints::{Endpoint, Health};
 use crate::store::mail_queue::MOST_COUNTED;
 use crate::webhooks::deliveries;
 use crate::webhooks::endpoints::{self, Changes};
-use crate::webhooks::request::HIDDEN;
 
 /// An endpoint's health in one word.
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumIter)]
