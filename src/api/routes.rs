@@ -272,7 +272,10 @@ async fn test_route(
     let from = test.from.map(|address| field("from", &address)).transpose()?;
     let to_domain = test.to_domain.map(|domain| field("to_domain", &domain)).transpose()?;
     let tried = trial::test(&service, grant, &name, from.as_ref(), to_domain.as_ref()).await?;
-    Ok(Json(RouteTestResult { ok: tried.is_ok(), detail: tried.unwrap_or_else(|failure| failure.words) }))
+    Ok(Json(RouteTestResult {
+        ok: tried.is_ok(),
+        detail: tried.map_or_else(|failure| failure.words, |passed| passed.words),
+    }))
 }
 
 /// Make a new events URL

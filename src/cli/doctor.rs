@@ -8,6 +8,7 @@ use crate::config::Config;
 use crate::doctor::{self, Grade};
 
 #[derive(clap::Args)]
+#[command(mut_args(hide_settings))]
 pub struct Arguments {
     /// The domain whose mail server is greeted, to see that port 25 is open; no mail is sent
     #[arg(long, env = "SYNAPSEA_PROBE_DOMAIN", value_name = "DOMAIN", default_value = "gmail.com")]
@@ -15,6 +16,12 @@ pub struct Arguments {
     probe_domain: DomainName,
     #[command(flatten)]
     config: Config,
+}
+
+/// `serve --help` lists them.
+fn hide_settings(flag: clap::Arg) -> clap::Arg {
+    let is_own = flag.get_id() == "probe_domain";
+    flag.hide(!is_own)
 }
 
 pub async fn run(Arguments { probe_domain, config }: Arguments) -> anyhow::Result<()> {

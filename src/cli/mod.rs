@@ -37,7 +37,7 @@ enum Command {
     /// Run everything: the API, the dashboard, SMTP and both queues
     #[command(after_help = examples!("serve --dev", "serve --hostname mail.example.com --inbound-listen 0.0.0.0:25"))]
     Serve(Box<Config>),
-    /// Check that this host is fit to send, and say how to mend what is not
+    /// Check that this host is fit to send, and say how to mend what is not; it takes the settings of `serve`
     #[command(after_help = examples!("doctor --hostname mail.example.com"))]
     Doctor(Box<doctor::Arguments>),
     /// Make API keys

@@ -5,8 +5,8 @@ use synapsea_core::address::DomainName;
 use super::storage::Installation;
 use super::{Diagnosis, Topic};
 use crate::config::Config;
-use crate::routes::trial::{self, TrialFailure};
-use crate::routing::{RelayRoute, Route, Routing};
+use crate::routes::trial::{self, Passed, TrialFailure};
+use crate::routing::{EnvelopeSender, RelayRoute, Route, Routing};
 use crate::service::Network;
 use crate::transport::Blame;
 
@@ -26,7 +26,7 @@ impl RouteCheck<'_> {
         let checks = routes.map(|route| async move {
             match &route.relay {
                 _ if route.settings.is_paused => vec![Topic(&format!("route {}", route.name)).fine("it is paused")],
-                Some(relay) => [self.relay(route, relay).await].into_iter().chain(self.events(route)).collect(),
+                Some(relay) => self.relay(route, relay).await.into_iter().chain(self.events(route)).collect(),
                 None => vec![self.direct(route).await],
             }
         });
@@ -45,7 +45,7 @@ impl RouteCheck<'_> {
     async fn direct(&self, route: &Route) -> Diagnosis {
         let topic = self.topic(route, &format!("outbound port {}", self.config.mx_port));
         match trial::run(self.network, route, "", Some(self.probe)).await {
-            Ok(seen) => Topic(&topic).fine(seen),
+            Ok(passed) => Topic(&topic).fine(passed.words),
             Err(TrialFailure { words, .. }) => Topic(&topic).failure(
                 words,
                 "ask your hosting provider to open the port, or send through a relay with SYNAPSEA_RELAY_URL; \
@@ -54,7 +54,7 @@ impl RouteCheck<'_> {
         }
     }
 
-    async fn relay(&self, route: &Route, relay: &RelayRoute) -> Diagnosis {
+    async fn relay(&self, route: &Route, relay: &RelayRoute) -> Vec<Diagnosis> {
         let topic = self.topic(route, "relay");
         let setting = |field: &str| {
             if route.is_default() {
@@ -65,8 +65,17 @@ impl RouteCheck<'_> {
         };
         let likely = trial::sender(self.routing, (route, relay), None, self.installation.domains.iter().flatten());
         let sender = likely.clone().unwrap_or_else(|| trial::postmaster(self.network));
-        match trial::run(self.network, route, &sender, None).await {
-            Ok(seen) => Topic(&topic).fine(seen),
+        let tried = trial::run(self.network, route, &sender, None).await;
+        let waits_for_reports = relay.hosted.is_none() && !relay.is_delivered_on_accept;
+        let gets_none = |passed: &Passed| !passed.offers_reports || relay.sender != EnvelopeSender::ReturnPath;
+        let silence = (waits_for_reports && tried.as_ref().is_ok_and(gets_none)).then(|| {
+            Topic(&self.topic(route, "reports")).warning(
+                "the relay will report no delivery to us, so its mail stays `sent`",
+                format!("set {} to on-accept, to count mail as delivered once the relay has it", setting("delivered")),
+            )
+        });
+        let login = match tried {
+            Ok(passed) => Topic(&topic).fine(passed.words),
             Err(TrialFailure { blame: Blame::Sender, words }) => {
                 let fix = format!(
                     "verify your domain with the relay; if it takes only its login as the sender, set {} to that address",
@@ -82,7 +91,8 @@ impl RouteCheck<'_> {
                     setting("url")
                 ),
             ),
-        }
+        };
+        [login].into_iter().chain(silence).collect()
     }
 
     fn events(&self, route: &Route) -> Option<Diagnosis> {

@@ -29,16 +29,26 @@ impl From<SmtpResult> for TrialFailure {
     }
 }
 
-/// Either way, what was seen, in words.
-pub type Tried = std::result::Result<String, TrialFailure>;
+pub struct Passed {
+    pub words: String,
+    /// Whether a relay can be asked to report on each delivery.
+    pub offers_reports: bool,
+}
+
+pub type Tried = std::result::Result<Passed, TrialFailure>;
 
 /// A relay is logged into and given `sender`. A direct route has its sources checked, and greets the MX of `to_domain`.
 pub async fn run(network: &Network, route: &Route, sender: &str, to_domain: Option<&DomainName>) -> Tried {
     let trial = async {
-        let Some(relay) = &route.relay else { return try_direct(network, route, to_domain).await };
+        let Some(relay) = &route.relay else {
+            return Ok(Passed { words: try_direct(network, route, to_domain).await?, offers_reports: false });
+        };
         let tried = network.transport.try_relay(&relay.server, &route.egress, sender).await;
         let failure = match tried {
-            Ok(()) => return Ok(format!("{} lets us in, and takes the sender {sender}", relay.server)),
+            Ok(offers) => {
+                let words = format!("{} lets us in, and takes the sender {sender}", relay.server);
+                return Ok(Passed { words, offers_reports: offers.dsn });
+            }
             Err(failure) => TrialFailure::from(failure),
         };
         let subject =
@@ -50,7 +60,11 @@ pub async fn run(network: &Network, route: &Route, sender: &str, to_domain: Opti
     tokio::time::timeout(TIMEOUT, trial).await.unwrap_or_else(timed_out)
 }
 
-async fn try_direct(network: &Network, route: &Route, to_domain: Option<&DomainName>) -> Tried {
+async fn try_direct(
+    network: &Network,
+    route: &Route,
+    to_domain: Option<&DomainName>,
+) -> std::result::Result<String, TrialFailure> {
     let sources = &route.egress.sources;
     let missing = sources.iter().filter(|source| !source.is_on_this_host()).map(|source| source.ip.to_string());
     let missing: Vec<String> = missing.collect();

@@ -9,7 +9,7 @@ use synapsea_core::verdict::Reason;
 use super::egress::Origin;
 use super::relay_url::{Encryption, Relay};
 use super::{Blame, Content, Egress, Envelope, SmtpResult, Transport, blame};
-use crate::smtp::client::{Connection, SmtpError, encrypt};
+use crate::smtp::client::{Connection, Offers, SmtpError, encrypt};
 
 const MAX_ADDRESSES: usize = 4;
 
@@ -33,18 +33,18 @@ impl Transport {
     }
 
     /// Logs in and names a sender, but sends nothing. Mail.ru judges the sender only once it has a recipient.
-    pub async fn try_relay(&self, relay: &Relay, egress: &Egress, sender: &str) -> Result<(), SmtpResult> {
+    pub async fn try_relay(&self, relay: &Relay, egress: &Egress, sender: &str) -> Result<Offers, SmtpResult> {
         let opened = self.open_relay(relay, egress.next_origin()).await;
         let mut connection = opened.map_err(|failure| blamed(failure.at(Stage::Connect), sender))?;
-        let tried = connection.try_envelope(sender, sender).await;
+        let (tried, offers) = (connection.try_envelope(sender, sender).await, connection.offers);
         connection.quit().await;
         let refusal = match tried {
-            Ok(()) => return Ok(()),
+            Ok(()) => return Ok(offers),
             Err(SmtpError::Refused(stage, reply)) => SmtpResult::answered(stage, &reply, &relay.host).at(stage),
             Err(failure) => SmtpResult::failed(failure, &relay.host),
         };
         match blamed(refusal, sender) {
-            SmtpResult { blame: Blame::Recipient, .. } => Ok(()),
+            SmtpResult { blame: Blame::Recipient, .. } => Ok(offers),
             failure => Err(failure),
         }
     }

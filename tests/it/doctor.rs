@@ -159,6 +159,14 @@ async fn a_certificate_is_judged_as_a_client_would_and_before_it_runs_out() {
 }
 
 #[tokio::test]
+async fn a_relay_that_will_never_report_a_delivery_is_a_warning() {
+    let (lab, relay) = (Lab::start().await, Mx::start().await);
+    let (url, sender) = (("RELAY_URL", &*relay.url()), ("RELAY_ENVELOPE_SENDER", "shop@shop.test"));
+    doctor(&lab, &[url, sender]).await.has("warn  reports", "SYNAPSEA_RELAY_DELIVERED");
+    assert!(!doctor(&lab, &[url, sender, ("RELAY_DELIVERED", "on-accept")]).await.text.contains("stays `sent`"));
+}
+
+#[tokio::test]
 async fn a_relay_is_given_the_sender_and_a_hosted_one_its_events_url() {
     let (lab, relay) = (Lab::start().await, Mx::start().await);
     let settings = [("RELAY_URL", &*relay.url()), ("RELAY_PROVIDER", "mailgun"), ("PUBLIC_URL", PUBLIC_URL)];

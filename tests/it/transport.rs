@@ -331,7 +331,7 @@ async fn a_relay_is_logged_into_over_verified_tls_and_asked_for_reports() {
         assert_delivered(send(&transport, "anna@nowhere.test").await);
         assert!(relay.inbox()[0].is_encrypted);
         assert!(relay.commands().contains(&format!("MAIL FROM:<{SENDER}> RET=HDRS ENVID=em_1")));
-        assert_eq!(transport.try_relay(transport.relay.as_ref().unwrap(), &Egress::default(), SENDER).await, Ok(()));
+        transport.try_relay(transport.relay.as_ref().unwrap(), &Egress::default(), SENDER).await.unwrap();
     }
 }
 

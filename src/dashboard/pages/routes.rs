@@ -234,7 +234,7 @@ pub async fn pause(Owner(ui): Owner) -> Result {
 pub async fn test(Owner(ui): Owner) -> Result {
     let (name, to_domain) = (ui.field("route"), ui.parsed("to_domain")?);
     let (verdict, seen) = match trial::test(&ui.service, ui.grant, name, None, to_domain.as_ref()).await? {
-        Ok(seen) => (ui.t("route-test-passed"), seen),
+        Ok(passed) => (ui.t("route-test-passed"), passed.words),
         Err(failure) => (ui.t("route-test-failed"), failure.words),
     };
     ui.done(&page_of(name), Notice { lines: vec![seen], ..verdict.into() }).await
