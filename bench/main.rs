@@ -13,9 +13,9 @@ mod load;
 mod nodes;
 mod peers;
 mod projects;
-mod reports;
 mod rig;
 mod scale;
+mod stats;
 mod templates;
 mod throughput;
 mod usage;
@@ -87,9 +87,9 @@ async fn main() {
         scale::memory().await;
         scale::large_email().await;
     }
-    if wanted("reports") {
-        reports::run("SQLite", Lab::on_sqlite().await).await;
-        reports::run("PostgreSQL", Lab::on_postgres().await).await;
+    if wanted("stats") {
+        stats::run("SQLite", Lab::on_sqlite().await).await;
+        stats::run("PostgreSQL", Lab::on_postgres().await).await;
     }
     if wanted("history") {
         scale::history().await;

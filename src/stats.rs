@@ -1,4 +1,4 @@
-//! Reports on a project's recipients, for the API and the dashboard alike.
+//! Summaries of a project's recipients, for the API and the dashboard alike.
 
 use std::collections::HashMap;
 
@@ -10,9 +10,9 @@ use synapsea_core::spreadsheet;
 use crate::error::{Error, Result};
 use crate::grant::{Action, Grant};
 use crate::service::Service;
-use crate::store::stats::{Dimension, Grouping, Key, Period, Report, Step};
+use crate::store::stats::{Dimension, Grouping, Key, Period, Step, Summary};
 
-/// In the order in which a report gives them.
+/// In the order in which a summary gives them.
 pub const MEASURES: [Measure; 12] = [
     Measure::Recipients,
     Measure::Attempted,
@@ -72,20 +72,20 @@ impl GroupBy {
     }
 }
 
-pub async fn of_project(service: &Service, grant: Grant, period: Period, grouping: &Grouping) -> Result<Report> {
-    report(service, Some(grant.may(Action::Manage)?), period, grouping).await
+pub async fn of_project(service: &Service, grant: Grant, period: Period, grouping: &Grouping) -> Result<Summary> {
+    summary(service, Some(grant.may(Action::Manage)?), period, grouping).await
 }
 
-pub async fn of_all_projects(service: &Service, grant: Grant, period: Period, grouping: &Grouping) -> Result<Report> {
+pub async fn of_all_projects(service: &Service, grant: Grant, period: Period, grouping: &Grouping) -> Result<Summary> {
     grant.may(Action::Administer)?;
-    report(service, None, period, grouping).await
+    summary(service, None, period, grouping).await
 }
 
 /// The counts that a sender is judged by: of the grant's project or, if it is for none, of each.
 pub async fn without_simulated(service: &Service, grant: Grant, period: Period) -> Result<HashMap<ProjectId, Counts>> {
     let project = grant.project_or_all(Action::Manage)?;
     let by_project = async |grouping| {
-        let groups = report(service, project, period, &grouping).await?.groups.into_iter();
+        let groups = summary(service, project, period, &grouping).await?.groups.into_iter();
         let counts =
             groups.filter_map(|(key, group)| if let Key::Project(id) = key { Some((id, group.counts)) } else { None });
         Result::Ok(counts.collect::<HashMap<_, _>>())
@@ -98,13 +98,18 @@ pub async fn without_simulated(service: &Service, grant: Grant, period: Period) 
     Ok(all)
 }
 
-async fn report(service: &Service, project: Option<ProjectId>, period: Period, grouping: &Grouping) -> Result<Report> {
+async fn summary(
+    service: &Service,
+    project: Option<ProjectId>,
+    period: Period,
+    grouping: &Grouping,
+) -> Result<Summary> {
     if period.until.is_some_and(|until| until < period.since) {
         return Err(Error::invalid("until", "lies before `since`"));
     }
     // The odd minutes at a period's ends are counted from the emails, and older ones may be gone.
     let period = period.rounded_before(service.clock.now() - service.config.retention);
-    Ok(service.store.report(project, period, grouping).await?)
+    Ok(service.store.summary(project, period, grouping).await?)
 }
 
 /// `None` for those who have no tag, route or provider.
@@ -119,13 +124,13 @@ pub fn name_of(key: &Key) -> Option<String> {
 }
 
 /// A row for each group. The total is left to the spreadsheet.
-pub fn csv(report: &Report, group_by: GroupBy, separator: u8) -> Result<Vec<u8>> {
-    let first = group_by.to_string();
-    let headings: Vec<&str> = [first.as_str()].into_iter().chain(MEASURES.map(Into::into)).chain(["legacy"]).collect();
-    let rows = report.groups.iter().map(|(key, group)| {
+pub fn csv(summary: &Summary, group_by: GroupBy, separator: u8) -> Result<Vec<u8>> {
+    let (first, legacy) = (group_by.to_string(), summary.total.is_legacy.then_some("legacy"));
+    let headings: Vec<&str> = [first.as_str()].into_iter().chain(MEASURES.map(Into::into)).chain(legacy).collect();
+    let rows = summary.groups.iter().map(|(key, group)| {
         let mut cells = vec![name_of(key).unwrap_or_default()];
         cells.extend(MEASURES.map(|measure| group.counts.get(measure).to_string()));
-        cells.push(group.is_legacy.to_string());
+        cells.extend(legacy.map(|_| group.is_legacy.to_string()));
         cells
     });
     let rows = spreadsheet::write_rows(rows, separator).map_err(Error::ours)?;

@@ -32,6 +32,8 @@ pub enum Status {
     Scheduled,
     Queued,
     Sent,
+    /// Its event is `email.deferred`, so it is also read under that name.
+    #[serde(alias = "deferred")]
     DeliveryDelayed,
     Delivered,
     Opened,

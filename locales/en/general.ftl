@@ -5,7 +5,7 @@
 sections = Sections
 section-overview = Overview
 section-emails = Emails
-section-reports = Reports
+section-statistics = Statistics
 section-webhooks = Webhooks
 section-domains = Domains
 section-stop-list = Stop-list

@@ -72,10 +72,10 @@ send-test-hint = A made-up event, signed and retried like a real one. Its data h
 test-queued = The test event is on its way
 test = test
 test-event = None: a test event
-recover = Resend failed events
+recover = Recover failed events
 recover-hint = Events that ran out of retries are queued again, with the same ids and fresh signatures.
 recover-since = Those that failed since
-recover-since-hint = Leave it empty to resend them all.
+recover-since-hint = Leave it empty to recover them all.
 recovered =
     { $count ->
         [0] No events failed in that time

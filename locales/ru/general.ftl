@@ -5,7 +5,7 @@
 sections = Разделы
 section-overview = Обзор
 section-emails = Письма
-section-reports = Отчёты
+section-statistics = Статистика
 section-webhooks = Вебхуки
 section-domains = Домены
 section-stop-list = Стоп-лист

@@ -82,7 +82,8 @@ pub async fn change(service: &Service, grant: Grant, changes: Changes) -> Result
     let mut so_far = 0;
     if let Some(Some(_)) = changes.controls.daily_limit {
         let today = Period::of_the_utc_day(service.clock.now());
-        so_far = service.store.report(Some(id), today, &Grouping::Project).await?.total.counts.get(Measure::Recipients);
+        so_far =
+            service.store.summary(Some(id), today, &Grouping::Project).await?.total.counts.get(Measure::Recipients);
     }
     let change = |project: &mut Project| {
         if project.controls.daily_limit.is_none() {

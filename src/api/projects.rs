@@ -134,6 +134,8 @@ async fn get_project(Caller { service, grant, .. }: Caller) -> Reply<Project> {
 }
 
 /// Change the alert address
+///
+/// The rest is changed with an admin key, at `/projects/{id}`.
 #[utoipa::path(patch, path = "/project", tag = "project", request_body = Option<ProjectSettings>,
     responses((status = OK, description = "The project", body = Project)))]
 async fn update_project(

@@ -94,7 +94,9 @@ struct Numbers {
     complaint_rate: Option<f64>,
     open_rate: Option<f64>,
     click_rate: Option<f64>,
-    /// It includes mail that version 0.1 had purged, of which only the events were counted.
+    /// It includes mail that version 0.1 had purged, of which only the events were counted. Left out otherwise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
     legacy: bool,
 }
 
@@ -128,7 +130,7 @@ impl From<Group> for Numbers {
 ///
 /// Each counts once, at the time when their email was accepted. An admin key that names no project gets all of them.
 #[utoipa::path(get, path = "/stats", tag = "emails", params(Question),
-    responses((status = OK, description = "The report", content((Stats = "application/json"), (String = "text/csv")))))]
+    responses((status = OK, description = "The statistics", content((Stats = "application/json"), (String = "text/csv")))))]
 async fn get_stats(manager: Manager, Params(question): Params<Question>) -> Result<Response, Problem> {
     let Manager { service, grant, project } = manager;
     let zone = question.time_zone.as_deref().unwrap_or("UTC");
@@ -138,7 +140,7 @@ async fn get_stats(manager: Manager, Params(question): Params<Question>) -> Resu
     let until = question.until.map(|time| time.0);
     let usual_start = until.unwrap_or(service.clock.now()).checked_sub(USUAL_PERIOD).unwrap_or(jiff::Timestamp::MIN);
     let period = Period { since: question.since.map_or(usual_start, |time| time.0), until };
-    let report = match project {
+    let summary = match project {
         Some(_) if question.group_by == GroupBy::Project => {
             return Err(Problem::invalid("`group_by=project` needs an admin key that names no project"));
         }
@@ -146,9 +148,9 @@ async fn get_stats(manager: Manager, Params(question): Params<Question>) -> Resu
         None => stats::of_all_projects(&service, grant, period, &grouping).await?,
     };
     if question.format == Format::Csv {
-        return Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], stats::csv(&report, question.group_by, b',')?)
+        return Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], stats::csv(&summary, question.group_by, b',')?)
             .into_response());
     }
     let row = |(key, group)| StatsRow { key: stats::name_of(&key), numbers: Numbers::from(group) };
-    Ok(Json(Stats { total: report.total.into(), data: report.groups.into_iter().map(row).collect() }).into_response())
+    Ok(Json(Stats { total: summary.total.into(), data: summary.groups.into_iter().map(row).collect() }).into_response())
 }

@@ -139,7 +139,7 @@ impl Ui {
             "overview",
             "emails",
             "templates",
-            "reports",
+            "statistics",
             "webhooks",
             "domains",
             "stop-list",

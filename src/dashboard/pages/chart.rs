@@ -1,4 +1,4 @@
-//! Column charts of a report, laid out here so that a page draws them with no script.
+//! Column charts of a summary, laid out here so that a page draws them with no script.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,13 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use synapsea_core::measure::{Counts, Measure};
 
-use crate::store::stats::{Key, Report, Step};
+use crate::store::stats::{Key, Step, Summary};
 
 /// Past this, a column stands for several days.
 const MOST_COLUMNS: usize = 62;
 const MOST_TICKS: usize = 7;
 
-/// A report by time, with a place for each step, empty ones too.
+/// A summary by time, with a place for each step, empty ones too.
 pub struct Series {
     /// How a column's time is spelled.
     pub style: &'static str,
@@ -23,7 +23,7 @@ pub struct Series {
 
 impl Series {
     /// From the step that `first` lies in, through that of `last`.
-    pub fn new(report: &Report, step: Step, zone: &TimeZone, first: Timestamp, last: Timestamp) -> Self {
+    pub fn new(summary: &Summary, step: Step, zone: &TimeZone, first: Timestamp, last: Timestamp) -> Self {
         let (first, last) = (zone.to_datetime(first), zone.to_datetime(last));
         let (style, start, length) = match step {
             Step::Hour => ("hour", first.date().at(first.hour(), 0, 0, 0), 1.hour()),
@@ -34,7 +34,7 @@ impl Series {
         };
         let starts = start.series(length).take_while(|&start| start <= last);
         let mut columns: BTreeMap<DateTime, Counts> = starts.map(|start| (start, Counts::default())).collect();
-        for (key, group) in &report.groups {
+        for (key, group) in &summary.groups {
             if let Key::Time(time) = key
                 && let Some((_, counts)) = columns.range_mut(..=time).next_back()
             {
@@ -42,7 +42,7 @@ impl Series {
             }
         }
         let columns = columns.into_iter().filter_map(|(start, counts)| Some((zone.to_timestamp(start).ok()?, counts)));
-        Self { style, total: report.total.counts, columns: columns.collect() }
+        Self { style, total: summary.total.counts, columns: columns.collect() }
     }
 
     /// Every recipient, by outcome.

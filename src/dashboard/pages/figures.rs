@@ -1,4 +1,4 @@
-//! A report's numbers as pages show them: each with its rate, its warning, and a link to the recipients behind it.
+//! A summary's numbers as pages show them: each with its rate, its warning, and a link to the recipients behind it.
 
 use synapsea_core::measure::{Counts, Measure};
 use url::form_urlencoded;
@@ -13,7 +13,7 @@ const LEAST_TO_JUDGE: i64 = 100;
 const BOUNCE_WARNING: i64 = 300;
 const COMPLAINT_WARNING: i64 = 10;
 
-/// The fields by which the list of emails shows a report's group.
+/// The fields by which the list of emails shows a summary's group.
 pub const GROUP_FILTERS: [(&str, Dimension); 4] = [
     ("first_tag", Dimension::Tag),
     ("from_domain", Dimension::Domain),

@@ -95,12 +95,12 @@ pub async fn show(AnyRole(ui): AnyRole) -> Result {
     let (store, project) = (ui.store(), ui.project.id);
     let period = ui.parsed("period")?.unwrap_or(Period::Week);
     let (since, step) = period.start(&ui)?;
-    let report = async |grouping| {
+    let summary = async |grouping| {
         stats::of_project(&ui.service, ui.grant, counted::Period { since, until: None }, &grouping).await
     };
-    let by_time = report(Grouping::Time(step, ui.zone.clone())).await?;
+    let by_time = summary(Grouping::Time(step, ui.zone.clone())).await?;
     let (by_provider, refusals) =
-        (report(Grouping::By(Dimension::Provider)).await?, report(Grouping::By(Dimension::Refusal)).await?);
+        (summary(Grouping::By(Dimension::Provider)).await?, summary(Grouping::By(Dimension::Refusal)).await?);
 
     let all = Figures { ui: &ui, counts: by_time.total.counts, filters: Some(vec![("since", ui.local(since))]) };
     let simulated =

@@ -4,7 +4,7 @@ use synapsea_core::measure::Measure;
 use synapsea_core::verdict::Reason;
 
 use super::figures::Figures;
-use crate::store::stats::{Key, Report};
+use crate::store::stats::{Key, Summary};
 
 const SHOWN: usize = 12;
 const TOP_REASONS: usize = 3;
@@ -16,7 +16,7 @@ pub struct Provider<'a> {
     pub reasons: Vec<(Reason, i64)>,
 }
 
-pub fn table<'a>(all: &Figures<'a>, providers: &Report, refusals: &Report) -> Vec<Provider<'a>> {
+pub fn table<'a>(all: &Figures<'a>, providers: &Summary, refusals: &Summary) -> Vec<Provider<'a>> {
     let mut table = Vec::new();
     for (key, group) in &providers.groups {
         if let Key::Name(name) = key {
@@ -30,7 +30,7 @@ pub fn table<'a>(all: &Figures<'a>, providers: &Report, refusals: &Report) -> Ve
     table
 }
 
-fn top_reasons(provider: &str, refusals: &Report) -> Vec<(Reason, i64)> {
+fn top_reasons(provider: &str, refusals: &Summary) -> Vec<(Reason, i64)> {
     let reasons = refusals.groups.iter().filter_map(|(key, group)| {
         let Key::Name(key) = key else { return None };
         let (reason, _) = key.split_once(' ').filter(|(_, name)| *name == provider)?;

@@ -1,4 +1,4 @@
-//! The Reports page: any days, in any grouping.
+//! The Statistics page: any days, in any grouping.
 
 use askama::Template;
 use jiff::ToSpan;
@@ -14,7 +14,7 @@ use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::{Ui, render};
 use crate::net::download::download;
 use crate::stats::{self, GroupBy, MEASURES};
-use crate::store::stats::{Grouping, Key, Period, Report, Step};
+use crate::store::stats::{Grouping, Key, Period, Step, Summary};
 
 const USUAL_DAYS: i64 = 30;
 
@@ -58,7 +58,7 @@ impl Question {
         Ok(Self { first, last, period, group_by: ui.parsed("group_by")?.unwrap_or_default() })
     }
 
-    async fn report(&self, ui: &Ui) -> Result<Report> {
+    async fn summary(&self, ui: &Ui) -> Result<Summary> {
         Ok(stats::of_project(&ui.service, ui.grant, self.period, &self.group_by.grouping(ui.zone.clone())).await?)
     }
 
@@ -101,22 +101,22 @@ pub async fn show(ui: Ui) -> Result {
     let end = period.until.map_or(ui.now(), |until| until - 1.second()).min(ui.now());
     let chart = Series::new(&by_day, Step::Day, &ui.zone, period.since.max(id::time_of(0)), end).outcomes();
 
-    let mut report = if question.group_by == GroupBy::Day { by_day } else { question.report(&ui).await? };
+    let mut summary = if question.group_by == GroupBy::Day { by_day } else { question.summary(&ui).await? };
     if question.group_by == GroupBy::Day {
-        report.groups.reverse();
+        summary.groups.reverse();
     }
     let filters = Some(vec![("since", first.to_string()), ("until", last.to_string())]);
-    let all = Figures { ui: &ui, counts: report.total.counts, filters };
+    let all = Figures { ui: &ui, counts: summary.total.counts, filters };
     let mut rows = Vec::new();
-    for (key, group) in report.groups {
+    for (key, group) in summary.groups {
         let (name, filters) = question.describe(&ui, key);
         rows.push(Row { name, figures: all.part(group.counts, filters), is_legacy: group.is_legacy });
     }
-    render(&StatsPage { ui: &ui, question, all, is_legacy: report.total.is_legacy, chart, rows })
+    render(&StatsPage { ui: &ui, question, all, is_legacy: summary.total.is_legacy, chart, rows })
 }
 
 pub async fn export(ui: Ui) -> Result {
     let question = Question::new(&ui)?;
-    let csv = stats::csv(&question.report(&ui).await?, question.group_by, ui.separator() as u8)?;
-    Ok(download(&format!("report-{}-{}.csv", question.first, question.last), csv))
+    let csv = stats::csv(&question.summary(&ui).await?, question.group_by, ui.separator() as u8)?;
+    Ok(download(&format!("statistics-{}-{}.csv", question.first, question.last), csv))
 }

@@ -1,17 +1,17 @@
 //! Counts of recipients. They move with each recipient's outcome, in its transaction, and outlive retention.
 //!
 //! A batch logs its changes as one row ([`tally`]), so that sending does not pay for the number of keys. The log is
-//! added up every second and before each report ([`fold`]).
+//! added up every second and before each summary ([`fold`]).
 
 mod fold;
-mod report;
+mod summary;
 mod tally;
 
 use serde::{Deserialize, Serialize};
 use synapsea_core::measure::Measure;
 
 pub(super) use self::fold::fold_some;
-pub use self::report::{Group, Grouping, Key, Period, Report, Step};
+pub use self::summary::{Group, Grouping, Key, Period, Step, Summary};
 pub(super) use self::tally::{Counted, Standing, Tally};
 use super::Backend;
 

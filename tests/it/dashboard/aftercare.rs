@@ -33,7 +33,9 @@ async fn every_number_opens_as_many_rows_and_late_bounces_bring_the_warning() {
     let stopped = node.send("gone@a.test", json!({})).await;
     eventually("all", async || (node.get("/stats").await["total"]["pending"] == 0).then_some(())).await;
 
-    for path in ["?period=day", "?period=month", "/reports", "/reports?group_by=tag", "/reports?group_by=provider"] {
+    for path in
+        ["?period=day", "?period=month", "/statistics", "/statistics?group_by=tag", "/statistics?group_by=provider"]
+    {
         let numbers = linked_numbers(&owner.page(path).await, &owner.base);
         assert!(numbers.len() > 10, "{path}: {numbers:?}");
         for (link, number) in numbers {
@@ -46,7 +48,7 @@ async fn every_number_opens_as_many_rows_and_late_bounces_bring_the_warning() {
     }
     assert!(owner.page("/emails?status=suppressed").await.contains(&path_of(&stopped)));
     assert!(owner.page(&path_of(&stopped)).await.contains("/stop-list?q=gone%40a.test"));
-    assert!(owner.page("/reports/export?group_by=tag").await.contains("a&b,2,2,"));
+    assert!(owner.page("/statistics/export?group_by=tag").await.contains("a&b,2,2,"));
 
     for fifty in 0..4 {
         node.send(Vec::from_iter((0..50).map(|n| format!("u{fifty}.{n}@a.test"))), json!({})).await;

@@ -89,7 +89,7 @@ pub struct Group {
 }
 
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct Summary {
     pub total: Group,
     /// In order of time, or the largest first. None is empty.
     pub groups: Vec<(Key, Group)>,
@@ -150,7 +150,7 @@ fn read_group(row: &mut Row) -> Result<(Option<String>, Group)> {
 
 impl Store {
     /// Of one project, or of all.
-    pub async fn report(&self, project: Option<ProjectId>, period: Period, grouping: &Grouping) -> Result<Report> {
+    pub async fn summary(&self, project: Option<ProjectId>, period: Period, grouping: &Grouping) -> Result<Summary> {
         // A database that takes no writes still tells what it had counted by then.
         let _ = self.fold_stats().await;
         let end = period.until.map_or(floor(Timestamp::MAX.as_millisecond(), DAY_MS), Timestamp::as_millisecond);
@@ -171,7 +171,7 @@ impl Store {
         };
         let parts = parts(times, lengths);
         if parts.is_empty() {
-            return Ok(Report::default());
+            return Ok(Summary::default());
         }
 
         let sums = for_each_column(|measure| format!("CAST(SUM({measure}) AS BIGINT) AS {measure}"));
@@ -187,23 +187,23 @@ impl Store {
             ) AS largest UNION ALL SELECT NULL, {sums}, MAX(legacy) FROM grouped"
         ));
 
-        let (mut report, mut shown) = (Report::default(), Counts::default());
+        let (mut summary, mut shown) = (Summary::default(), Counts::default());
         for (stored, group) in self.database.all(query.bind(most), read_group).await? {
             match stored.map(|stored| grouping.key(stored)) {
-                None => report.total = group,
+                None => summary.total = group,
                 Some(Some(key)) if !group.counts.is_empty() => {
                     shown += group.counts;
-                    report.groups.push((key, group));
+                    summary.groups.push((key, group));
                 }
                 Some(_) => {}
             }
         }
         if let Grouping::Time(..) = grouping {
-            report.groups.sort_by(|one, other| one.0.cmp(&other.0));
+            summary.groups.sort_by(|one, other| one.0.cmp(&other.0));
         }
-        let other = Group { counts: report.total.counts.without(shown), ..report.total };
-        report.groups.extend((!other.counts.is_empty()).then_some((Key::Other, other)));
-        Ok(report)
+        let other = Group { counts: summary.total.counts.without(shown), ..summary.total };
+        summary.groups.extend((!other.counts.is_empty()).then_some((Key::Other, other)));
+        Ok(summary)
     }
 
     /// An end of the time's quarter, if no email lies between them. So a period that ends now needs no recount.

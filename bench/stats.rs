@@ -1,4 +1,4 @@
-//! Reports and searches over a month of mail to many providers.
+//! Statistics and searches over a month of mail to many providers.
 
 use std::time::Duration;
 
@@ -34,8 +34,8 @@ pub async fn run(database: &str, lab: Lab) {
     let period =
         format!("since={}&until={}", start + Duration::from_secs(40_000), lab.clock.now() - Duration::from_hours(7));
     let groupings = ["day&time_zone=Asia/Kolkata", "tag", "domain", "provider", "route"];
-    let reports = groupings.into_iter().map(|by| format!("/stats?group_by={by}&{period}"));
-    row(&format!("{database}: the slowest report on a million emails"), slowest(reports, get).await);
+    let summaries = groupings.into_iter().map(|by| format!("/stats?group_by={by}&{period}"));
+    row(&format!("{database}: the slowest statistics of a million emails"), slowest(summaries, get).await);
 
     let oldest = node.list(&format!("/emails?limit=1&until={}", start + Duration::from_mins(1))).await.remove(0);
     let whole =
@@ -53,7 +53,7 @@ pub async fn run(database: &str, lab: Lab) {
 
     let owner = Person::developer(&node).await;
     let pages =
-        ["?period=day", "?period=month", "/reports", "/reports?group_by=provider", "/emails?counted_as=bounced"];
+        ["?period=day", "?period=month", "/statistics", "/statistics?group_by=provider", "/emails?counted_as=bounced"];
     let open = async |path: &str| drop(owner.page(path).await);
     row(
         &format!("{database}: the slowest page with statistics"),
