@@ -1,8 +1,8 @@
 
 ## Routes
 
-routes-hint = The ways out, for all projects: directly, or through a relay.
-routes-in-settings = Add a relay if port 25 is closed, or to have a spare way out.
+routes-hint = The ways out for all mail: directly, or through a relay.
+routes-in-settings = Add a route to send through a relay, or to have a spare way out.
 route = Route
 add-route = Add route
 edit-route = Edit route
@@ -38,11 +38,14 @@ standing-failing = Failing
 standing-silent = No reports
 standing-spent = At its limit
 standing-paused = Paused
-route-is-unused = No rule gives mail to { $name }
-route-is-failing = The route { $name } does not take our mail
-route-is-silent = The route { $name } has taken mail and reported nothing
-route-is-spent = The route { $name } has reached its daily limit
-route-is-paused = The route { $name } is paused
+relay = Relay
+the-relay = The relay
+the-route = The route { $name }
+route-is-unused = { $route } is in no rule
+route-is-failing = { $route } does not take our mail
+route-is-silent = { $route } has taken mail and reported nothing
+route-is-spent = { $route } has reached its daily limit
+route-is-paused = { $route } is paused
 route-hint-unused = Name it in a rule, as the first choice or as a spare.
 route-hint-failing = Mail takes its next route, or stays in the queue. Nobody is stop-listed for this.
 route-hint-silent = Mail stays “sent”, and no email.delivered is emitted. Turn on success reports at the relay, or count mail as delivered once it is taken (SYNAPSEA_RELAY_DELIVERED=on-accept).

@@ -1,8 +1,8 @@
 
 ## Routes
 
-routes-hint = Как письма всех проектов уходят с сервера: напрямую или через релей.
-routes-in-settings = Добавьте релей, если порт 25 закрыт или нужен запасной путь.
+routes-hint = Как все письма уходят с сервера: напрямую или через релей.
+routes-in-settings = Добавьте маршрут, чтобы отправлять через релей или иметь запасной путь.
 route = Маршрут
 add-route = Добавить маршрут
 edit-route = Изменить маршрут
@@ -38,11 +38,14 @@ standing-failing = Есть ошибки
 standing-silent = Нет отчётов
 standing-spent = Лимит исчерпан
 standing-paused = На паузе
-route-is-unused = Ни одно правило не направляет письма в { $name }
-route-is-failing = Маршрут { $name } не принимает наши письма
-route-is-silent = Маршрут { $name } принял письма и ничего о них не сообщил
-route-is-spent = Маршрут { $name } исчерпал суточный лимит
-route-is-paused = Маршрут { $name } на паузе
+relay = Релей
+the-relay = Релей
+the-route = Маршрут { $name }
+route-is-unused = { $route } не указан ни в одном правиле
+route-is-failing = { $route } не принимает наши письма
+route-is-silent = { $route } принял письма и ничего о них не сообщил
+route-is-spent = { $route } исчерпал суточный лимит
+route-is-paused = { $route } на паузе
 route-hint-unused = Укажите его в правиле как основной или запасной.
 route-hint-failing = Письма идут следующим маршрутом или ждут в очереди. В стоп-лист из-за этого никто не попадёт.
 route-hint-silent = Письма остаются «отправленными», событие email.delivered не приходит. Включите на релее отчёты о доставке или считайте принятое письмо доставленным (SYNAPSEA_RELAY_DELIVERED=on-accept).

@@ -19,6 +19,7 @@ use crate::error::Error;
 use crate::grant::{Action, Grant};
 use crate::store::members::{Member, Session};
 use crate::store::projects::{DEFAULT_PROJECT, Project};
+use crate::store::routes::DEFAULT_ROUTE;
 use crate::store::{Database, Store};
 
 pub struct Ui {
@@ -118,6 +119,11 @@ impl Ui {
         self.service.routing().routes.len() > 1
     }
 
+    /// All mail goes through the relay of the settings, which is then not called a route.
+    pub fn has_only_a_relay(&self) -> bool {
+        matches!(&self.service.routing().routes[..], [only] if only.relay.is_some())
+    }
+
     /// Someone who only sends directly need not know of routes.
     pub fn uses_routes(&self) -> bool {
         let routing = self.service.routing();
@@ -134,7 +140,11 @@ impl Ui {
             "routes" => self.is_owner() && (self.uses_routes() || self.section() == "routes"),
             _ => self.may_manage(),
         };
-        let path_of = |name| if name == "overview" { self.base.clone() } else { format!("{}/{name}", self.base) };
+        let path_of = |name| match name {
+            "overview" => self.base.clone(),
+            "routes" if self.has_only_a_relay() => format!("{}/routes/{DEFAULT_ROUTE}", self.base),
+            _ => format!("{}/{name}", self.base),
+        };
         let all = [
             "overview",
             "emails",

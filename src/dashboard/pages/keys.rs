@@ -26,7 +26,10 @@ impl ListPage<'_> {
     fn permissions(&self) -> Vec<Permission> {
         [Permission::Full, Permission::SendOnly]
             .into_iter()
-            .chain(self.ui.is_owner().then_some(Permission::Admin))
+            .chain(
+                (self.ui.is_owner() && (self.ui.uses_projects() || self.ui.has_several_routes()))
+                    .then_some(Permission::Admin),
+            )
             .collect()
     }
 

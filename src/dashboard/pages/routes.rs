@@ -70,6 +70,12 @@ impl Listed {
         matches!(self.standing, Standing::Failing | Standing::Silent)
     }
 
+    /// What a sentence about it begins with.
+    pub fn title(&self, ui: &Ui) -> String {
+        let title = if ui.has_only_a_relay() { ui.t("the-relay") } else { ui.t("the-route") };
+        title.with("name", &*self.route.name).to_string()
+    }
+
     /// Names the hint for its trouble.
     pub fn hint(&self) -> String {
         match (self.standing, self.route.hosted()) {

@@ -46,7 +46,8 @@ async fn the_overview_says_when_a_relay_never_reports() {
     let owner = Person::owner(&node).await;
     assert!(!owner.page("").await.contains("RELAY_DELIVERED"));
     node.send(Vec::from_iter((0..10).map(|number| format!("user{number}@a.test"))), json!({})).await;
-    owner.wait_for("", "has taken mail and reported nothing").await;
+    owner.wait_for("", "The relay has taken mail and reported nothing").await;
+    assert!(!owner.page("/routes/default").await.contains("Routes"));
 }
 
 #[tokio::test]

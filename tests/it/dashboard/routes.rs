@@ -15,7 +15,7 @@ async fn an_owner_adds_a_relay_and_a_rule_and_sees_why_mail_moved() {
     assert!(!owner.page("").await.contains("/routes\"") && owner.page("/settings").await.contains("/routes\""));
     assert!(owner.refusal("/routes", &[("name", "main"), ("url", "relay.test")]).await.contains("smtp://user"));
     assert!(
-        owner.act("/routes", &[("name", "main"), ("url", &relay.url())]).await.contains("No rule gives mail to main")
+        owner.act("/routes", &[("name", "main"), ("url", &relay.url())]).await.contains("The route main is in no rule")
     );
     let page = owner.act("/routes/main", &[("url", &relay.url()), ("provider", "ses"), ("daily_limit", "500")]).await;
     assert!(page.contains(text(&admin.get("/routes/main").await["events_url"])) && page.contains("configuration set"));
