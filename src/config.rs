@@ -122,7 +122,7 @@ pub struct Config {
     #[arg(long, env = "SYNAPSEA_API_RATE_LIMIT", value_name = "RATE", help_heading = "Listeners")]
     pub api_rate_limit: Option<Rate>,
 
-    /// The base of tracking and unsubscribe links; without it nothing is tracked
+    /// The base of tracking and unsubscribe links and of a relay's events URL; without it nothing is tracked
     #[arg(long, env = "SYNAPSEA_PUBLIC_URL", value_name = "URL", value_parser = base_url, help_heading = "Tracking")]
     pub public_url: Option<String>,
     /// Leave the IP address and the user agent out of opens and clicks

@@ -57,7 +57,7 @@ enum Command {
     #[command(after_help = examples!("classify bounce.eml", "classify --json --replies < replies.tsv"))]
     Classify(classify::Arguments),
     /// Make a consistent copy of the data, even while serving
-    #[command(after_help = examples!("backup /var/backups/synapsea"))]
+    #[command(after_help = examples!("backup /var/backups/synapsea/$(date +%F)"))]
     Backup(backup::Arguments),
     /// Put a backup in the place of the data, and keep that aside
     #[command(after_help = examples!("restore /var/backups/synapsea/2026-04-24"))]

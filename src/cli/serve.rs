@@ -87,6 +87,9 @@ async fn dashboard_welcome(app: &App) -> anyhow::Result<String> {
 fn dev_welcome(app: &App) -> String {
     let key = keys::development_token(&app.service.store, app.service.config.dev_key.as_deref());
     let url = local_url(app.addresses.http);
+    // After `cargo run`, it is not on the path.
+    let program = std::env::args_os().next().unwrap_or_else(|| "synapsea".into());
+    let program = program.display();
     format!(
         r#"Synapsea is running in development mode: no mail leaves this machine.
 
@@ -104,8 +107,8 @@ fn dev_welcome(app: &App) -> String {
 
 3. Have the events posted to your application, signed, and cause one:
 
-   synapsea listen --forward-to localhost:3000/webhooks/mail
-   synapsea trigger email.bounced
+   {program} listen --forward-to localhost:3000/webhooks/mail
+   {program} trigger email.bounced
 
 "#
     )
