@@ -27,6 +27,8 @@ const BUSY: usize = 6;
 const REST: Duration = Duration::from_millis(1);
 /// With more, callers who wait for each answer would leave the processors without work.
 const MOST_RESTS: usize = 4;
+/// So many writes share that cost well enough, and a larger commit would keep the next jobs back for too long.
+const ENOUGH: usize = 64;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 /// While a commit has taken longer than this, no more results are made to wait behind it.
 const SLOW_COMMIT: Duration = Duration::from_secs(1);
@@ -197,7 +199,7 @@ impl Writer {
     /// While every thread has work, nobody gains by an early answer.
     fn rest(&self) {
         for _ in 0..MOST_RESTS {
-            if self.inbox.len() >= INBOX / 4 {
+            if self.inbox.len() >= ENOUGH {
                 return;
             }
             // The runtime's timers would wake it only once a worker has run out of work.
