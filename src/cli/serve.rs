@@ -23,7 +23,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 
     let mut app = App::start(config, Clock::default()).await?;
     let welcome = if app.service.config.storage.dev { dev_welcome(&app) } else { String::new() };
-    let welcome = welcome + &dashboard_welcome(&app).await?;
+    let welcome = welcome + &dashboard_welcome(&app).await;
     let welcome = match app.service.config.log_format {
         LogFormat::Text => welcome,
         // A container's log holds both streams, and whoever collects it expects only JSON.
@@ -68,20 +68,25 @@ fn log_listeners(Addresses { http, https, tracking, inbound, submission, submiss
     tracing::info!(version, %http, https, tracking, %inbound, %submission, submission_tls, "serving");
 }
 
-async fn dashboard_welcome(app: &App) -> anyhow::Result<String> {
+async fn dashboard_welcome(app: &App) -> String {
     let config = &app.service.config;
     // Behind a proxy, the public URL may lead only to the paths for readers.
     let public = config.public_url.clone().filter(|_| config.https_listen.is_some() && config.is_public_url_secure());
     let url = public.unwrap_or_else(|| local_url(app.addresses.http));
-    Ok(match dashboard::entrance(&app.service).await? {
-        Entrance::Developer(path) => {
+    match dashboard::entrance(&app.service).await {
+        Ok(Entrance::Developer(path)) => {
             format!("4. See it all in the dashboard. This link signs you in:\n\n   {url}{path}\n\n")
         }
-        Entrance::FirstRun(path) => {
+        Ok(Entrance::FirstRun(path)) => {
             format!("Open this link to create the dashboard's owner. It works once:\n\n   {url}{path}\n\n")
         }
-        Entrance::SignIn(path) => format!("The dashboard is at {url}{path}\n"),
-    })
+        Ok(Entrance::SignIn(path)) => format!("The dashboard is at {url}{path}\n"),
+        // The node is at work already, and a moment without the database is no reason to end that.
+        Err(error) => {
+            tracing::warn!(%error, "if the dashboard has no owner yet, the next start shows the link that creates one");
+            String::new()
+        }
+    }
 }
 
 fn dev_welcome(app: &App) -> String {
