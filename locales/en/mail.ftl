@@ -268,6 +268,7 @@ dns-misspelt = Receivers do not see the record, since it does not begin with { $
 dns-other_key = The record holds another key, or only a part of this one. Copy the whole value again.
 dns-forbidding_tag = The key is right, but a v=, k=, h= or s= tag forbids its use for RSA-SHA256 mail.
 dns-relay_not_allowed = The record does not allow the relay. Add include:{ $include } to it.
+dns-only_this_host = The record allows only this server, but mail leaves through { $relay }.
 dns-address_not_allowed = The record does not allow mail from { $ip }.
 dns-broken_spf = The record has a syntax error, a broken include or more than 10 DNS lookups.
 dns-no_address = { $name } has no A record. Publish one, or set SYNAPSEA_PUBLIC_IPS.

@@ -6,7 +6,7 @@ use super::storage::Installation;
 use super::{Diagnosis, Topic};
 use crate::config::Config;
 use crate::routes::trial::{self, Passed, TrialFailure};
-use crate::routing::{EnvelopeSender, RelayRoute, Route, Routing};
+use crate::routing::{RelayRoute, Route, Routing};
 use crate::service::Network;
 use crate::transport::Blame;
 
@@ -67,7 +67,7 @@ impl RouteCheck<'_> {
         let sender = likely.clone().unwrap_or_else(|| trial::postmaster(self.network));
         let tried = trial::run(self.network, route, &sender, None).await;
         let waits_for_reports = relay.hosted.is_none() && !relay.is_delivered_on_accept;
-        let gets_none = |passed: &Passed| !passed.offers_reports || relay.sender != EnvelopeSender::ReturnPath;
+        let gets_none = |passed: &Passed| !passed.offers_reports || !relay.reports_by_mail();
         let silence = (waits_for_reports && tried.as_ref().is_ok_and(gets_none)).then(|| {
             Topic(&self.topic(route, "reports")).warning(
                 "the relay will report no delivery to us, so its mail stays `sent`",

@@ -77,6 +77,11 @@ impl RelayRoute {
         }
         Ok(Self { server, hosted, sender, events_secret, is_delivered_on_accept: settings.is_delivered_on_accept })
     }
+
+    /// Whether its reports come to the return path. A hosted relay posts them, and a mailbox's server keeps them.
+    pub fn reports_by_mail(&self) -> bool {
+        self.hosted.is_none() && self.sender == EnvelopeSender::ReturnPath
+    }
 }
 
 fn check_events_secret(hosted: Option<HostedRelay>, secret: &str) -> Result<(), String> {

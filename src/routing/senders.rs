@@ -7,6 +7,7 @@ use synapsea_core::id::ProjectId;
 
 use super::envelope_sender::{EnvelopeSender, mailbox_host_spf};
 use super::{RelayRoute, Route, Routing};
+use crate::net::guard::is_public;
 use crate::net::records::Senders;
 
 impl Routing {
@@ -28,8 +29,9 @@ impl Routing {
 
     /// Whether any reports come by mail.
     pub fn needs_inbound_port(&self) -> bool {
-        let reports_by_mail = |relay: &RelayRoute| relay.hosted.is_none() && relay.sender == EnvelopeSender::ReturnPath;
-        self.routes.iter().any(|route| self.is_in_use(route) && route.relay.as_ref().is_none_or(reports_by_mail))
+        self.routes
+            .iter()
+            .any(|route| self.is_in_use(route) && route.relay.as_ref().is_none_or(RelayRoute::reports_by_mail))
     }
 
     pub fn senders_of(&self, project: ProjectId, domain: &DomainName) -> Senders {
@@ -51,13 +53,19 @@ fn senders<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>, domain: Option<
             senders.sources.extend(route.egress.sources.iter().map(|source| (source.ip, source.hostname.clone())));
             continue;
         };
+        senders.gets_bounces |= relay.reports_by_mail();
         match (&relay.sender, relay.hosted) {
             (EnvelopeSender::ReturnPath, Some(hosted)) => senders.includes.push(hosted.dialect().spf_include),
-            // It may well be a mail server on this host.
-            (EnvelopeSender::ReturnPath, None) => (senders.has_own_host, senders.gets_bounces) = (true, true),
+            (EnvelopeSender::ReturnPath, None) if is_nearby(relay.server.host()) => senders.has_own_host = true,
+            (EnvelopeSender::ReturnPath, None) => senders.unknown_relays.push(relay.server.host().to_owned()),
             (EnvelopeSender::Address(address), _) if Some(address.domain()) != domain => {}
             _ => senders.includes_of_the_domain.extend(mailbox_host_spf(&relay.server)),
         }
     }
     senders
+}
+
+/// On this host, in a container beside it, or behind the same NAT.
+fn is_nearby(host: &str) -> bool {
+    host.parse().map_or(!host.contains('.'), |ip| !is_public(ip))
 }

@@ -233,6 +233,29 @@ async fn sources_take_turns_under_their_own_names_and_one_of_another_host_is_ski
 }
 
 #[tokio::test]
+async fn an_unknown_relay_elsewhere_never_fails_the_advised_spf() {
+    let lab = Lab::start().await;
+    lab.dns.add("out.hoster.test", "A", "127.0.0.9");
+    let shop = lab.node(&[("RELAY_URL", "smtp://out.hoster.test:1")]).await;
+    let domain = shop.post("/domains", json!({"name": "shop.test"})).await;
+    let advice = text(&domain["records"][1]["value"]);
+    assert_eq!(advice, "v=spf1 a:out.hoster.test ?all");
+    for (published, problem) in [
+        (advice, None),
+        ("v=spf1 include:spf.hoster.test -all", None),
+        (
+            "v=spf1 a:mail.shop.test ~all",
+            Some("the record allows only this host, but mail leaves through out.hoster.test"),
+        ),
+    ] {
+        lab.dns.remove("bounces.shop.test");
+        lab.dns.add("bounces.shop.test", "TXT", published);
+        let checked = shop.post(&format!("/domains/{}/verify", text(&domain["id"])), json!({})).await;
+        assert_eq!(checked["records"][1]["problem"].as_str(), problem, "{published}");
+    }
+}
+
+#[tokio::test]
 async fn a_mailboxs_server_gets_its_login_as_the_sender_and_the_domain_needs_only_its_key() {
     let lab = Lab::start().await;
     let relay = Mx::with_auth("orders@shop.test", "pw", crate::lab::mx::Tls::None).await;

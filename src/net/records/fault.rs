@@ -27,6 +27,8 @@ pub enum Fault {
     ForbiddingTag,
     #[error("the record does not allow the relay; add include:{include} to it")]
     RelayNotAllowed { include: String },
+    #[error("the record allows only this host, but mail leaves through {relay}")]
+    OnlyThisHost { relay: String },
     #[error("the record does not allow mail from {ip}")]
     AddressNotAllowed { ip: IpAddr },
     #[error("the record has a syntax error, a broken include or more than 10 DNS lookups")]

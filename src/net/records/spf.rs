@@ -29,6 +29,8 @@ pub struct Senders {
     pub has_own_host: bool,
     /// Each local address with its name.
     pub sources: Vec<(IpAddr, String)>,
+    /// The hosts of relays elsewhere that are given the return path. They may send from any address.
+    pub unknown_relays: Vec<String>,
     /// Of relays that are given the return path.
     pub includes: Vec<&'static str>,
     /// Of relays that are given an address of the domain itself.
@@ -44,14 +46,18 @@ fn is_private(ip: &IpAddr) -> bool {
     !guard::is_public(*ip) && !ip.is_loopback()
 }
 
-fn spf_text(mechanisms: impl IntoIterator<Item = String>, includes: &[&str]) -> String {
+fn by_host(host: &str) -> String {
+    host.parse().map_or_else(|_| format!("a:{host}"), |ip| mechanism(&ip))
+}
+
+fn spf_text(mechanisms: impl IntoIterator<Item = String>, includes: &[&str], others: &str) -> String {
     let mut terms: Vec<String> = Vec::new();
     for term in mechanisms.into_iter().chain(includes.iter().map(|name| format!("include:{name}"))) {
         if !terms.contains(&term) {
             terms.push(term);
         }
     }
-    format!("v=spf1 {} ~all", terms.join(" "))
+    format!("v=spf1 {} {others}", terms.join(" "))
 }
 
 /// Whether the record includes this name, or is redirected to it.
@@ -61,11 +67,16 @@ fn names(record: &str, name: &str) -> bool {
 
 impl SpfNeeds {
     pub(super) fn for_a_return_path(&self) -> String {
-        self.include.as_ref().map_or_else(|| self.spelt_out(), |name| spf_text([], &[name]))
+        self.include.as_ref().map_or_else(|| self.spelt_out(), |name| spf_text([], &[name], self.for_other_addresses()))
     }
 
     pub(super) fn for_the_domain(&self) -> String {
-        spf_text([], &self.senders.includes_of_the_domain)
+        spf_text([], &self.senders.includes_of_the_domain, "~all")
+    }
+
+    /// They fail only if all that may send are known.
+    fn for_other_addresses(&self) -> &'static str {
+        if self.senders.unknown_relays.is_empty() { "~all" } else { "?all" }
     }
 
     /// With every address and relay named in it.
@@ -78,7 +89,8 @@ impl SpfNeeds {
         let of_source =
             |(ip, name): &(IpAddr, String)| if is_private(ip) { format!("a:{name}") } else { mechanism(ip) };
         mechanisms.extend(self.senders.sources.iter().map(of_source));
-        spf_text(mechanisms, &self.senders.includes)
+        mechanisms.extend(self.senders.unknown_relays.iter().map(|host| by_host(host)));
+        spf_text(mechanisms, &self.senders.includes, self.for_other_addresses())
     }
 
     /// Those that receivers see our own connections come from.
@@ -105,19 +117,44 @@ impl SpfNeeds {
     pub(super) async fn judge(&self, dns: &Dns, name: &str, record: &str) -> Result<(), Fault> {
         let ips = self.own_addresses(dns).await?;
         if ips.is_empty() && !self.include.as_ref().is_some_and(|ours| names(record, ours)) {
-            return allows_relays(record, &self.senders.includes);
+            allows_relays(record, &self.senders.includes)?;
+            return self.allows_unknown_relays(dns, name, record).await;
         }
-        let (authenticator, sender) = (dns.authenticator(), format!("postmaster@{name}"));
         for ip in ips {
-            let question = SpfParameters::verify_mail_from(ip, &self.hostname, &self.hostname, &sender);
-            match authenticator.verify_spf(question).await.result() {
-                SpfResult::Pass => {}
-                SpfResult::TempError => return Err(Fault::Unavailable { detail: "SPF could not be followed".into() }),
-                SpfResult::PermError | SpfResult::None => return Err(Fault::BrokenSpf),
-                _ => return Err(Fault::AddressNotAllowed { ip }),
+            if !self.allows(dns, name, ip).await? {
+                return Err(Fault::AddressNotAllowed { ip });
             }
         }
         Ok(())
+    }
+
+    /// Whatever else a record names may be such a relay, so only one that is all about this host can be wrong.
+    async fn allows_unknown_relays(&self, dns: &Dns, name: &str, record: &str) -> Result<(), Fault> {
+        let mut own = vec![by_host(&self.hostname), "~all".to_owned(), "-all".to_owned()];
+        own.extend(self.public_ips.iter().map(mechanism));
+        if !record.split_whitespace().skip(1).all(|term| own.iter().any(|own| own.eq_ignore_ascii_case(term))) {
+            return Ok(());
+        }
+        for relay in &self.senders.unknown_relays {
+            // It may be this host under another name, or behind the same NAT.
+            if let Some(&ip) = or_empty(dns.url_host(relay).await)?.first()
+                && !is_private(&ip)
+                && !self.allows(dns, name, ip).await?
+            {
+                return Err(Fault::OnlyThisHost { relay: relay.clone() });
+            }
+        }
+        Ok(())
+    }
+
+    async fn allows(&self, dns: &Dns, name: &str, ip: IpAddr) -> Result<bool, Fault> {
+        let sender = format!("postmaster@{name}");
+        let question = SpfParameters::verify_mail_from(ip, &self.hostname, &self.hostname, &sender);
+        match dns.authenticator().verify_spf(question).await.result() {
+            SpfResult::TempError => Err(Fault::Unavailable { detail: "SPF could not be followed".into() }),
+            SpfResult::PermError | SpfResult::None => Err(Fault::BrokenSpf),
+            result => Ok(result == SpfResult::Pass),
+        }
     }
 }
 
