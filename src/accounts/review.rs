@@ -34,14 +34,17 @@ async fn review(service: &Service, id: ProjectId) -> Result<()> {
     let Some(controls) = service.store.directory().controls(id) else { return Ok(()) };
     let Some(rates) = controls.pause_above.filter(|_| controls.pause.is_none()) else { return Ok(()) };
     let last_day = Period::of_the_last_day(service.clock.now());
-    // Mail is counted on the day that it was accepted, so what was scheduled further ahead needs a longer period.
-    let scheduled_since = service.store.oldest_scheduled_trouble(id, last_day.since).await?;
+    // Mail is counted when it was accepted, so what was scheduled, deferred or reported late needs a longer period.
+    let earlier = service.store.acceptances_of_late_trouble(id, last_day.since).await?;
     let mut passed = None;
-    for since in scheduled_since.into_iter().chain([last_day.since]) {
+    for since in [last_day.since].into_iter().chain(earlier) {
         let period = Period { since: since.max(controls.resumed_at.unwrap_or_default()), ..last_day };
         let counts =
             stats::without_simulated(service, Grant::of_synapsea(id), period).await?.remove(&id).unwrap_or_default();
-        passed = rates.passed_by(&counts).map(|reason| (reason, counts)).or(passed);
+        if let Some(reason) = rates.passed_by(&counts) {
+            passed = Some((reason, counts));
+            break;
+        }
     }
     let Some((reason, counts)) = passed else { return Ok(()) };
 

@@ -9,7 +9,7 @@ use synapsea_core::event::EventType;
 use synapsea_core::id::{self, EmailId, ProjectId};
 use synapsea_core::measure::{Counts, Measure};
 
-use super::periods::day_of;
+use super::periods::{DAY_MS, day_of};
 use super::sql::sql;
 use super::transaction::Tx;
 use super::{Result, Store};
@@ -119,19 +119,18 @@ impl Store {
         tx.commit().await.map(|()| true)
     }
 
-    /// When the oldest email was accepted that was scheduled from before `since` to after it, and has had a bounce or
-    /// a complaint.
-    pub async fn oldest_scheduled_trouble(&self, project: ProjectId, since: Timestamp) -> Result<Option<Timestamp>> {
-        let events = self.database.backend.through("events v", "events_by_type");
+    /// When emails were accepted that are older than `since`, and have had a bounce or a complaint after it: the
+    /// earliest of each day.
+    pub async fn acceptances_of_late_trouble(&self, project: ProjectId, since: Timestamp) -> Result<Vec<Timestamp>> {
+        let events = self.database.backend.through("events", "events_by_type");
         let query = format!(
-            "SELECT MIN(v.email_id + 0) FROM {events} CROSS JOIN emails e
-             WHERE v.project_id = ? AND v.type IN (?, ?) AND v.id >= ? AND v.email_id + 0 < ?
-               AND e.id = v.email_id AND e.scheduled_at >= ?"
+            "SELECT MIN(email_id + 0) FROM {events} WHERE project_id = ? AND type IN (?, ?) AND id >= ? AND email_id + 0 < ?
+             GROUP BY {} / {DAY_MS}",
+            id::time_sql("email_id")
         );
         let first = id::first_at(since);
-        let query = sql!(query, project, EventType::Bounced, EventType::Complained, first, first, since);
-        let oldest = self.database.first(query, |row| row.optional::<EmailId>()).await?;
-        Ok(oldest.flatten().map(|email| email.created_at()))
+        let query = sql!(query, project, EventType::Bounced, EventType::Complained, first, first);
+        self.database.all(query, |row| Ok(row.read::<EmailId>()?.created_at())).await
     }
 
     pub fn ask_for_review(&self, projects: impl IntoIterator<Item = ProjectId>) {

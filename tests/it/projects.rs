@@ -291,6 +291,23 @@ async fn a_bad_list_that_was_scheduled_days_ahead_pauses_and_a_long_pause_costs_
 }
 
 #[tokio::test]
+async fn a_bad_list_that_bounces_only_on_a_retry_days_later_pauses() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[("MAIL_RETRIES", "30h")]).await;
+    let admin = shop.admin().await;
+    let project = format!("/projects/{}", text(&admin.list("/projects").await[0]["id"]));
+    admin.ok("PATCH", &project, json!({"pause_above": {"bounce_rate": 0.5, "after": 2}})).await;
+    let dead = ["gone@a.test", "left@a.test"];
+    for address in dead {
+        lab.mx.at_rcpt(address, &["451 4.7.1 Greylisted", "550 5.1.1 No such user"]);
+    }
+    shop.send(json!(dead), json!({})).await;
+    shop.wait_for_events("email.deferred", 2).await;
+    lab.clock.advance(std::time::Duration::from_hours(48));
+    eventually("the pause", async || (admin.get(&project).await["status"] == "paused").then_some(())).await;
+}
+
+#[tokio::test]
 async fn the_postmasters_mail_never_goes_to_a_customer_who_has_become_the_oldest() {
     let lab = Lab::start().await;
     let node = lab.node(&[]).await;
