@@ -151,6 +151,9 @@ pub struct Config {
     /// RFC 8461 leaves no choice of port, so there is no flag for it.
     #[arg(skip = 443_u16)]
     pub mta_sts_port: u16,
+    /// This program, which reads workbooks in a process of its own.
+    #[arg(skip = std::env::current_exe().unwrap_or_default())]
+    pub program: PathBuf,
     /// Send through smtp://user:password@host:587 or smtps://…
     #[arg(long, env = "SYNAPSEA_RELAY_URL", value_name = "URL", hide_env_values = true, help_heading = "Mail")]
     pub relay_url: Option<Relay>,

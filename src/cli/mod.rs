@@ -25,6 +25,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::config::{Config, Storage};
+use crate::stop_list::workbook;
 
 macro_rules! examples {
     ($($line:literal),+) => { concat!("Examples:", $("\n  synapsea ", $line),+) };
@@ -71,6 +72,8 @@ enum Command {
     /// Print completions for a shell
     #[command(after_help = examples!("completions bash > ~/.local/share/bash-completion/completions/synapsea"))]
     Completions { shell: clap_complete::Shell },
+    #[command(name = workbook::COMMAND, hide = true)]
+    WorkbookToCsv { sheet: String },
 }
 
 impl Command {
@@ -93,6 +96,7 @@ impl Command {
             Self::Restore(arguments) => restore::run(arguments).await,
             Self::RotateKey(arguments) => rotate_key::run(arguments).await,
             Self::MoveToPostgres(storage) => move_to_postgres::run(storage).await,
+            Self::WorkbookToCsv { sheet } => workbook::convert_standard_input(&sheet),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "synapsea", &mut script);

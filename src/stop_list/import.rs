@@ -107,7 +107,7 @@ pub async fn import(service: Arc<Service>, grant: Grant, upload: Upload, options
 
 fn add_rows(service: &Service, project: ProjectId, upload: &Upload, options: &ImportOptions) -> Result<Imported> {
     if workbook::is_one(&upload.file).map_err(Error::ours)? {
-        workbook::convert(&upload.file, filled(&options.sheet))?;
+        workbook::convert(&service.config.program, &upload.file, filled(&options.sheet))?;
     }
     let rows = || -> Result<_> {
         (&upload.file).rewind().map_err(Error::ours)?;

@@ -3,8 +3,9 @@
 
 mod export;
 mod import;
+mod sheet;
 mod upload;
-mod workbook;
+pub mod workbook;
 
 use jiff::Timestamp;
 use synapsea_core::address::{Address, DomainName};

@@ -69,13 +69,20 @@ async fn each_row_stops_what_it_says_and_a_dry_run_foretells_it() {
     assert_eq!(shop.list("/unsubscribes?email=ivan@a.test").await[0]["list"], "digest");
 }
 
+/// Each file is a name and its content.
+fn zipped(files: Vec<(String, String)>) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, content) in files {
+        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(content.as_bytes()).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
 /// A workbook with these sheets, each a name and its cells by their places.
 fn workbook(sheets: &[(&str, &[(&str, &str)])]) -> Vec<u8> {
-    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    let mut add = |name: &str, xml: String| {
-        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-        zip.write_all(xml.as_bytes()).unwrap();
-    };
+    let mut files = Vec::new();
+    let mut add = |name: &str, xml: String| files.push((name.to_owned(), xml));
     let kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let (mut names, mut links) = (String::new(), String::new());
     for (number, (name, cells)) in sheets.iter().enumerate() {
@@ -90,7 +97,7 @@ fn workbook(sheets: &[(&str, &[(&str, &str)])]) -> Vec<u8> {
     add("_rels/.rels", format!("<Relationships>{root}</Relationships>"));
     add("xl/workbook.xml", format!(r#"<workbook xmlns:r="{kind}"><sheets>{names}</sheets></workbook>"#));
     add("xl/_rels/workbook.xml.rels", format!("<Relationships>{links}</Relationships>"));
-    zip.finish().unwrap().into_inner()
+    zipped(files)
 }
 
 #[tokio::test]
@@ -109,6 +116,25 @@ async fn a_workbook_is_read_by_its_own_rows_and_a_doubtful_one_is_refused() {
     }
     import(&node, "?sheet=gone", two).await;
     assert_eq!(found(&node, "").await, ["gone@a.test", "анна@пример.рф"]);
+}
+
+#[tokio::test]
+async fn a_small_workbook_that_stands_for_billions_of_letters_is_refused() {
+    let lab = Lab::start().await;
+    let node = lab.node(&[]).await;
+    let open_document = |text: &str, repeats: u32| {
+        let row = format!(
+            r#"<table:table-row table:number-rows-repeated="{repeats}"><table:table-cell office:value-type="string"><text:p>{text}</text:p></table:table-cell></table:table-row>"#
+        );
+        zipped(vec![
+            ("mimetype".into(), "application/vnd.oasis.opendocument.spreadsheet".into()),
+            ("META-INF/manifest.xml".into(), "<manifest:manifest/>".into()),
+            ("content.xml".into(), format!(r#"<table:table table:name="List">{row}</table:table>"#)),
+        ])
+    };
+    let refusal = import(&node, "", open_document(&"a".repeat(1_000_000), 1_000_000)).await;
+    assert!(refusal.status == 422 && text(&refusal.json()["message"]).contains("too many cells"), "{refusal:?}");
+    assert_eq!(import(&node, "", open_document("gone@a.test", 1)).await.json()["added"], 1);
 }
 
 #[tokio::test]

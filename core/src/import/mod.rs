@@ -15,6 +15,7 @@ mod tests;
 use std::io::{self, Read, Seek};
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 pub use self::cause::Cause;
 use self::columns::Column;
@@ -29,7 +30,7 @@ use crate::text::quoted;
 pub const EXPORT_HEADINGS: [&str; 8] =
     ["email", "origin", "list", "created_at", "expires_at", "email_id", "reason", "reply"];
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum ImportError {
     #[error("cannot tell which to import of {}. Pass `column` with its name or number", .0.join(", "))]
@@ -49,6 +50,7 @@ pub enum ImportError {
     #[error("a workbook may have {packed_mb} MB, and {unpacked_mb} MB unpacked; save it as CSV")]
     WorkbookTooLarge { packed_mb: u64, unpacked_mb: u64 },
     #[error("cannot read the file: {0}")]
+    #[serde(skip)]
     Io(#[from] io::Error),
 }
 

@@ -33,7 +33,8 @@ pub fn config(settings: &BTreeMap<String, String>) -> Config {
         if value == "true" { flag } else { format!("{flag}={value}") }
     });
     let command = Config::command().no_binary_name(true).mut_args(|flag| flag.env(None));
-    Config::from_arg_matches(&command.try_get_matches_from(flags).unwrap()).unwrap()
+    let config = Config::from_arg_matches(&command.try_get_matches_from(flags).unwrap()).unwrap();
+    Config { program: env!("CARGO_BIN_EXE_synapsea").into(), ..config }
 }
 
 impl Node {
