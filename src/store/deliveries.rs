@@ -211,7 +211,7 @@ impl Store {
     }
 
     pub async fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>> {
-        self.database.write_out_fan_outs().await;
+        self.database.write_out_for_a_reader().await;
         let query = sql!(COLUMNS, id.endpoint, id.event)
             .then("FROM deliveries d JOIN events e ON e.id = d.event_id WHERE d.endpoint_id = ? AND d.event_id = ?");
         self.database.first(query, read_delivery).await
@@ -224,7 +224,7 @@ impl Store {
         filter: DeliveryFilter,
         paging: Paging,
     ) -> Result<Page<Delivery>> {
-        self.database.write_out_fan_outs().await;
+        self.database.write_out_for_a_reader().await;
         let backend = self.database.backend;
         // An event's id can lie ahead of its time, so the ids only narrow the search.
         let (since, until) = (paging.since, paging.until);
@@ -294,7 +294,7 @@ impl Store {
 
     /// The webhooks that an email has caused, oldest first, with those to the endpoints of all projects.
     pub async fn deliveries_of_email(&self, project: ProjectId, email: EmailId) -> Result<Vec<Delivery>> {
-        self.database.write_out_fan_outs().await;
+        self.database.write_out_for_a_reader().await;
         let endpoints = self.database.backend.among("SELECT id FROM endpoints WHERE project_id IN (?, ?)");
         let query = sql!(COLUMNS, email, project, NO_PROJECT).then(&format!(
             "FROM events e CROSS JOIN deliveries d

@@ -36,9 +36,7 @@ impl Store {
                 if has_seen_a_step || self.has_worked_in_the_future().await? {
                     tracing::warn!("the clock has been set back; what waits is rescheduled by the new time");
                     self.bring_mail_back(mail_retries).await?;
-                    let mut tx = self.database.begin().await?;
-                    tx.write_out_fan_outs().await?;
-                    tx.commit().await?;
+                    self.database.write_out_fan_outs().await?;
                     for endpoint in self.directory().all_endpoints() {
                         self.bring_webhooks_back(endpoint.id, webhook_retries).await?;
                     }

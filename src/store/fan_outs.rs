@@ -125,17 +125,18 @@ impl Tx {
 }
 
 impl Database {
-    /// For a reader, who goes on without the newest rows if nothing can be written, as on a full disk.
-    pub(super) async fn write_out_fan_outs(&self) {
-        let write_out = async {
-            if self.first(sql!("SELECT id FROM fan_outs LIMIT 1"), |_| Ok(())).await?.is_some() {
-                let mut tx = self.begin().await?;
-                tx.write_out_fan_outs().await?;
-                tx.commit().await?;
-            }
-            Result::Ok(())
-        };
-        if let Err(error) = write_out.await {
+    pub(super) async fn write_out_fan_outs(&self) -> Result<()> {
+        if self.first(sql!("SELECT id FROM fan_outs LIMIT 1"), |_| Ok(())).await?.is_none() {
+            return Ok(());
+        }
+        let mut tx = self.begin().await?;
+        tx.write_out_fan_outs().await?;
+        tx.commit().await
+    }
+
+    /// A reader goes on without the newest rows if nothing can be written, as on a full disk.
+    pub(super) async fn write_out_for_a_reader(&self) {
+        if let Err(error) = self.write_out_fan_outs().await {
             tracing::debug!(%error, "the newest deliveries cannot be listed now");
         }
     }

@@ -76,7 +76,7 @@ impl Store {
 
     /// Of one project, or all.
     pub async fn endpoint_gauges(&self, project: Option<ProjectId>) -> Result<Vec<EndpointGauges>> {
-        self.database.write_out_fan_outs().await;
+        self.database.write_out_for_a_reader().await;
         let query = format!("SELECT p.id, p.paused, h.backlog,
                 e.id, e.created_at, h.failing_since, h.exhausted_at
             FROM endpoints p JOIN endpoint_health h ON h.endpoint_id = p.id

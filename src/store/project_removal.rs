@@ -148,7 +148,7 @@ impl Store {
                  SELECT 1 FROM deliveries WHERE endpoint_id {endpoints} AND event_id = e.id AND status + 0 = {PENDING} LIMIT 1
              ) FROM {table} WHERE project_id = ? AND id > ? ORDER BY id LIMIT ?"
         );
-        self.database.write_out_fan_outs().await;
+        self.database.write_out_fan_outs().await?;
         let (mut after, mut is_complete) = (EventId(0), true);
         loop {
             let find = sql!(&find, NO_PROJECT, project, after, STEP_ROWS);

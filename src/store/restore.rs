@@ -88,7 +88,7 @@ async fn examine(copy: Folder, mode: Mode, key: Option<SecretKey>) -> anyhow::Re
 }
 
 async fn waiting(database: &Database) -> Result<Option<Waiting>> {
-    database.write_out_fan_outs().await;
+    database.write_out_for_a_reader().await;
     let query = format!(
         "SELECT (SELECT COUNT(*) FROM mail_queue), (SELECT COUNT(*) FROM mail_queue WHERE due_at > ?),
                 (SELECT COUNT(*) FROM deliveries WHERE status = {PENDING}), NULLIF(last_event_id, 0) FROM installation"

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use synapsea_core::id::{DeliveryId, EndpointId, EventId};
+use synapsea_core::id::{DeliveryId, EndpointId};
 
 use super::Batch;
 use crate::fair::Class;
@@ -54,11 +54,12 @@ impl Batch<'_> {
 
         let mut found = self.find_due_deliveries(claim, owner).await?;
         // Deliveries that are only noted can stay so for as long as older ones fill the claims.
-        let mut noted_from = self.notes.oldest_with_unleased.filter(|_| class == Class::Urgent);
-        let are_older =
-            |first: EventId| found.len() == claim.limit && found.iter().all(|(_, job)| job.id.event < first);
-        if noted_from.take_if(|first| !are_older(*first)).is_some() && self.write_out_unleased(endpoint).await? {
-            found = self.find_due_deliveries(claim, owner).await?;
+        let mut leaves_notes = false;
+        if let Some(first_noted) = self.notes.oldest_with_unleased.filter(|_| class == Class::Urgent) {
+            leaves_notes = found.len() == claim.limit && found.iter().all(|(_, job)| job.id.event < first_noted);
+            if !leaves_notes && self.write_out_unleased(endpoint).await? {
+                found = self.find_due_deliveries(claim, owner).await?;
+            }
         }
 
         if let Some((due, job)) = found.last() {
@@ -67,7 +68,7 @@ impl Batch<'_> {
         }
         let next = format!("SELECT due_at FROM deliveries WHERE {} ORDER BY due_at LIMIT 1", waiting());
         let next_row = self.tx.first(sql!(next, endpoint, class), |row| row.read()).await?;
-        let next_due = next_row.into_iter().chain(noted_from.map(|_| self.now)).min();
+        let next_due = next_row.into_iter().chain(leaves_notes.then_some(self.now)).min();
         Ok(Claimed::Jobs { jobs: found.into_iter().map(|(_, job)| job).collect(), next_due })
     }
 

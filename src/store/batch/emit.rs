@@ -76,7 +76,7 @@ impl Batch<'_> {
             self.yield_to_other_nodes(events.iter().flat_map(|event| &event.endpoints).copied().collect()).await?;
         }
 
-        let (may_note, are_few) = (self.is_alone && self.owner.is_some(), events.len() <= FEW_EVENTS);
+        let (lone_owner, are_few) = (self.owner.filter(|_| self.is_alone), events.len() <= FEW_EVENTS);
         let (mut rows, mut fan_outs, leased_at) = (Vec::new(), Vec::new(), Instant::now());
         for event in events {
             let (body, due) = (Bytes::from(event.body), event.created_at);
@@ -100,14 +100,17 @@ impl Batch<'_> {
                 }
                 self.health.entry(endpoint).or_default().backlog += 1;
                 let delivery = NewDelivery { id, owner, due };
-                if may_note && (owner.is_some() || (are_few && self.store.deliveries.is_stalled(&endpoint))) {
+                if lone_owner.is_some() && (owner.is_some() || (are_few && self.store.deliveries.is_stalled(&endpoint)))
+                {
                     fan_outs.push(delivery);
                 } else {
                     rows.push(delivery);
                 }
             }
         }
-        self.note_fan_outs(&fan_outs).await?;
+        if let Some(owner) = lone_owner {
+            self.note_fan_outs(owner, &fan_outs).await?;
+        }
         self.tx.insert_deliveries(rows).await?;
         Ok(fan_outs.len())
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use synapsea_core::id::{EndpointId, EventId};
 
 use super::Batch;
-use crate::store::Result;
 use crate::store::fan_outs::{NewDelivery, WriteOut};
+use crate::store::{Owner, Result};
 
 /// By then most leased deliveries have rows, and a stalled endpoint has enough of the others to fill its pages.
 const NOTES_LAST: Duration = Duration::from_millis(250);
@@ -31,8 +31,7 @@ impl Notes {
 }
 
 impl Batch<'_> {
-    pub(super) async fn note_fan_outs(&mut self, deliveries: &[NewDelivery]) -> Result<()> {
-        let Some(owner) = self.owner else { return Ok(()) };
+    pub(super) async fn note_fan_outs(&mut self, owner: Owner, deliveries: &[NewDelivery]) -> Result<()> {
         if let Some(unleased) = deliveries.iter().find(|delivery| delivery.owner.is_none()) {
             self.notes.oldest_with_unleased.get_or_insert(unleased.id.event);
         }
