@@ -28,15 +28,25 @@ fn every_setting_and_event_type_is_documented() {
     }
 }
 
+fn anchors(file: &Path) -> Vec<String> {
+    let text = fs::read_to_string(file).unwrap().to_lowercase();
+    let headings = text.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches(['#', ' ']));
+    let is_left_out = |letter: char| !letter.is_alphanumeric() && letter != '-';
+    headings.map(|heading| heading.replace(' ', "-").replace(is_left_out, "")).collect()
+}
+
 #[test]
 fn every_link_between_pages_leads_somewhere() {
     let files = ["", "docs", "examples"].into_iter().flat_map(|folder| fs::read_dir(path(folder)).unwrap());
     for file in files.map(|entry| entry.unwrap().path()).filter(|file| file.extension().is_some_and(|end| end == "md"))
     {
         let text = fs::read_to_string(&file).unwrap();
-        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
-            assert!(file.with_file_name(target).exists(), "{target} in {}", file.display());
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (name, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if name.is_empty() { file.clone() } else { file.with_file_name(name) };
+            let is_there = if anchor.is_empty() { target.exists() } else { anchors(&target).contains(&anchor.into()) };
+            assert!(is_there, "{link} in {}", file.display());
         }
     }
 }
