@@ -111,8 +111,7 @@ fn add_node(registry: &Registry, service: &Service, is_readable: bool) -> promet
     {
         registry.register(Box::new(histogram.clone()))?;
     }
-    let is_relay_failing =
-        service.routing().routes.iter().any(|route| route.relay.is_some() && route.trouble().is_some());
+    let is_relay_failing = service.routing().routes.iter().any(|route| route.relay.is_some() && route.is_in_trouble());
     for (name, help, is_so) in [
         ("ready", "Whether /readyz answers 200", health::obstacle(service).is_none()),
         ("on_hold", "Whether it runs with --hold", service.config.hold),

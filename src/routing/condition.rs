@@ -12,17 +12,12 @@ const LONGEST_WAIT: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub(super) struct Condition {
     /// Until it carries a copy again.
-    pub trouble: Option<Trouble>,
+    pub in_trouble_since: Option<Instant>,
     /// While it is set, mail that has another route takes that.
     pub rest: Option<Rest>,
     /// The day on which it reached its daily limit.
     pub used_up_on: Option<jiff::civil::Date>,
     warnings: Warnings,
-}
-
-pub(super) struct Trouble {
-    since: Instant,
-    pub words: String,
 }
 
 pub(super) struct Rest {
@@ -41,15 +36,14 @@ pub struct Trial {
 
 impl Condition {
     /// With a `trial` the whole route is to blame, and rests. Without, it has shown that it answers.
-    pub fn note_trouble(&mut self, words: String, trial: Option<Trial>, now: Instant) -> Option<News> {
-        let since = self.trouble.as_ref().map_or(now, |trouble| trouble.since);
-        self.trouble = Some(Trouble { since, words });
+    pub fn note_trouble(&mut self, trial: Option<Trial>, now: Instant) -> Option<News> {
+        let since = *self.in_trouble_since.get_or_insert(now);
         self.rest = trial.map(|trial| Rest { trial, next_trial: now + wait_after(now - since) });
         self.warnings.note(true, now)
     }
 
     pub fn note_success(&mut self, now: Instant) -> Option<News> {
-        (self.trouble, self.rest) = (None, None);
+        (self.in_trouble_since, self.rest) = (None, None);
         self.warnings.note(false, now)
     }
 
@@ -61,8 +55,8 @@ impl Condition {
     }
 
     pub fn note_failed_trial(&mut self, now: Instant) {
-        if let (Some(trouble), Some(rest)) = (&self.trouble, &mut self.rest) {
-            rest.next_trial = now + wait_after(now - trouble.since);
+        if let (Some(since), Some(rest)) = (self.in_trouble_since, &mut self.rest) {
+            rest.next_trial = now + wait_after(now - since);
         }
     }
 }

@@ -161,16 +161,16 @@ impl Route {
         }
     }
 
-    /// Why it last failed this node, until it carries a copy again.
-    pub fn trouble(&self) -> Option<String> {
-        self.condition.lock().trouble.as_ref().map(|trouble| trouble.words.clone())
+    /// Whether it has failed this node since it last carried a copy.
+    pub fn is_in_trouble(&self) -> bool {
+        self.condition.lock().in_trouble_since.is_some()
     }
 
     /// With a `trial` it rests. `true` if that begins or ends a rest.
     pub fn note_trouble(&self, trouble: &str, trial: Option<Trial>, now: Instant) -> bool {
         let mut condition = self.condition.lock();
         let has_changed = trial.is_some() != condition.rest.is_some();
-        if condition.note_trouble(trouble.to_owned(), trial, now) == Some(News::Began) {
+        if condition.note_trouble(trial, now) == Some(News::Began) {
             tracing::warn!(route = %self.name, trouble, "a route does not take our mail, which waits unless it has another");
         }
         has_changed

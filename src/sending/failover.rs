@@ -74,8 +74,8 @@ impl<'a> Failover<'a> {
             if let Some(cause) =
                 passed.obstacle(now).filter(|_| detours.iter().all(|known| *known.route != *passed.name))
             {
-                let detail = passed.trouble().filter(|_| cause == DetourCause::Resting);
-                detours.push(Detour { route: passed.name.to_string(), cause, detail });
+                // What the relay said was about other mail, which may be another project's.
+                detours.push(Detour { route: passed.name.to_string(), cause, detail: None });
             }
         }
         detours.sort_by_key(|detour| self.rule.routes.iter().position(|name| **name == *detour.route));

@@ -60,7 +60,7 @@ async fn a_backlog_leaves_a_failing_relay_at_once_and_mail_comes_back_by_itself(
     assert_eq!(rig.spare.inbox().len(), 200);
     assert!(rig.shop.events("email.deferred").await.is_empty());
     let passed_over = rig.send("anna@a.test", "sent").await;
-    assert_eq!(passed_over["detours"], json!([{"route": "main", "cause": "resting", "detail": QUOTA}]));
+    assert_eq!(passed_over["detours"], json!([{"route": "main", "cause": "resting", "detail": null}]));
     assert_eq!(rig.admin.get("/routes/main").await["health"]["last_error"], QUOTA);
     let seen = scrape(&rig.shop).await;
     assert_eq!([seen[r#"route_failing{route="main"}"#], seen[r#"route_sent_today{route="spare"}"#]], [1.0, 201.0]);
