@@ -210,6 +210,7 @@ fn known_lane(service: &Service, email: &Email, address: &Address, site: Option<
         _ if email.scheduled_at.is_some() => None,
         Choice::Ready(route) if route.relay.is_some() => Some(MailLane::Relay { route: route.name.clone() }),
         Choice::Ready(route) => Some(lanes::of_site(service, route, site?)),
-        Choice::Resting(_) | Choice::None => Some(lanes::stalled(&routing, &rule.routes)),
+        Choice::Resting(_) => Some(lanes::stalled(&routing, &rule.routes)),
+        Choice::None => Some(lanes::held(&routing, &rule.routes)),
     }
 }

@@ -19,7 +19,7 @@ use super::{copy, lanes, simulator};
 use crate::queue::{Feedback, JobContext};
 use crate::routing::{Choice, Route};
 use crate::service::Service;
-use crate::store::emails::Email;
+use crate::store::itinerary::Itinerary;
 use crate::store::mail_queue::{MailJob, Outgoing};
 use crate::store::route_health::RouteNews;
 use crate::store::{Fact, MailLane, RouteUse, withdrawals};
@@ -75,6 +75,9 @@ impl MailAttempt<'_> {
         let Some(outgoing) = outgoing.filter(|outgoing| !outgoing.progress.is_settled()) else {
             return Ok(Disposition::skipped(Next::Nothing));
         };
+        if self.is_released() {
+            self.start_lifetime_anew(&outgoing);
+        }
         let email = &outgoing.email;
         let address = Address::parse(&outgoing.address);
         let address = address.map_err(|problem| InternalError::Broken(format!("the address {problem}")))?;
@@ -92,7 +95,7 @@ impl MailAttempt<'_> {
                 self.job.provider = Some(SIMULATOR_DOMAIN.into());
             }
             let facts = simulator::facts(&address, self.job.attempts, service.clock.now());
-            return Ok(self.conclude(email, &address, facts, Feedback::Fine));
+            return Ok(self.conclude(&outgoing, &address, facts, Feedback::Fine));
         }
         let Some(domain) = service.store.directory().domain_named(email.project, &email.sender_domain) else {
             return Ok(Disposition::failure(service, Reason::DomainNotVerified, None));
@@ -102,15 +105,14 @@ impl MailAttempt<'_> {
             let detail = format!("{} has lost its DKIM record", domain.name);
             let details = Details::answer(Some(Reason::DomainNotVerified), None, Some(detail));
             let deferral = Fact::new(EventType::Deferred, service.clock.now(), details);
-            return Ok(self.conclude(email, &address, vec![deferral], Feedback::Skipped));
+            return Ok(self.conclude(&outgoing, &address, vec![deferral], Feedback::Skipped));
         }
         if !copy::can_sign(service, &domain) {
             return Err(InternalError::Broken(format!("the DKIM key of {} is damaged", domain.name)));
         }
         // A dead site would take days to fail its whole backlog one last attempt after another. Under a rate, though,
         // mail outlives its time without any fault, and failing it would save nothing.
-        let is_hopeless = self.context.is_struggling && lanes::limits(service, &self.job.lane).interval.is_none();
-        if is_hopeless && service.clock.now() >= self.expiry(email) {
+        if self.context.is_struggling && !self.is_under_a_rate() && service.clock.now() >= self.expiry(&outgoing) {
             let detail = format!("{} took no mail in time", lanes::destination(&self.job.lane));
             return Ok(Disposition::failure(service, Reason::Expired, Some(detail)));
         }
@@ -134,17 +136,17 @@ impl MailAttempt<'_> {
             Placement::Unreachable(result) => {
                 let deferral = Details::answer(result.judgement.reason, None, result.detail);
                 let facts = vec![Fact::new(EventType::Deferred, service.clock.now(), deferral)];
-                return Ok(self.conclude(&ready.outgoing.email, &ready.address, facts, Feedback::Skipped));
+                return Ok(self.conclude(&ready.outgoing, &ready.address, facts, Feedback::Skipped));
             }
         };
-        let itinerary = self.job.itinerary.clone().unwrap_or_else(|| ready.outgoing.itinerary.clone());
+        let itinerary = self.itinerary(&ready.outgoing).clone();
         let mut failover = Failover { routing: &routing, rule, itinerary };
         let (route, own_lane) = match failover.choose(service.clock.now()) {
             Choice::Ready(route) => {
                 (route, route.relay.as_ref().map(|_| MailLane::Relay { route: route.name.clone() }))
             }
             Choice::Resting(route) => (route, Some(lanes::stalled(&routing, &failover.candidates()))),
-            Choice::None => return Ok(self.go_on_in(lanes::stalled(&routing, &failover.candidates()), ready)),
+            Choice::None => return Ok(self.go_on_in(lanes::held(&routing, &failover.candidates()), ready)),
         };
         if let Some(lane) = own_lane.clone().filter(|lane| *lane != self.job.lane || self.context.is_passing) {
             return Ok(self.go_on_in(lane, ready));
@@ -236,25 +238,58 @@ impl MailAttempt<'_> {
             return Disposition { feedback, ..self.go_on_in(MailLane::Lookup, ready) };
         }
         let facts = handover::facts_of(route, result, now);
-        Disposition { route: Some(route_use), ..self.conclude(&ready.outgoing.email, &ready.address, facts, feedback) }
+        Disposition { route: Some(route_use), ..self.conclude(&ready.outgoing, &ready.address, facts, feedback) }
     }
 
-    /// Mail that has waited out a pause gets its whole lifetime after it.
-    fn expiry(&self, email: &Email) -> Timestamp {
-        let resumed_at =
-            self.service.store.directory().controls(email.project).and_then(|controls| controls.resumed_at);
-        email.due_at().max(resumed_at.unwrap_or_default()) + self.service.config.mail_lifetime
+    fn itinerary<'a>(&'a self, outgoing: &'a Outgoing) -> &'a Itinerary {
+        self.job.itinerary.as_ref().unwrap_or(&outgoing.itinerary)
+    }
+
+    /// From a route's pause or daily limit. A retry that meets such a limit day after day must still come to an end.
+    fn is_released(&self) -> bool {
+        let MailLane::Held { routes, .. } = &self.job.lane else { return false };
+        let routing = self.service.routing();
+        let has_a_limit = |name| routing.route(name).is_some_and(|route| route.settings.daily_limit.is_some());
+        self.job.attempts == 0 || !routes.split(',').any(has_a_limit)
+    }
+
+    fn is_under_a_rate(&self) -> bool {
+        let limits = lanes::limits(self.service, &self.job.lane);
+        limits.interval.is_some() || limits.shared.is_some_and(|shared| shared.interval.is_some())
+    }
+
+    fn start_lifetime_anew(&mut self, outgoing: &Outgoing) {
+        let lifetime_from = Some(self.service.clock.now());
+        self.job.itinerary = Some(Itinerary { lifetime_from, ..self.itinerary(outgoing).clone() });
+    }
+
+    /// Mail that our own pauses and limits have kept waiting gets its whole lifetime after them.
+    fn expiry(&self, outgoing: &Outgoing) -> Timestamp {
+        let controls = self.service.store.directory().controls(outgoing.email.project);
+        let released_at = controls.and_then(|controls| controls.resumed_at).max(self.itinerary(outgoing).lifetime_from);
+        outgoing.email.due_at().max(released_at.unwrap_or_default()) + self.service.config.mail_lifetime
     }
 
     /// A temporary failure is tried again, for the last time at the end of the email's life.
-    fn conclude(&mut self, email: &Email, address: &Address, mut facts: Vec<Fact>, feedback: Feedback) -> Disposition {
+    fn conclude(
+        &mut self,
+        outgoing: &Outgoing,
+        address: &Address,
+        mut facts: Vec<Fact>,
+        feedback: Feedback,
+    ) -> Disposition {
         self.job.attempts += 1;
         let mut next = Next::Nothing;
         if let Some(deferral) = facts.last_mut().filter(|fact| fact.kind == EventType::Deferred) {
-            if deferral.at < self.expiry(email) {
+            if self.job.attempts == 1 && self.is_under_a_rate() {
+                self.start_lifetime_anew(outgoing);
+            }
+            let expiry = self.expiry(outgoing);
+            if deferral.at < expiry {
                 let wait = self.service.config.mail_retries.repeating_wait_after(self.job.attempts);
-                next = Next::AgainAt(self.expiry(email).min(deferral.at + spread(wait, fastrand::f64())));
-                self.job.lane = simulator::lane(self.service, email.project, address).unwrap_or(MailLane::Retry);
+                next = Next::AgainAt(expiry.min(deferral.at + spread(wait, fastrand::f64())));
+                self.job.lane =
+                    simulator::lane(self.service, outgoing.email.project, address).unwrap_or(MailLane::Retry);
             } else {
                 (deferral.kind, deferral.details.reason) = (EventType::Failed, Some(Reason::Expired.to_string()));
             }

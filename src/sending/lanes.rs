@@ -46,6 +46,10 @@ pub fn stalled(routing: &Routing, routes: &[Arc<str>]) -> MailLane {
     MailLane::Stalled { rules_revision: routing.stored.rules_revision, routes: routes.join(",").into() }
 }
 
+pub fn held(routing: &Routing, routes: &[Arc<str>]) -> MailLane {
+    MailLane::Held { rules_revision: routing.stored.rules_revision, routes: routes.join(",").into() }
+}
+
 /// In words, for a message about the lane's mail.
 pub fn destination(lane: &MailLane) -> String {
     match lane {
@@ -70,6 +74,7 @@ pub fn limits(service: &Service, lane: &MailLane) -> Limits {
             return Limits { interval: rate.map(Rate::interval), ..Limits::NONE };
         }
         MailLane::Stalled { rules_revision, routes } => return limits_of_stalled(service, *rules_revision, routes),
+        MailLane::Held { rules_revision, routes } => return limits_of_held(service, *rules_revision, routes),
         MailLane::Relay { route } | MailLane::Site { route, .. } | MailLane::NewAddress { route, .. } => (route, None),
         MailLane::Provider { route, provider } => (route, Some(provider)),
     };
@@ -95,12 +100,19 @@ fn limits_of_stalled(service: &Service, rules_revision: i64, routes: &str) -> Li
     let routing = service.routing();
     match routing.choose(routes.split(','), service.clock.now()) {
         _ if rules_revision != routing.stored.rules_revision => Limits::PASSAGE,
-        Choice::Ready(_) => Limits::PASSAGE,
+        Choice::Ready(_) | Choice::None => Limits::PASSAGE,
         Choice::Resting(route) => {
             let Share { connections, interval } = Share::of(service, route);
             Limits { concurrency: Some(connections.unwrap_or(1).min(1)), interval, ..Limits::NONE }
         }
-        Choice::None => Limits::PAUSED,
+    }
+}
+
+fn limits_of_held(service: &Service, rules_revision: i64, routes: &str) -> Limits {
+    let routing = service.routing();
+    match routing.choose(routes.split(','), service.clock.now()) {
+        Choice::None if rules_revision == routing.stored.rules_revision => Limits::PAUSED,
+        _ => Limits::PASSAGE,
     }
 }
 

@@ -1,5 +1,6 @@
 //! A copy's way through the routes of its rule.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,6 +12,8 @@ pub struct Itinerary {
     pub is_under_way: bool,
     /// This route has had the whole message and gave no answer. By another, it might arrive twice.
     pub unanswered_by: Option<String>,
+    /// When a route's pause or limits last let the copy go.
+    pub lifetime_from: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -40,8 +40,13 @@ pub enum MailLane {
         route: Arc<str>,
         provider: Arc<str>,
     },
-    /// For mail whose routes all fail, are paused, or have reached their daily limits. Commas part their names.
+    /// For mail whose only open routes are failing. Commas part the names of all its routes.
     Stalled {
+        rules_revision: i64,
+        routes: Arc<str>,
+    },
+    /// The same for mail whose routes are all paused or at their daily limits.
+    Held {
         rules_revision: i64,
         routes: Arc<str>,
     },
@@ -68,6 +73,7 @@ impl MailLane {
             ["stalled", revision, routes] => {
                 Self::Stalled { rules_revision: revision.parse().ok()?, routes: routes.into() }
             }
+            ["held", revision, routes] => Self::Held { rules_revision: revision.parse().ok()?, routes: routes.into() },
             _ => return None,
         })
     }
@@ -86,6 +92,7 @@ impl fmt::Display for MailLane {
             Self::NewAddress { route, site, address } => write!(f, "site/{route}/{}/{address}", escaped(site)),
             Self::Provider { route, provider } => write!(f, "provider/{route}/{}", escaped(provider)),
             Self::Stalled { rules_revision, routes } => write!(f, "stalled/{rules_revision}/{routes}"),
+            Self::Held { rules_revision, routes } => write!(f, "held/{rules_revision}/{routes}"),
         }
     }
 }
@@ -128,6 +135,7 @@ mod tests {
             MailLane::NewAddress { route: route.clone(), site: name.clone(), address: "2001:db8::1".parse().unwrap() },
             MailLane::Provider { route, provider: name },
             MailLane::Stalled { rules_revision: 7, routes: "main,spare".into() },
+            MailLane::Held { rules_revision: 7, routes: "main,spare".into() },
         ] {
             assert_eq!(MailLane::parse(&lane.to_string()), Some(lane));
         }

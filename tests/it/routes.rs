@@ -139,14 +139,42 @@ async fn a_daily_limit_is_exact_and_what_has_no_other_route_waits_for_the_next_d
     shop.send(many(15), json!({})).await;
     shop.stop().await;
     let shop = lab.node(&[]).await;
-    let stalled = async || lab.queued_mail().await.iter().all(|(lane, _)| lane.starts_with("stalled")).then_some(());
-    eventually("the mail to stall", stalled).await;
+    let is_held = async || lab.queued_mail().await.iter().all(|(lane, _)| lane.starts_with("held")).then_some(());
+    eventually("the mail to be held", is_held).await;
     lab.clock.advance(Duration::from_hours(24));
     shop.wait_for_events("email.sent", 35).await;
     shop.admin().await.ok("PATCH", "/routes/spare", json!({"status": "enabled"})).await;
     shop.wait_for_events("email.sent", 40).await;
     assert_eq!((lab.mx.inbox().len(), spare.inbox().len()), (20, 20));
     assert!(shop.events("email.deferred").await.is_empty());
+}
+
+#[tokio::test]
+async fn mail_that_a_pause_a_daily_limit_or_a_rate_has_held_for_days_still_gets_its_retries() {
+    for (holding, released) in [
+        (json!({"status": "paused"}), json!({"status": "enabled"})),
+        (json!({"daily_limit": 1}), json!({"daily_limit": null})),
+        (json!({"rate": "1/h"}), json!({"rate": "1/h"})),
+    ] {
+        let lab = Lab::start().await;
+        let shop = lab.shop(&[]).await;
+        let admin = shop.admin().await;
+        admin.ok("PATCH", "/routes/default", holding.clone()).await;
+        if holding.get("status").is_none() {
+            shop.send("first@a.test", json!({})).await;
+            shop.wait_for_events("email.delivered", 1).await;
+        }
+        lab.mx.at_rcpt("anna@a.test", &["451 4.7.1 Greylisted"]);
+        shop.send("anna@a.test", json!({})).await;
+        if holding.get("rate").is_none() {
+            let is_held =
+                async || lab.queued_mail().await.iter().all(|(lane, _)| lane.starts_with("held")).then_some(());
+            eventually("the mail to be held", is_held).await;
+        }
+        lab.clock.advance(Duration::from_hours(5 * 24));
+        admin.ok("PATCH", "/routes/default", released).await;
+        shop.wait_for_events("email.deferred", 1).await;
+    }
 }
 
 #[tokio::test]
