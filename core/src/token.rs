@@ -32,6 +32,12 @@ enum Kind {
     Download = 6,
 }
 
+/// By its shape alone, since a domain may give its return paths any host. `address` is in lower case.
+pub(crate) fn is_return_path(address: &str) -> bool {
+    let parts = address.strip_prefix("b-").and_then(|rest| rest.split_once('@'));
+    parts.is_some_and(|(token, host)| token.len() == SHORT_CHARS || host.starts_with("bounces."))
+}
+
 /// What a tracking pixel's URL says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Open {

@@ -3,6 +3,7 @@
 use super::explanation::Explanation;
 use super::parts::Parts;
 use super::{MAX_FINDINGS, fields};
+use crate::token::is_return_path;
 
 pub(super) struct Sections {
     /// The notice without the lines that echo our subject.
@@ -90,5 +91,6 @@ fn is_stock_cause(text: &str) -> bool {
 
 fn is_recipient(address: &str) -> bool {
     let address = address.to_ascii_lowercase();
-    !address.contains("@bounces.") && !address.starts_with("mailer-daemon@") && !address.starts_with("postmaster@")
+    let is_a_sender = is_return_path(&address) || address.contains("@bounces.");
+    !is_a_sender && !address.starts_with("mailer-daemon@") && !address.starts_with("postmaster@")
 }

@@ -66,6 +66,7 @@ fn a_living_cause_outweighs_words_and_codes_of_death() {
     let cases = [
         ("550-Called: 192.0.2.1\n550-Response: 550 5.1.1 user unknown\n550 Sender verify failed", Authentication),
         ("550 5.1.1 <b-k3j2h1@bounces.shop.test>: user unknown", Policy),
+        ("550 5.1.1 b-aeaqcaibaeaqcaibaeaqcaibaeaqcaib@mailer.shop.test: user unknown", Policy),
         ("550 5.1.8 No such mailbox", Authentication),
         ("550 Отправитель: пользователь не найден", Policy),
         ("550 5.1.1 Invalid mailbox: over quota", MailboxFull),

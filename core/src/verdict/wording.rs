@@ -18,6 +18,8 @@
 
 use std::sync::OnceLock;
 
+use crate::token::is_return_path;
+
 /// Servers give the cause early, so the rest of a longer text is not read.
 const MAX_TEXT: usize = 4 * 1024;
 const MAX_GAP: usize = 5;
@@ -59,8 +61,8 @@ impl Wording {
 
     fn read(&mut self, piece: &str) {
         let bare = piece.trim_matches(|c: char| !c.is_alphanumeric());
-        if bare.starts_with("b-") && bare.contains("@bounces.") {
-            // Our return path: a server that quotes it is talking about the sender.
+        if is_return_path(bare) {
+            // A server that quotes it is talking about the sender.
             self.words.push("sender".to_owned());
         } else if bare.contains('@') {
             if self.words.last().is_some_and(|last| last != "@") {
