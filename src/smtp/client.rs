@@ -346,13 +346,18 @@ impl Connection {
 }
 
 async fn read_reply(wire: &mut Wire) -> io::Result<Reply> {
-    let mut text = String::new();
-    while text.len() < MAX_REPLY {
+    let (mut text, mut length) = (String::new(), 0);
+    while length < MAX_REPLY {
         let bytes = wire.read_line().await?;
         let line = String::from_utf8_lossy(&bytes);
         let code = line.get(..3).and_then(|digits| digits.parse().ok()).filter(|code| (200..600).contains(code));
         let code = code.ok_or_else(|| out_of_protocol(&line))?;
+        // The last code counts. Postscreen begins a greeting, and ends it with a refusal.
+        if !text.starts_with(&line[..3]) {
+            text.clear();
+        }
         text += &line;
+        length += line.len() + 1;
         if bytes.get(3) != Some(&b'-') {
             return Ok(Reply { code, text });
         }
@@ -392,6 +397,12 @@ mod tests {
         let (result, transmitted) = send_to("220\r\n250-x\r\n250 pipelining\r\n250 ok\r\n550-No\r\n550 one\r\n").await;
         assert!(matches!(result, Err(SmtpError::Refused(Stage::Rcpt, reply)) if reply.text == "550-No\n550 one"));
         assert!(!transmitted);
+    }
+
+    #[tokio::test]
+    async fn lines_with_another_code_than_the_last_are_left_out() {
+        let (result, _) = send_to("220-mx ESMTP\r\n521 5.7.1 Blocked\r\n").await;
+        assert!(matches!(result, Err(SmtpError::Refused(Stage::Connect, reply)) if reply.text == "521 5.7.1 Blocked"));
     }
 
     #[tokio::test]

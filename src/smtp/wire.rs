@@ -59,13 +59,10 @@ impl Wire {
         self.output.extend_from_slice(b"\r\n");
     }
 
-    /// Queues a small piece; a large one is written from where it lies.
+    /// Queues a piece of up to a block.
     pub async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         if self.output.len() + bytes.len() > BLOCK {
             self.flush().await?;
-        }
-        if bytes.len() > BLOCK {
-            return write_blocks(self.input.get_mut(), bytes).await;
         }
         self.output.extend_from_slice(bytes);
         Ok(())
