@@ -48,8 +48,7 @@ pub(super) fn of(result: &SmtpResult, recipient: &str) -> Blame {
     let (Some(smtp), Some(stage @ (Stage::Mail | Stage::Rcpt | Stage::Data))) = (&result.smtp, result.stage) else {
         return Blame::Route;
     };
-    // The words of an address, such as daily@ or sandbox.example.com, say nothing about the cause.
-    let words = smtp.reply.split_whitespace().filter(|word| !word.contains('@')).collect::<Vec<_>>();
+    let words = smtp.reply.split_whitespace().filter(|word| !is_an_address_or_a_host(word)).collect::<Vec<_>>();
     let words = words.join(" ").to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     let enhanced_code = smtp.enhanced_code.as_deref().unwrap_or_default();
@@ -71,6 +70,12 @@ pub(super) fn of(result: &SmtpResult, recipient: &str) -> Blame {
     } else {
         Blame::Recipient
     }
+}
+
+/// The words in `daily@` or `sandbox.example.com` say nothing of the cause. Exchange's dotted names of faults do.
+fn is_an_address_or_a_host(word: &str) -> bool {
+    let bare = word.trim_matches(|letter: char| !letter.is_alphanumeric());
+    word.contains('@') || (bare.contains('.') && !bare.contains(char::is_uppercase))
 }
 
 /// "Account disabled" is about our account, unless the code or the recipient's address says that it is their mailbox.
@@ -107,6 +112,8 @@ mod tests {
             (Stage::Rcpt, "550 5.7.1 Account <orders@shop.test> has been disabled", Route),
             (Stage::Rcpt, "550 5.7.1 Account <daily@a.test> has been disabled", Recipient),
             (Stage::Rcpt, "550 No such user", Recipient),
+            (Stage::Rcpt, "550 5.1.1 host mx.dailymail.test said: 550 5.1.1 User unknown", Recipient),
+            (Stage::Data, "554 5.2.0 STOREDRV.Submission.Exception:SendAsDeniedException", Sender),
             (Stage::Rcpt, "550 5.1.1 <daily@a.test>: User unknown in relay recipient table", Recipient),
             (Stage::Rcpt, "552 5.2.2 Over quota", Recipient),
             (Stage::Rcpt, "452 4.2.2 Over quota", Recipient),
