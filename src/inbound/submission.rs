@@ -13,6 +13,7 @@ use crate::grant::Grant;
 use crate::keyring::sha256;
 use crate::message::submitted::{self, Submitted};
 use crate::message::{self, Invalid};
+use crate::sending::copy::address_in;
 use crate::sending::{self, Order, Tracking};
 use crate::service::Service;
 use crate::smtp::server::{Envelope, Handler, Refusal};
@@ -129,7 +130,7 @@ fn prepare(
     drop(data);
     let key = submitted.idempotency_key.take();
     let order = order(submitted, recipients);
-    let idempotency = key.map(|key| sending::idempotency(&key, &essence(&order))).transpose()?;
+    let idempotency = key.map(|key| idempotency(&key, &order)).transpose()?;
     Ok((sending::prepare(service, grant, order)?, idempotency))
 }
 
@@ -150,8 +151,7 @@ fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
         essential,
         ..
     } = submitted;
-    let address_in = |shown: &String| Address::parse(shown.rsplit('<').next()?.trim_end_matches('>')).ok();
-    let shown: HashSet<String> = to.iter().chain(&cc).filter_map(address_in).map(|address| address.key()).collect();
+    let shown: HashSet<String> = to.iter().chain(&cc).filter_map(|shown| Some(address_in(shown)?.key())).collect();
     let bcc = recipients.iter().filter(|address| !shown.contains(&address.key())).map(Address::to_string).collect();
     let Mailbox { name, address: sender } = from;
     Order {
@@ -172,6 +172,16 @@ fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
         internal: false,
         template: None,
     }
+}
+
+/// A message to many comes in several transactions, all with one key. So each full one has the key to itself.
+fn idempotency(key: &str, order: &Order) -> Result<Idempotency, Error> {
+    let mut idempotency = sending::idempotency(key, &essence(order))?;
+    if order.recipients.len() == sending::MAX_RECIPIENTS {
+        let recipients: Vec<String> = order.recipients.iter().map(Address::key).collect();
+        idempotency.key += &data_encoding::HEXLOWER.encode(&sha256(recipients.join(",").as_bytes()));
+    }
+    Ok(idempotency)
 }
 
 /// What a repeat must keep. A mailer that builds the message again gives it a new date, id and boundaries.

@@ -51,6 +51,12 @@ pub(super) fn placeholders_of(email: &Email) -> Placeholders {
     if email.template.is_some() { Placeholders::Rendered } else { Placeholders::Written }
 }
 
+/// A display name from SMTP may hold anything, so only the address is read.
+pub fn address_in(mailbox: &str) -> Option<Address> {
+    let bracketed = || Address::parse(mailbox.rsplit('<').next()?.trim_end_matches('>')).ok();
+    Mailbox::parse(mailbox).map(|mailbox| mailbox.address).ok().or_else(bracketed)
+}
+
 /// For the unsubscribe page. It is a part of the link, so it is short.
 fn sender_name(email: &Email) -> String {
     const MAX_NAME: usize = 80;

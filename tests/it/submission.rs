@@ -152,6 +152,20 @@ async fn a_message_that_is_built_again_under_one_idempotency_key_is_sent_once() 
 }
 
 #[tokio::test]
+async fn one_idempotency_key_covers_every_transaction_of_a_message_to_many() {
+    let lab = Lab::start().await;
+    let shop = lab.shop(&[]).await;
+    let mut client = session(&shop, &shop.key).await;
+    let addresses: Vec<String> = (0..102).map(|number| format!("u{number}@simulator.test")).collect();
+    let addresses: Vec<&str> = addresses.iter().map(String::as_str).collect();
+    for part in addresses.chunks(50).cycle().take(6) {
+        let reply = client.submit(part, format!("X-Synapsea-Idempotency-Key: news/7\r\n{NOTE}")).await;
+        assert!(reply.starts_with("250"), "{reply}");
+    }
+    assert_eq!(shop.list("/emails").await.len(), 3);
+}
+
+#[tokio::test]
 async fn a_stop_listed_recipients_failure_carries_the_tags_of_the_headers() {
     let lab = Lab::start().await;
     let shop = lab.shop(&[]).await;
