@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -40,6 +41,8 @@ pub struct Transmission {
     /// Whether a server has begun to take it.
     pub is_under_way: AtomicBool,
     pub transmitted: Notify,
+    /// How long the message took to make, with the wait for memory. It is locked meanwhile.
+    pub making: tokio::sync::Mutex<Duration>,
 }
 
 pub struct Message {
@@ -73,7 +76,10 @@ impl Content for CopyContent<'_> {
     type Message = Message;
 
     async fn message(&self) -> Option<Message> {
-        self.make().await.map_err(|error| *self.transmission.error.lock() = Some(error)).ok()
+        let (mut making, began) = (self.transmission.making.lock().await, Instant::now());
+        let message = self.make().await;
+        *making += began.elapsed();
+        message.map_err(|error| *self.transmission.error.lock() = Some(error)).ok()
     }
 
     fn is_memory_wanted(&self, message: &Message) -> bool {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use synapsea_core::address::{Address, Mailbox};
+use synapsea_core::address::Address;
 use synapsea_core::event::{Details, EventType};
 use synapsea_core::verdict::Verdict;
 use tokio_util::sync::CancellationToken;
@@ -38,7 +38,7 @@ impl Handover<'_> {
         let (token, began) = (copy::token(service, job.recipient), Instant::now());
         let relays_sender = route.relay.as_ref().and_then(|relay| match &relay.sender {
             EnvelopeSender::ReturnPath => None,
-            EnvelopeSender::From => address_in(&email.from),
+            EnvelopeSender::From => copy::address_in(&email.from),
             EnvelopeSender::Address(address) => Some(address.clone()),
         });
         // Reports go to the sender, and a person's mailbox has no use for one on every delivery.
@@ -74,6 +74,8 @@ impl Handover<'_> {
         };
         let relay_is_slow = async {
             tokio::time::sleep(PATIENCE_WITH_A_STAND_IN).await;
+            let our_own_time = *transmission.making.lock().await;
+            tokio::time::sleep(our_own_time.min(PATIENCE_WITH_A_STAND_IN)).await;
             is_not_under_way()
         };
         let answer_is_slow = async {
@@ -122,13 +124,7 @@ impl Handover<'_> {
     }
 }
 
-/// A display name from SMTP may hold anything, so only the address is read.
-fn address_in(from: &str) -> Option<Address> {
-    let bracketed = || Address::parse(from.rsplit('<').next()?.trim_end_matches('>')).ok();
-    Mailbox::parse(from).map(|mailbox| mailbox.address).ok().or_else(bracketed)
-}
-
-/// A route's trouble outlives the copy that met it, and is shown with other projects' mail.
+/// A route's trouble outlives the copy that met it, and erasure does not reach it.
 fn without_the_recipient(words: &str, recipient: &Address) -> String {
     let local_part = format!("{}@", recipient.local_part().to_lowercase());
     let hide = |word| if str::to_lowercase(word).contains(&local_part) { "…" } else { word };
