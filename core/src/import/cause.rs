@@ -69,6 +69,8 @@ pub(super) fn of(labels: &[&str], notes: &[&str]) -> (Option<Cause>, Option<Reas
                 | Reason::Blocklist
                 | Reason::Authentication
                 | Reason::RateLimited
+                | Reason::Routing
+                | Reason::Tls
         )
     );
     match (labelled, judgement.verdict) {
@@ -77,8 +79,8 @@ pub(super) fn of(labels: &[&str], notes: &[&str]) -> (Option<Cause>, Option<Reas
         (_, Verdict::Bounced) => (Some(Cause::Bounce), judgement.reason),
         _ if is_alive => (Some(Cause::PassingFailure), None),
         (Some(_), _) => (labelled, None),
-        (None, Verdict::Rejected) => (Some(Cause::Bounce), None),
-        (None, Verdict::Deferred) => (Some(Cause::PassingFailure), None),
+        (None, Verdict::Rejected) if judgement.reason == Some(Reason::Unknown) => (Some(Cause::Bounce), None),
+        (None, Verdict::Rejected | Verdict::Deferred) => (Some(Cause::PassingFailure), None),
         (None, _) => (Some(Cause::NoFailure), None),
     }
 }

@@ -17,6 +17,7 @@ pub(super) enum Column {
     Note,
     Date,
     List,
+    Expiry,
     Other,
 }
 
@@ -26,6 +27,7 @@ impl Column {
         let has_any = |words: &str| words.split(' ').any(|word| heading.contains(word));
         match heading {
             "list" | "listname" | "рассылка" | "список" => Self::List,
+            "expiresat" => Self::Expiry,
             _ if has_any("expir zone optin confirm birth рожден") || has_any(SENDER) => Self::Other,
             _ if has_any(DATE) => Self::Date,
             _ if has_any(CAUSE) => Self::Cause,

@@ -74,8 +74,8 @@ pub struct Listing {
     pub reason: Option<String>,
     /// The row's own words on the cause.
     pub evidence: Option<String>,
-    /// These two come only from Synapsea's own export.
     pub expires_at: Option<String>,
+    /// It comes only from Synapsea's own export.
     pub email_id: Option<String>,
 }
 
@@ -160,7 +160,9 @@ fn listing(record: &Record, layout: &Layout) -> Result<Listing, Skip> {
             date,
             reason: reason.map(|reason| reason.to_string()),
             evidence: Some(evidence).filter(|text| !text.is_empty()),
-            expires_at: None,
+            expires_at: filled(Column::Expiry)
+                .first()
+                .map(|&text| date::parse(text).map_or(text.into(), |at| at.to_string())),
             email_id: None,
         }),
     }

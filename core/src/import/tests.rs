@@ -120,6 +120,15 @@ fn a_row_that_is_no_ground_for_listing_is_skipped() {
 }
 
 #[test]
+fn a_refusal_by_policy_lists_nobody_and_a_trimmed_export_keeps_its_expiry() {
+    for reply in ["550 5.7.1 Message rejected by filter policy", "554 5.7.1 Relay access denied"] {
+        assert!(only_listing("reply", reply).is_err(), "{reply}");
+    }
+    let listing = only_listing("origin;expires_at", "bounce;2031-01-02 03:04:05").unwrap();
+    assert_eq!(listing.expires_at.as_deref(), Some("2031-01-02T03:04:05Z"));
+}
+
+#[test]
 fn a_row_keeps_its_date_unless_that_could_be_two_days() {
     for text in [
         "2023-05-24T13:15:00+03:00",
