@@ -1,9 +1,11 @@
 //! Recipients who are to be sent to again. A mark on the recipient is the whole job, so it survives a restart, and
 //! nobody is taken twice.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use synapsea_core::address::DomainName;
-use synapsea_core::id::{self, EmailId, ProjectId, RecipientId};
+use synapsea_core::id::{self, ProjectId, RecipientId};
 use synapsea_core::progress::Status;
 use synapsea_core::verdict::Reason;
 
@@ -25,6 +27,12 @@ pub struct ResendFilter {
     pub to_domain: Option<DomainName>,
     pub provider: Option<String>,
     pub reason: Option<Reason>,
+}
+
+impl ResendFilter {
+    fn ids(&self) -> Range<i64> {
+        Paging { since: Some(self.since), until: self.until, ..Paging::newest(0) }.ids()
+    }
 }
 
 /// The recipients that a new email is sent to again.
@@ -62,8 +70,7 @@ async fn mark(tx: &mut Tx, recipients: &[RecipientId], mark: u8) -> Result<u64> 
 
 impl Store {
     /// Ends a query for those whom sending again can reach.
-    fn resendable(&self, select: &str, project: ProjectId, filter: &ResendFilter) -> Sql {
-        let ids = Paging { since: Some(filter.since), until: filter.until, ..Paging::newest(0) }.ids();
+    fn resendable(&self, select: &str, project: ProjectId, filter: &ResendFilter, ids: &Range<i64>) -> Sql {
         let (now, table) =
             (self.database.clock.now(), self.database.backend.through("recipients r", "recipients_by_status"));
         let query = format!(
@@ -92,23 +99,25 @@ impl Store {
     }
 
     pub async fn count_resendable(&self, project: ProjectId, filter: &ResendFilter) -> Result<u64> {
-        let count = self.database.first(self.resendable("SELECT COUNT(*)", project, filter), |row| row.read::<usize>());
+        let count = self
+            .database
+            .first(self.resendable("SELECT COUNT(*)", project, filter, &filter.ids()), |row| row.read::<usize>());
         Ok(count.await?.unwrap_or_default() as u64)
     }
 
     /// Counts those that it has marked. What is accepted meanwhile is left out, or its own copies might be taken.
     pub async fn mark_for_resending(&self, project: ProjectId, filter: &ResendFilter) -> Result<u64> {
-        let (mut after, newest, mut marked) = (EmailId(0), self.database.new_id(), 0);
+        let (mut ids, mut marked) = (filter.ids(), 0);
+        ids.end = ids.end.min(self.database.new_id());
         loop {
-            let query = self.resendable("SELECT r.email_id, r.position", project, filter);
-            let rest = "AND r.email_id >= ? AND r.email_id < ? ORDER BY r.email_id LIMIT ?";
-            let found = self.database.all(query.then(rest).bind(after).bind(newest).bind(STEP), |row| row.recipient());
+            let query = self.resendable("SELECT r.email_id, r.position", project, filter, &ids);
+            let found = self.database.all(query.then("ORDER BY r.email_id LIMIT ?").bind(STEP), |row| row.recipient());
             let found = found.await?;
             let Some(last) = found.last() else { return Ok(marked) };
             let mut tx = self.database.begin().await?;
             marked += mark(&mut tx, &found, WAITING).await?;
             tx.commit().await?;
-            after = last.email;
+            ids.start = last.email.0;
         }
     }
 
