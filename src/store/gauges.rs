@@ -23,7 +23,7 @@ pub struct QueueTotals {
     pub urgent_due: Option<Timestamp>,
     /// Of the oldest email among those that have failed before.
     pub retrying_since: Option<Timestamp>,
-    /// Every event there has ever been.
+    /// Every event of an email that there has ever been.
     pub events: Vec<(EventType, i64)>,
 }
 

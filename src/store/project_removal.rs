@@ -157,13 +157,13 @@ impl Store {
             let done: Vec<EventId> = found.iter().filter(|(_, waits)| waits.is_none()).map(|&(id, _)| id).collect();
             (after, is_complete) = (last, is_complete && done.len() == found.len());
             if !done.is_empty() {
-                self.remove_events(&done).await?;
+                is_complete &= self.remove_events(&done).await?;
             }
         }
     }
 
-    /// The deliveries to the project's own endpoints go with those.
-    async fn remove_events(&self, events: &[EventId]) -> Result<()> {
+    /// The deliveries to the project's own endpoints go with those. `false` if the events have to stay for now.
+    async fn remove_events(&self, events: &[EventId]) -> Result<bool> {
         let (mut tx, began) = (self.database.begin().await?, Instant::now());
         tx.write_out_fan_outs().await?;
         // A delivery may have been reopened since it was looked at.
@@ -174,11 +174,11 @@ impl Store {
             let statuses =
                 tx.all_rows(delete, events, |&event, values| row!(values; endpoint.id, event), |row| row.read::<u8>());
             if statuses.await?.contains(&PENDING) {
-                return Ok(());
+                return Ok(false);
             }
         }
         tx.run_rows("DELETE FROM events WHERE id IN ({rows})", events, |&id, values| row!(values; id)).await?;
-        commit_and_rest(tx, began).await
+        commit_and_rest(tx, began).await.map(|()| true)
     }
 
     /// `false` if there were none.

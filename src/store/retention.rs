@@ -23,9 +23,9 @@ const BETWEEN_TIDYINGS: Duration = Duration::from_mins(1);
 /// The most that one transaction takes on.
 pub(super) const STEP_ROWS: usize = 500;
 pub(super) const STEP_BYTES: usize = 32 << 20;
-/// An endpoint's health covers the last day, however short the retention.
+/// An endpoint's health covers the last day.
 const ENDPOINT_COUNTS_LAST: Duration = Duration::from_hours(25);
-/// After this long without a commit, a process is taken to be gone.
+/// After this long without a commit, a process that has no lease is taken to be gone.
 const WRITERS_LAST: Duration = Duration::from_hours(7 * 24);
 const AUDIT_LOG_LASTS: Duration = Duration::from_hours(366 * 24);
 /// Reports that name an erased address are turned away for this long.
@@ -111,14 +111,14 @@ impl Retention {
             ("suppressions", "id", "expires_at", ago(Duration::ZERO)),
             ("unmatched_reports", "id", "id", id::first_at(now - self.history)),
             ("audit_log", "id", "id", id::first_at(now - self.history.max(AUDIT_LOG_LASTS))),
-            ("endpoint_counts", "endpoint_id, hour", "hour", ago(self.history.max(ENDPOINT_COUNTS_LAST))),
-            ("writers", "id", "seen_at", ago(WRITERS_LAST)),
+            ("endpoint_counts", "endpoint_id, hour", "hour", ago(ENDPOINT_COUNTS_LAST)),
+            ("writers", "id", "id NOT IN (SELECT writer FROM nodes) AND seen_at", ago(WRITERS_LAST)),
             ("erased_addresses", "project_id, digest", "erased_at", ago(ERASURES_LAST)),
             ("mta_sts_policies", "domain", "fetched_at", ago(Duration::from_secs(mta_sts::MAX_AGE))),
         ];
         let mut is_tidy = !forget_a_removed_endpoint(database).await?;
-        for (table, key, column, limit) in lapses {
-            let lapsed = format!("SELECT {key} FROM {table} WHERE {column} < ? LIMIT {STEP_ROWS}");
+        for (table, key, condition, limit) in lapses {
+            let lapsed = format!("SELECT {key} FROM {table} WHERE {condition} < ? LIMIT {STEP_ROWS}");
             // Looking first keeps a search that finds nothing out of the writer's way.
             if database.first(sql!(&lapsed, limit), |_| Ok(())).await?.is_some() {
                 let delete = sql!(format!("DELETE FROM {table} WHERE ({key}) IN ({lapsed})"), limit);

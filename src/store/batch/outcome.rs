@@ -123,6 +123,7 @@ impl Batch<'_> {
                 list: Some(entry.scope.as_str().to_owned()),
             };
             let data = EventData::new(email, vec![entry.address.to_string()], 1, fact.at, fact.details.clone());
+            self.tally.count_event(entry.project, fact.kind);
             self.emit(entry.project, outcome.recipient, fact.kind, data)?;
         }
         Ok(())

@@ -5,13 +5,13 @@ mod traces;
 
 use synapsea_core::address::{Address, Mailbox};
 use synapsea_core::event::{Event, EventType};
-use synapsea_core::id::{EmailId, EventId, ProjectId, RecipientId};
+use synapsea_core::id::{EmailId, EndpointId, EventId, ProjectId, RecipientId};
 
 use super::NO_PROJECT;
 use super::emails::Addressing;
 use super::resends::WAITING;
 use super::retention::remove_remains;
-use super::sql::sql;
+use super::sql::{row, sql};
 use super::transaction::Tx;
 use super::{Result, Store};
 use crate::store::codes::PENDING;
@@ -81,11 +81,15 @@ async fn erase_recipients(
     erasure: &mut Erasure,
 ) -> Result<()> {
     tx.write_out_fan_outs().await?;
+    // A removed endpoint keeps its deliveries for a while, and no longer tells its project.
+    let endpoints = "SELECT endpoint_id FROM endpoint_health LEFT JOIN endpoints e ON e.id = endpoint_id
+        WHERE e.id IS NULL OR e.project_id + 0 IN (?, ?)";
+    let endpoints: Vec<EndpointId> = tx.all(sql!(endpoints, project, NO_PROJECT), |row| row.read()).await?;
     for &recipient in recipients {
         if is_pending(tx, project, recipient.email).await? {
             erasure.pending += 1;
         } else {
-            erase_events(tx, project, recipient, key).await?;
+            erase_events(tx, project, &endpoints, recipient, key).await?;
             erase_recipient(tx, recipient, key).await?;
             erasure.erased += 1;
         }
@@ -110,7 +114,13 @@ async fn is_pending(tx: &mut Tx, project: ProjectId, email: EmailId) -> Result<b
 }
 
 /// An event of the whole email names every recipient, and stays for the others.
-async fn erase_events(tx: &mut Tx, project: ProjectId, recipient: RecipientId, key: &str) -> Result<()> {
+async fn erase_events(
+    tx: &mut Tx,
+    project: ProjectId,
+    endpoints: &[EndpointId],
+    recipient: RecipientId,
+    key: &str,
+) -> Result<()> {
     let query = "SELECT body FROM events WHERE email_id = ? AND project_id + 0 = ? AND position IN (0, ?)";
     let events: Vec<Event> =
         tx.all(sql!(query, recipient.email, project, recipient.position), |row| row.json()).await?;
@@ -125,9 +135,10 @@ async fn erase_events(tx: &mut Tx, project: ProjectId, recipient: RecipientId, k
             tx.run(sql!("UPDATE events SET body = ? WHERE id = ?", event.to_json()?, event.id)).await?;
         }
     }
-    let endpoints = tx.backend.among("SELECT endpoint_id FROM endpoint_health");
+    let delete = "WITH v (endpoint_id, event_id) AS ({rows})
+        DELETE FROM deliveries WHERE (endpoint_id, event_id) IN (SELECT endpoint_id, event_id FROM v)";
     for event in gone {
-        tx.run(sql!(format!("DELETE FROM deliveries WHERE endpoint_id {endpoints} AND event_id = ?"), event)).await?;
+        tx.run_rows(delete, endpoints, |&endpoint, values| row!(values; endpoint, event)).await?;
         tx.run(sql!("DELETE FROM events WHERE id = ?", event)).await?;
     }
     Ok(())
