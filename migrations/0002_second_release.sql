@@ -1,4 +1,4 @@
--- A statement ends with a semicolon at the end of a line. SQL knows the case of ASCII only, so `store/list_names.rs`
+-- A statement ends with a semicolon at the end of a line. SQL knows the case of ASCII only, so `store/migrate/list_names.rs`
 -- does a part of this upgrade.
 
 -- ## Nodes, clocks and erasure
@@ -46,9 +46,13 @@ CREATE INDEX held_clicks_by_due ON held_clicks (due_at);
 -- Since when a domain that had been verified has lacked its DKIM record.
 ALTER TABLE domains ADD COLUMN key_missing_since INTEGER;
 
--- Whether one of the email's recipients has been erased. Erasure has always removed the body.
+-- Whether one of the email's recipients has been erased. Erasure has always removed the body. So does BODY_RETENTION,
+-- but that takes the oldest first, and leaves no gap among the recipients.
 ALTER TABLE emails ADD COLUMN is_partly_erased INTEGER NOT NULL DEFAULT 0;
-UPDATE emails SET is_partly_erased = 1 WHERE NOT EXISTS (SELECT 1 FROM bodies WHERE email_id = emails.id);
+UPDATE emails SET is_partly_erased = 1 WHERE NOT EXISTS (SELECT 1 FROM bodies WHERE email_id = emails.id) AND (
+    id > (SELECT b.email_id FROM bodies b WHERE NOT EXISTS (SELECT 1 FROM mail_queue q WHERE q.email_id = b.email_id) ORDER BY b.email_id LIMIT 1)
+    OR (SELECT MAX(position) >= COUNT(*) FROM recipients r WHERE r.email_id = emails.id)
+);
 
 -- An HMAC of each, by which a late report that names it is turned away.
 CREATE TABLE erased_addresses (
@@ -68,9 +72,9 @@ ALTER TABLE installation ADD COLUMN scrubbed_erasures INTEGER NOT NULL DEFAULT 0
 -- The version at which a project's keys, domains or endpoints last changed, so that a node reads only those again.
 CREATE TABLE directory_changes (
     project_id INTEGER NOT NULL,
-    kind TEXT NOT NULL,
+    section TEXT NOT NULL,
     version INTEGER NOT NULL,
-    PRIMARY KEY (project_id, kind)
+    PRIMARY KEY (project_id, section)
 ) WITHOUT ROWID;
 CREATE INDEX directory_changes_by_version ON directory_changes (version);
 CREATE INDEX api_keys_by_project ON api_keys (project_id, id);
@@ -234,7 +238,8 @@ WHERE (SELECT internal FROM emails e WHERE e.id = r.email_id) = 0 AND (
     (email_id >> 21) + 1735689600000 >= (SELECT start FROM recounts c WHERE c.project_id = r.project_id)
     OR EXISTS (SELECT 1 FROM mail_queue q WHERE q.email_id = r.email_id AND q.position = r.position)
 );
-CREATE INDEX recipients_in_trouble ON recipients (project_id, email_id) WHERE (measures & 248) <> 0;
+-- With those that are not counted, since they may be in trouble too.
+CREATE INDEX recipients_in_trouble ON recipients (project_id, email_id) WHERE (measures & 248) <> 0 OR measures = 0;
 CREATE INDEX recipients_to_resend ON recipients (email_id) WHERE resend = 1;
 
 WITH dimensions (dimension) AS (VALUES (0), (1), (2), (3), (4), (5)),

@@ -37,7 +37,10 @@ CREATE TABLE held_clicks (
 CREATE INDEX held_clicks_by_due ON held_clicks (due_at);
 ALTER TABLE domains ADD COLUMN key_missing_since BIGINT;
 ALTER TABLE emails ADD COLUMN is_partly_erased BIGINT NOT NULL DEFAULT 0;
-UPDATE emails SET is_partly_erased = 1 WHERE NOT EXISTS (SELECT 1 FROM bodies WHERE email_id = emails.id);
+UPDATE emails SET is_partly_erased = 1 WHERE NOT EXISTS (SELECT 1 FROM bodies WHERE email_id = emails.id) AND (
+    id > (SELECT b.email_id FROM bodies b WHERE NOT EXISTS (SELECT 1 FROM mail_queue q WHERE q.email_id = b.email_id) ORDER BY b.email_id LIMIT 1)
+    OR (SELECT MAX(position) >= COUNT(*) FROM recipients r WHERE r.email_id = emails.id)
+);
 CREATE TABLE erased_addresses (
     project_id BIGINT NOT NULL,
     digest BYTEA NOT NULL,
@@ -52,9 +55,9 @@ ALTER TABLE installation ADD COLUMN scrubbed_erasures BIGINT NOT NULL DEFAULT 0;
 
 CREATE TABLE directory_changes (
     project_id BIGINT NOT NULL,
-    kind TEXT COLLATE "C" NOT NULL,
+    section TEXT COLLATE "C" NOT NULL,
     version BIGINT NOT NULL,
-    PRIMARY KEY (project_id, kind)
+    PRIMARY KEY (project_id, section)
 );
 CREATE INDEX directory_changes_by_version ON directory_changes (version);
 CREATE INDEX api_keys_by_project ON api_keys (project_id, id);
@@ -99,7 +102,6 @@ UPDATE mail_queue SET lane = CASE WHEN attempts > 0 THEN 'retry' ELSE 'lookup' E
 
 ALTER TABLE endpoints ADD COLUMN format TEXT COLLATE "C" NOT NULL DEFAULT 'synapsea';
 
--- For an imported entry: when it was first made elsewhere. Otherwise that is the time in its id.
 ALTER TABLE suppressions ADD COLUMN listed_at BIGINT;
 
 -- ## After the send
@@ -108,32 +110,24 @@ ALTER TABLE emails ADD COLUMN expires_in BIGINT;
 ALTER TABLE emails ADD COLUMN essential BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE emails ADD COLUMN resent_from BIGINT;
 CREATE INDEX emails_by_original ON emails (resent_from) WHERE resent_from IS NOT NULL;
--- A Message-ID of ours names its email by itself, and needs no index.
 ALTER TABLE emails ADD COLUMN has_own_message_id BIGINT NOT NULL DEFAULT 1;
 CREATE INDEX emails_by_message_id ON emails (project_id, message_id, id) WHERE has_own_message_id = 1;
 
 ALTER TABLE mail_queue ADD COLUMN expires_at BIGINT;
 CREATE INDEX mail_queue_by_expiry ON mail_queue (expires_at) WHERE expires_at IS NOT NULL;
 
--- Of a complaint: until when the address is also known to be dead or blocked, which stops essential mail too.
 ALTER TABLE suppressions ADD COLUMN stops_essential_until BIGINT NOT NULL DEFAULT 0;
 UPDATE suppressions AS s SET stops_essential_until = 9223372036854775807 WHERE origin = 'complaint' AND EXISTS (
     SELECT 1 FROM recipients r WHERE r.project_id = s.project_id AND r.address_key = s.address_key AND (r.seen & 4) <> 0
 );
 
--- A bit for each column of `stats` that it counts in.
 ALTER TABLE recipients ADD COLUMN measures BIGINT NOT NULL DEFAULT 0;
--- Of its failure, or of the deferral that it waits after.
 ALTER TABLE recipients ADD COLUMN reason TEXT COLLATE "C";
--- 1 while it waits to be sent again, and 2 once it has been.
 ALTER TABLE recipients ADD COLUMN resend BIGINT NOT NULL DEFAULT 0;
 
--- Recipients by the time that their email was accepted. `dimension` is what `key` names: 0 nothing, 1 the first tag,
--- 2 the sender's domain, 3 the provider, 4 the route, 5 a reason and the provider.
 CREATE TABLE stats (
     project_id BIGINT NOT NULL,
     dimension BIGINT NOT NULL,
-    -- 15 or 1440: each recipient counts in a quarter of an hour, and in a day (UTC).
     minutes BIGINT NOT NULL,
     start BIGINT NOT NULL,
     key TEXT COLLATE "C" NOT NULL,
@@ -147,12 +141,10 @@ CREATE TABLE stats (
     complained BIGINT NOT NULL,
     opened BIGINT NOT NULL,
     clicked BIGINT NOT NULL,
-    -- 1 where the numbers are of events, by their own time, for mail that format 0001 had already purged.
     legacy BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (project_id, dimension, minutes, start, key)
 );
 
--- JSON: what one batch changes in `stats` and `event_totals`, until it is added to them.
 CREATE TABLE stats_log (
     id BIGINT PRIMARY KEY,
     changes TEXT COLLATE "C" NOT NULL
@@ -166,14 +158,12 @@ CREATE TABLE event_totals (
 );
 INSERT INTO event_totals SELECT project_id, type, SUM(count) FROM hourly_counts GROUP BY project_id, type;
 
--- The rest counts the mail that is there. From the day after a project's last purged event, all of it still is.
 CREATE TEMPORARY TABLE recounts AS
 SELECT id AS project_id,
     CASE WHEN purged_through = 0 THEN 0 ELSE ((purged_through >> 21) / 86400000 + 1) * 86400000 + 1735689600000 END AS start
 FROM projects;
 CREATE UNIQUE INDEX recounts_by_project ON recounts (project_id);
 
--- A failure of the whole email has one event, at position 0.
 UPDATE recipients AS r SET reason = (
     SELECT CAST(replace(v.body, '\u0000', '\u0001') AS json) -> 'data' ->> 'reason' FROM events v
     WHERE v.email_id = r.email_id AND v.type + 0 IN (2, 3, 7, 8, 9) AND (v.position = r.position OR (v.position = 0 AND v.type + 0 = 7))
@@ -201,7 +191,7 @@ WHERE (SELECT internal FROM emails e WHERE e.id = r.email_id) = 0 AND (
     (email_id >> 21) + 1735689600000 >= (SELECT start FROM recounts c WHERE c.project_id = r.project_id)
     OR EXISTS (SELECT 1 FROM mail_queue q WHERE q.email_id = r.email_id AND q.position = r.position)
 );
-CREATE INDEX recipients_in_trouble ON recipients (project_id, email_id) WHERE (measures & 248) <> 0;
+CREATE INDEX recipients_in_trouble ON recipients (project_id, email_id) WHERE (measures & 248) <> 0 OR measures = 0;
 CREATE INDEX recipients_to_resend ON recipients (email_id) WHERE resend = 1;
 
 WITH dimensions (dimension) AS (VALUES (0), (1), (2), (3), (4), (5)),
@@ -249,21 +239,16 @@ DROP TABLE provider_counts;
 
 -- ## Projects and access
 
--- JSON: the pause and the limits that an owner has set.
 ALTER TABLE projects ADD COLUMN controls TEXT COLLATE "C" NOT NULL DEFAULT '{}';
--- Under a daily limit: the recipients accepted on this day (UTC).
 ALTER TABLE projects ADD COLUMN day BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE projects ADD COLUMN accepted BIGINT NOT NULL DEFAULT 0;
 
--- Deleted projects whose data is still being removed.
 CREATE TABLE deleted_projects (
     id BIGINT PRIMARY KEY,
     deleted_at BIGINT NOT NULL
 );
 
--- The only domain that it may send from.
 ALTER TABLE api_keys ADD COLUMN domain_id BIGINT;
--- A member's address, or 'operator'. Format 0001 did not record it.
 ALTER TABLE api_keys ADD COLUMN created_by TEXT COLLATE "C";
 ALTER TABLE api_keys ADD COLUMN last_used_at BIGINT;
 
@@ -271,20 +256,16 @@ ALTER TABLE memberships ADD COLUMN role TEXT COLLATE "C" NOT NULL DEFAULT 'membe
 
 CREATE TABLE audit_log (
     id BIGINT PRIMARY KEY,
-    -- 0 for what belongs to the installation.
     project_id BIGINT NOT NULL,
     actor TEXT COLLATE "C" NOT NULL,
-    -- The names are copies, since a member or an object may be gone by the time that this is read.
     actor_name TEXT COLLATE "C",
     action TEXT COLLATE "C" NOT NULL,
     target TEXT COLLATE "C" NOT NULL,
     target_name TEXT COLLATE "C" NOT NULL,
-    -- The names of the fields that changed, with commas between. Never their values.
     fields TEXT COLLATE "C" NOT NULL
 );
 CREATE INDEX audit_log_by_project ON audit_log (project_id, id);
 
--- Once the first project is deleted, the oldest may be a customer's.
 ALTER TABLE installation ADD COLUMN has_lost_first_project BIGINT NOT NULL DEFAULT 0;
 
 -- ## Templates and lists
@@ -294,20 +275,15 @@ CREATE TABLE templates (
     project_id BIGINT NOT NULL,
     name TEXT COLLATE "C" NOT NULL,
     alias TEXT COLLATE "C",
-    -- New with every change.
     revision BIGINT NOT NULL,
-    -- The version that is sent, if it has been published.
     version_id BIGINT,
     has_unpublished_changes BIGINT NOT NULL,
-    -- The aliases that this version includes, each between spaces.
     partials TEXT COLLATE "C" NOT NULL,
-    -- JSON: the editor's sample values, and the content.
     samples TEXT COLLATE "C" NOT NULL,
     draft TEXT COLLATE "C" NOT NULL,
     UNIQUE (project_id, alias)
 );
 
--- A row never changes.
 CREATE TABLE template_versions (
     id BIGINT PRIMARY KEY,
     project_id BIGINT NOT NULL,
@@ -319,7 +295,6 @@ CREATE INDEX template_versions_by_template ON template_versions (project_id, tem
 ALTER TABLE emails ADD COLUMN template_id BIGINT;
 ALTER TABLE emails ADD COLUMN template_version_id BIGINT;
 
--- `list` in lower case, where that differs.
 ALTER TABLE emails ADD COLUMN list_key TEXT COLLATE "C";
 
 -- ## Domains, certificates and keys
@@ -327,14 +302,12 @@ ALTER TABLE emails ADD COLUMN list_key TEXT COLLATE "C";
 ALTER TABLE domains ADD COLUMN return_path_label TEXT COLLATE "C" NOT NULL DEFAULT 'bounces';
 ALTER TABLE domains ADD COLUMN tracking_label TEXT COLLATE "C";
 ALTER TABLE domains ADD COLUMN tracking_dns TEXT COLLATE "C" NOT NULL DEFAULT 'pending';
--- The DKIM key that takes over once a check finds it.
 ALTER TABLE domains ADD COLUMN next_selector TEXT COLLATE "C";
 ALTER TABLE domains ADD COLUMN next_public_key TEXT COLLATE "C";
 ALTER TABLE domains ADD COLUMN sealed_next_key BYTEA;
 ALTER TABLE domains ADD COLUMN retired_selector TEXT COLLATE "C";
 ALTER TABLE domains ADD COLUMN retired_at BIGINT;
 
--- Each host that links may have been sent with. It outlives its domain's settings, as those links do.
 CREATE TABLE tracking_hosts (
     project_id BIGINT NOT NULL,
     name TEXT COLLATE "C" NOT NULL,
@@ -342,20 +315,16 @@ CREATE TABLE tracking_hosts (
 );
 CREATE INDEX tracking_hosts_by_name ON tracking_hosts (name);
 
--- Grows with every change of a certificate that the nodes must load.
 ALTER TABLE installation ADD COLUMN certificates_revision BIGINT NOT NULL DEFAULT 0;
 CREATE TABLE certificates (
     id BIGINT PRIMARY KEY,
     name TEXT COLLATE "C" NOT NULL UNIQUE,
     is_tracking_host BIGINT NOT NULL,
     revision BIGINT NOT NULL,
-    -- The chain and its key, as PEM.
     sealed_pem BYTEA,
-    -- The directory of the authority that issued it.
     issuer TEXT COLLATE "C",
     expires_at BIGINT,
     due_at BIGINT NOT NULL,
-    -- The node that is ordering it, and the digest that every node shows the authority meanwhile.
     owner BIGINT NOT NULL,
     challenge BYTEA,
     failures BIGINT NOT NULL,
@@ -370,7 +339,6 @@ CREATE TABLE acme_accounts (
     sealed_credentials BYTEA NOT NULL
 );
 
--- The data keys, under each secret key that opens the database. Empty until the first secret key is replaced.
 CREATE TABLE wrapped_keys (
     id BIGINT PRIMARY KEY,
     wrapped BYTEA NOT NULL
@@ -378,9 +346,7 @@ CREATE TABLE wrapped_keys (
 
 -- ## The dashboard
 
--- The forms of the last day, and once one is done, the page that it led to.
 CREATE TABLE sent_forms (
-    -- Of the session's token and the form's name.
     hash BYTEA PRIMARY KEY,
     sent_at BIGINT NOT NULL,
     led_to TEXT COLLATE "C"
@@ -388,9 +354,7 @@ CREATE TABLE sent_forms (
 
 ALTER TABLE invitations ADD COLUMN invitee TEXT COLLATE "C" NOT NULL DEFAULT '';
 
--- One that is sent again stays delivered, even if that fails.
 ALTER TABLE deliveries ADD COLUMN was_delivered BIGINT NOT NULL DEFAULT 0;
--- `last_error` as a value, in JSON.
 ALTER TABLE endpoint_health ADD COLUMN last_fault TEXT COLLATE "C";
 
 -- ## Webhooks

@@ -255,7 +255,7 @@ impl Store {
     }
 
     async fn load_changes(&self, known: i64, version: i64) -> Result<()> {
-        let changes = sql!("SELECT project_id, kind FROM directory_changes WHERE version > ?", known);
+        let changes = sql!("SELECT project_id, section FROM directory_changes WHERE version > ?", known);
         for (project, kind) in self.database.all(changes, |row| Ok((row.read()?, row.read()?))).await? {
             let mut loaded = Loaded::default();
             match kind {

@@ -25,12 +25,12 @@ words!(Section);
 
 impl Tx {
     /// Tells every node to read this part of the directory again.
-    pub async fn directory_changed(&mut self, project: ProjectId, kind: Section) -> Result<()> {
+    pub async fn directory_changed(&mut self, project: ProjectId, section: Section) -> Result<()> {
         self.run(sql!("UPDATE installation SET last_directory_version = last_directory_version + 1")).await?;
-        let note = "INSERT INTO directory_changes (project_id, kind, version)
+        let note = "INSERT INTO directory_changes (project_id, section, version)
             VALUES (?, ?, (SELECT last_directory_version FROM installation))
-            ON CONFLICT (project_id, kind) DO UPDATE SET version = excluded.version";
-        self.run(sql!(note, project, kind)).await?;
+            ON CONFLICT (project_id, section) DO UPDATE SET version = excluded.version";
+        self.run(sql!(note, project, section)).await?;
         Ok(())
     }
 }
@@ -40,7 +40,7 @@ impl Store {
     pub(super) async fn change_directory(
         &self,
         project: ProjectId,
-        kind: Section,
+        section: Section,
         statements: impl IntoIterator<Item = Sql, IntoIter: Send>,
     ) -> Result<bool> {
         let mut tx = self.database.begin().await?;
@@ -49,7 +49,7 @@ impl Store {
                 return Ok(false);
             }
         }
-        tx.directory_changed(project, kind).await?;
+        tx.directory_changed(project, section).await?;
         self.commit_directory_change(tx, None).await.map(|()| true)
     }
 

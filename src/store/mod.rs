@@ -28,7 +28,6 @@ mod identity;
 pub mod itinerary;
 pub mod keys;
 mod link;
-mod list_names;
 mod mail_lane;
 pub mod mail_queue;
 mod member_removal;

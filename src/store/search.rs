@@ -90,7 +90,9 @@ impl EmailFilter {
                 recipients("recipients_by_address").maybe("AND address_key = ?", self.address_key.as_ref())
             }
             Index::Status => recipients("recipients_by_status").maybe("AND status = ?", self.status),
-            Index::Trouble => recipients("recipients_in_trouble").then(&format!("AND (measures & {TROUBLE}) <> 0")),
+            Index::Trouble => {
+                recipients("recipients_in_trouble").then(&format!("AND ((measures & {TROUBLE}) <> 0 OR measures = 0)"))
+            }
         };
         (query, "x.email_id")
     }

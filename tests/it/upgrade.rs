@@ -200,6 +200,25 @@ async fn lists_that_differ_in_case_are_merged() {
 }
 
 #[tokio::test]
+async fn a_body_that_retention_took_is_no_erasure_and_what_was_deleted_leaves_the_file() {
+    let lab = Lab::start().await;
+    let release = Release::first(&lab).await;
+    lab.sql("DELETE FROM bodies; DELETE FROM mail_queue").await;
+    let file = lab.folder.path().join("data/synapsea.db");
+    let has_the_address = || fs::read(&file).unwrap().windows(11).any(|bytes| bytes == b"past@a.test");
+    if lab.database_url.is_none() {
+        let old = rusqlite::Connection::open(&file).unwrap();
+        let fill = format!("CREATE TABLE old AS SELECT '{}' AS text", "past@a.test ".repeat(100_000));
+        old.execute_batch(&format!("PRAGMA secure_delete = OFF; {fill}; DROP TABLE old")).unwrap();
+        drop(old);
+        assert!(has_the_address());
+    }
+    lab.node(&release.settings()).await.stop().await;
+    assert_eq!(lab.number("SELECT COUNT(*) FROM emails WHERE is_partly_erased = 0").await, 1);
+    assert!(!has_the_address());
+}
+
+#[tokio::test]
 async fn an_upgrade_that_breaks_off_leaves_the_old_format_and_can_be_made_again() {
     let lab = Lab::start().await;
     let release = Release::first(&lab).await;

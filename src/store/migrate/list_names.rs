@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Result;
-use super::sql::{row, sql};
-use super::transaction::Tx;
+use crate::store::Result;
+use crate::store::sql::{row, sql};
+use crate::store::transaction::Tx;
 
 const STEP: usize = 5000;
 
