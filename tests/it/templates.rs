@@ -143,4 +143,10 @@ async fn every_starter_sends_and_two_editors_do_not_overwrite_each_other() {
     assert_eq!(save("Old", "New", "test").await, 303);
     let mail = lab.mx.wait("anna@a.test").await;
     assert_eq!((mail.parsed().subject(), parts(&mail).1.trim()), (Some("First"), "New"));
+
+    let shown = between(&owner.page("/templates/note").await, "name=\"shown\" value=\"", "\"").to_owned();
+    let fields = [("shown", &*shown), ("name", "Note"), ("html", "{{> foter}}"), ("then", "publish")];
+    let page = owner.act("/templates/note", &fields).await;
+    assert!(between(&page, "role=\"alert\">", "</p>").starts_with("Draft saved. "), "{page}");
+    assert_ne!(between(&page, "name=\"shown\" value=\"", "\""), shown);
 }

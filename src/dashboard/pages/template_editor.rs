@@ -10,7 +10,7 @@ use super::{compose, settings};
 use crate::dashboard::edits::{Merged, Stored, optional};
 use crate::dashboard::guard::POLICY;
 use crate::dashboard::problem::{Problem, Result};
-use crate::dashboard::ui::{Ui, render};
+use crate::dashboard::ui::{Notice, Ui, render};
 use crate::error::Error;
 use crate::fair::Flow;
 use crate::store::templates::{self as stored, Summary};
@@ -113,18 +113,31 @@ pub async fn save(mut ui: Ui) -> Result {
     }
     settings::name(&ui)?;
     let (id, changes) = (template.summary.id.to_string(), changes(&ui, &template)?);
-    let (page, edited) = (format!("/templates/{id}"), changes.clone().applied_to(template));
+    let edited = changes.clone().applied_to(template);
     let saved = templates::change(&ui.service, ui.grant, &id, changes).await?;
+    match after_saving(&ui, saved, edited).await {
+        Ok(answer) => Ok(answer),
+        // The form is older than the draft by now, so the page is loaded anew.
+        Err(problem) => {
+            let lines = [Some(problem.words(ui.language)), problem.detail(ui.language).map(str::to_owned)];
+            let lines = lines.into_iter().flatten().collect();
+            ui.done(&format!("/templates/{id}"), Notice { lines, ..ui.t("draft-saved").into() }).await
+        }
+    }
+}
+
+async fn after_saving(ui: &Ui, saved: Summary, edited: stored::Template) -> Result {
+    let page = format!("/templates/{}", saved.id);
     match ui.field("then") {
         "publish" => {
-            templates::publish(&ui.service, ui.grant, &id, Some(saved.revision)).await?;
+            templates::publish(&ui.service, ui.grant, &saved.id.to_string(), Some(saved.revision)).await?;
             ui.done(&page, ui.t("template-now-published")).await
         }
         "test" => {
             let Preview { subject, html, text, .. } =
                 templates::preview(&ui.service, &edited, edited.samples.clone(), true).await?;
-            let from = edited.draft.from.unwrap_or_else(|| compose::suggestion(&ui).from);
-            let email = compose::send_by_hand(&ui, &from, subject.unwrap_or(saved.name), html, text).await?;
+            let from = edited.draft.from.unwrap_or_else(|| compose::suggestion(ui).from);
+            let email = compose::send_by_hand(ui, &from, subject.unwrap_or(saved.name), html, text).await?;
             ui.done(&format!("/emails/{email}"), ui.t("email-accepted")).await
         }
         "compare" => ui.done(&format!("{page}/versions"), ui.t("draft-saved")).await,
