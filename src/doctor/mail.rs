@@ -133,7 +133,7 @@ async fn domain(
     let checked = expected(config, &network.hostname, routing, domain).check(&network.dns).await;
     let mut findings: Vec<_> = checked.into_iter().filter_map(|checked| fault(topic, checked)).collect();
     if findings.iter().all(|finding| finding.grade != Grade::Failure) {
-        let verify = format!("verify it in the dashboard, or with POST /v1/domains/{}/verify", domain.id);
+        let verify = format!("press Check now in the dashboard, or call POST /v1/domains/{}/verify", domain.id);
         let verdict = if domain.verified {
             topic.fine("it is verified, and its required records are in place")
         } else {

@@ -25,7 +25,7 @@ impl RouteCheck<'_> {
         let routes = self.routing.routes.iter().filter(|route| !route.is_default() || self.routing.is_in_use(route));
         let checks = routes.map(|route| async move {
             match &route.relay {
-                _ if route.settings.is_paused => vec![Topic(&format!("route {}", route.name)).fine("it is paused")],
+                _ if route.settings.is_paused => vec![self.paused(route)],
                 Some(relay) => self.relay(route, relay).await.into_iter().chain(self.events(route)).collect(),
                 None => vec![self.direct(route).await],
             }
@@ -39,6 +39,15 @@ impl RouteCheck<'_> {
             subject.to_owned()
         } else {
             format!("{subject} of the route {}", route.name)
+        }
+    }
+
+    fn paused(&self, route: &Route) -> Diagnosis {
+        let (topic, fix) = (self.topic(route, "sending"), "resume it in the dashboard");
+        if self.routing.routes.iter().any(|other| self.routing.is_in_use(other) && !other.settings.is_paused) {
+            Topic(&topic).warning("it is paused", fix)
+        } else {
+            Topic(&topic).failure("it is paused, so no mail leaves", fix)
         }
     }
 

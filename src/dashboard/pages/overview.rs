@@ -17,7 +17,7 @@ use super::chart::{Chart, Series};
 use super::checklist::{self, Step};
 use super::figures::Figures;
 use super::providers::{self, Provider};
-use super::routes;
+use super::routes::{self, Standing};
 use super::webhooks::{self, Listed};
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{AnyRole, Ui, render};
@@ -64,7 +64,6 @@ struct OverviewPage<'a> {
     waiting: Vec<(Status, i64)>,
     urgent_wait: Duration,
     endpoints: Vec<Listed>,
-    /// Those that the project's mail can take.
     routes: Vec<routes::Listed>,
     domains_without_key: Vec<Arc<Domain>>,
 }
@@ -124,17 +123,22 @@ pub async fn show(AnyRole(ui): AnyRole) -> Result {
         waiting,
         urgent_wait: store.longest_urgent_wait(project).await?,
         endpoints,
-        routes: own_routes(&ui).await?,
+        routes: routes_to_warn_of(&ui).await?,
         domains_without_key: domains::without_key(&ui.service, project).await?,
     })
 }
 
-async fn own_routes(ui: &Ui) -> Result<Vec<routes::Listed>> {
+/// Of those that the project's mail can take. A pause or a limit matters only if it leaves no way out.
+async fn routes_to_warn_of(ui: &Ui) -> Result<Vec<routes::Listed>> {
     let (routing, domains) = (ui.service.routing(), ui.store().directory().domains_of(ui.project.id));
     let taken = domains.iter().flat_map(|domain| routing.routes_from(domain.project, &domain.name));
     let taken: HashSet<i64> = taken.map(|route| route.id).collect();
     let mut routes = routes::with_health(ui, &routing).await?;
     routes.retain(|listed| taken.contains(&listed.route.id));
+    let is_shut = |listed: &routes::Listed| matches!(listed.standing, Standing::Paused | Standing::Spent);
+    if !routes.iter().all(is_shut) {
+        routes.retain(routes::Listed::is_in_trouble);
+    }
     Ok(routes)
 }
 
