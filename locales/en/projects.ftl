@@ -5,17 +5,17 @@
 controls = Pause and limits
 project-status-active = Active
 project-status-paused = Paused
-project-paused = The project is paused
-project-resumed = The project is resumed
-paused-by-manual = An owner has paused this project
-paused-by-bounce_rate = This project is paused for too many bounces
-paused-by-complaint_rate = This project is paused for too many complaints
-project-paused-hint = Its mail is accepted, and waits until an owner resumes it. Webhooks go on.
+project-paused = Sending is paused
+project-resumed = Sending has resumed
+paused-by-manual = An owner has paused sending
+paused-by-bounce_rate = Sending is paused for too many bounces
+paused-by-complaint_rate = Sending is paused for too many complaints
+project-paused-hint = Mail is accepted, and waits until an owner resumes sending. Webhooks go on.
 on-hold = This server is on hold
 on-hold-hint = It was started with --hold, so no mail and no webhook leaves it. All that waits will leave once it is started without.
 daily-limit-reached = The daily limit is reached
 daily-limit-reached-hint = New mail is refused until midnight UTC.
-only-allowed-get-mail = Only allowed recipients get this project’s mail
+only-allowed-get-mail = Only allowed recipients get mail
 only-allowed = Send only to allowed recipients
 only-allowed-hint = Mail to anyone else goes to the simulator, which reports it as delivered.
 allowed-recipients = Allowed addresses and @domains
@@ -30,7 +30,7 @@ pause-above-hint = Of the last 24 hours, without simulated mail and mail from be
 may-send-essential = May send essential mail
 may-send-essential-hint = Such mail reaches people who have complained before.
 purge = Cancel unsent mail
-purge-hint = All of this project’s mail that is queued, scheduled or waiting for a retry is canceled.
+purge-hint = All mail that is queued, scheduled or waiting for a retry is canceled.
 project-purged =
     { $count ->
         [one] Mail to { $count } recipient is canceled
@@ -61,9 +61,9 @@ audit-log-hint = Who changed settings and access, and when.
 change = Change
 who = Who
 change-project_created = Project created
-change-project_updated = Project changed
-change-project_paused = Project paused
-change-project_resumed = Project resumed
+change-project_updated = Settings changed
+change-project_paused = Sending paused
+change-project_resumed = Sending resumed
 change-project_purged = Unsent mail canceled
 change-project_deleted = Project deleted
 change-key_created = Key created
@@ -92,12 +92,11 @@ change-template_deleted = Template removed
 
 ## Settings and forms
 
-default-project = default
-alerts-need-a-domain = No alert can be sent until the project has a verified domain to send it from.
+alerts-need-a-domain = No alert can be sent until there is a verified domain to send it from.
 invitee = For whom
 invitee-hint = Only to tell the invitations apart. No email is sent.
 owner-invitation-created = The invitation is ready. It makes an owner of every project
-join-as-owner = Join as an owner of every project
+join-as-owner = Join as an owner
 show-password = Show the password
 page-is-stale = This page no longer updates.
 problem-under-way = This form is still being carried out. Reload the page in a moment to see what came of it.

@@ -26,6 +26,7 @@ made-from = Template
 
 save-draft = Save draft
 draft-saved = Draft saved
+problem-empty-template = Write the HTML or the text first.
 publish = Publish
 template-now-published = Published. New emails use this version
 compare-and-history = Save, and compare with a version

@@ -5,17 +5,17 @@
 controls = Пауза и лимиты
 project-status-active = Работает
 project-status-paused = На паузе
-project-paused = Проект приостановлен
-project-resumed = Проект возобновлён
-paused-by-manual = Владелец приостановил этот проект
-paused-by-bounce_rate = Проект приостановлен: слишком много возвратов
-paused-by-complaint_rate = Проект приостановлен: слишком много жалоб
-project-paused-hint = Письма принимаются и ждут, пока владелец не возобновит проект. Вебхуки продолжают работать.
+project-paused = Отправка приостановлена
+project-resumed = Отправка возобновлена
+paused-by-manual = Владелец приостановил отправку
+paused-by-bounce_rate = Отправка приостановлена: слишком много возвратов
+paused-by-complaint_rate = Отправка приостановлена: слишком много жалоб
+project-paused-hint = Письма принимаются и ждут, пока владелец не возобновит отправку. Вебхуки продолжают работать.
 on-hold = Сервер работает в режиме удержания
 on-hold-hint = Он запущен с --hold, поэтому письма и вебхуки не уходят. Всё накопленное уйдёт после запуска без этого флага.
 daily-limit-reached = Суточный лимит исчерпан
 daily-limit-reached-hint = Новые письма не принимаются до полуночи по UTC.
-only-allowed-get-mail = Письма этого проекта получают только разрешённые адресаты
+only-allowed-get-mail = Письма получают только разрешённые адресаты
 only-allowed = Отправлять только разрешённым получателям
 only-allowed-hint = Письма остальным уходят в симулятор, и он сообщает о доставке.
 allowed-recipients = Разрешённые адреса и @домены
@@ -30,7 +30,7 @@ pause-above-hint = За последние 24 часа, без симулято�
 may-send-essential = Может отправлять важные письма
 may-send-essential-hint = Такие письма доходят и до тех, кто раньше жаловался.
 purge = Отменить неотправленное
-purge-hint = Все письма проекта, которые стоят в очереди, запланированы или ждут повтора, будут отменены.
+purge-hint = Все письма, которые стоят в очереди, запланированы или ждут повтора, будут отменены.
 project-purged =
     { $count ->
         [one] Отменена отправка { $count } получателю
@@ -63,9 +63,9 @@ audit-log-hint = Кто и когда менял настройки и дост�
 change = Изменение
 who = Кто
 change-project_created = Создан проект
-change-project_updated = Изменён проект
-change-project_paused = Приостановлен проект
-change-project_resumed = Возобновлён проект
+change-project_updated = Изменены настройки
+change-project_paused = Отправка приостановлена
+change-project_resumed = Отправка возобновлена
 change-project_purged = Отменены неотправленные письма
 change-project_deleted = Удалён проект
 change-key_created = Создан ключ
@@ -94,12 +94,11 @@ change-template_deleted = Удалён шаблон
 
 ## Settings and forms
 
-default-project = Основной
-alerts-need-a-domain = Пока у проекта нет подтверждённого домена, отправить оповещение не с чего.
+alerts-need-a-domain = Пока нет подтверждённого домена, отправить оповещение не с чего.
 invitee = Для кого
 invitee-hint = Только чтобы различать приглашения. Письмо не отправляется.
 owner-invitation-created = Приглашение готово. Оно даёт права владельца во всех проектах
-join-as-owner = Станьте владельцем всех проектов
+join-as-owner = Станьте владельцем
 show-password = Показать пароль
 page-is-stale = Страница больше не обновляется.
 problem-under-way = Эта форма ещё выполняется. Чуть позже обновите страницу, чтобы увидеть результат.

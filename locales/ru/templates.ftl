@@ -26,6 +26,7 @@ made-from = Шаблон
 
 save-draft = Сохранить черновик
 draft-saved = Черновик сохранён
+problem-empty-template = Сначала напишите HTML или текст.
 publish = Опубликовать
 template-now-published = Опубликовано. Новые письма используют эту версию
 compare-and-history = Сохранить и сравнить с версией

@@ -21,7 +21,6 @@ pub fn router(service: Arc<Service>) -> Router {
     Router::new()
         .route("/dashboard", get(sign_in::home))
         .route("/dashboard/", get(sign_in::home))
-        .route("/dashboard/webhooks", get(sign_in::home))
         .route("/dashboard/sign-in", get(sign_in::form).post(sign_in::submit))
         .route("/dashboard/sign-out", post(sign_in::sign_out))
         .route("/dashboard/dev/{token}", get(sign_in::as_developer))

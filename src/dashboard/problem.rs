@@ -11,6 +11,7 @@ use crate::message::Invalid;
 use crate::message::template::Fault;
 use crate::stop_list::SIMULATED;
 use crate::store;
+use crate::templates::NOTHING_TO_PUBLISH;
 use crate::webhooks::endpoints::HEADERS_ANEW;
 
 pub type Result<T = Response> = std::result::Result<T, Problem>;
@@ -120,6 +121,8 @@ impl From<Invalid> for Problem {
             field if field.starts_with("pause_above") => return Self::invalid("problem-percent"),
             "alias" => return Self::invalid("problem-alias"),
             "from" | "reply_to" => "problem-address",
+            "html" if invalid.problem == NOTHING_TO_PUBLISH => return Self::invalid("problem-empty-template"),
+            "since" => return Self::invalid("problem-period"),
             "file" => "problem-file",
             "name" => "problem-domain",
             "custom_return_path" | "tracking_subdomain" => "problem-subdomain",

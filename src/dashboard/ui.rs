@@ -8,6 +8,7 @@ use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Redirect};
 use serde::{Deserialize, Serialize};
+use synapsea_core::event::EventType;
 use synapsea_core::id::ProjectId;
 
 use super::ROOT;
@@ -113,6 +114,10 @@ impl Ui {
     /// Someone who has only the project that came with the installation need not know of projects.
     pub fn uses_projects(&self) -> bool {
         self.projects.len() > 1 || self.project.name != DEFAULT_PROJECT
+    }
+
+    pub fn offers_event(&self, kind: &EventType) -> bool {
+        *kind != EventType::ProjectUpdated || self.uses_projects()
     }
 
     pub fn has_several_routes(&self) -> bool {

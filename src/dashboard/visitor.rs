@@ -24,7 +24,6 @@ use crate::keyring::random_text;
 use crate::net::proxy;
 use crate::service::Service;
 use crate::stop_list::Separator;
-use crate::store::projects::DEFAULT_PROJECT;
 
 pub const SESSION_COOKIE: &str = "synapsea_session";
 pub const LANGUAGE_COOKIE: &str = "synapsea_language";
@@ -156,11 +155,6 @@ impl Visitor {
 
     pub fn size(&self, bytes: impl Borrow<usize>) -> Phrase {
         self.t("kilobytes").count(bytes.borrow().div_ceil(1024) as i64)
-    }
-
-    /// The first project gets its name before anyone has chosen a language.
-    pub fn project_name(&self, name: &str) -> String {
-        if name == DEFAULT_PROJECT { self.t("default-project").to_string() } else { name.to_owned() }
     }
 
     /// With each domain in it spelled in its own letters.

@@ -17,6 +17,7 @@ use crate::service::Service;
 use crate::store::templates::{MAX_TEMPLATES, Obstacle, Summary, Template};
 
 const MAX_NAME: usize = 100;
+pub const NOTHING_TO_PUBLISH: &str = "is empty, so there is nothing to publish";
 const MAX_SAMPLES: usize = 64 << 10;
 /// How often a change is made again after another has overtaken it.
 const TRIES: usize = 5;
@@ -156,7 +157,7 @@ pub async fn publish(service: &Service, grant: Grant, name: &str, revision: Opti
         return Err(Error::Overtaken);
     }
     if draft.html.trim().is_empty() && draft.text.is_none() {
-        return Err(Error::invalid("html", "is empty, so there is nothing to publish"));
+        return Err(Error::invalid("html", NOTHING_TO_PUBLISH));
     }
     if summary.has_unpublished_changes {
         let assembled = assembly::assemble(service, &summary, draft).await?;

@@ -74,7 +74,7 @@ async fn a_pause_holds_new_scheduled_retried_and_connecting_mail_until_it_ends()
     let node = lab.node(&[]).await;
     let seller = Seller { admin: node.with_key(&seller.admin.key), api: node.with_key(&seller.api.key), id: seller.id };
     let owner = Person::owner(&node).await.in_project(&seller.id);
-    assert!(owner.page("/emails").await.contains("An owner has paused this project"));
+    assert!(owner.page("/emails").await.contains("An owner has paused sending"));
     owner.act("/settings/pause", &[("paused", "false")]).await;
     seller.api.wait_for_events("email.delivered", 4).await;
 }

@@ -8,7 +8,7 @@ use crate::dashboard::problem::Result;
 use crate::dashboard::ui::render;
 use crate::dashboard::visitor::Visitor;
 use crate::store::members::Role;
-use crate::store::projects::Project;
+use crate::store::projects::{DEFAULT_PROJECT, Project};
 
 #[derive(Template)]
 #[template(path = "dashboard/join.html")]

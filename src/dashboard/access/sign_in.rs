@@ -20,12 +20,11 @@ struct SignInPage<'a> {
     needs_console_link: bool,
 }
 
-/// Leads to the same place in the member's first project.
+/// Leads to the member's first project.
 pub async fn home(visitor: Visitor) -> Result {
     let projects = projects::open_to(visitor.database(), &visitor.session().await?.member).await?;
     let project = projects.first().ok_or(Problem::NOT_FOUND)?;
-    let section = visitor.uri.path().trim_start_matches(ROOT).trim_end_matches('/');
-    Ok(Redirect::to(&format!("{ROOT}/{}{section}", project.id)).into_response())
+    Ok(Redirect::to(&format!("{ROOT}/{}", project.id)).into_response())
 }
 
 pub async fn form(visitor: Visitor) -> Result {

@@ -4,7 +4,7 @@ use synapsea_core::address::{Mailbox, SIMULATOR_DOMAIN};
 use synapsea_core::event::EventType;
 use synapsea_core::id::EmailId;
 
-use super::deliveries::quote;
+use super::code::quote;
 use crate::dashboard::problem::{Problem, Result};
 use crate::dashboard::ui::Ui;
 use crate::message::{Body, Draft};

@@ -9,8 +9,8 @@ use synapsea_core::id::{EmailId, EventId};
 use synapsea_core::progress::Status;
 use synapsea_core::verdict::Reason;
 
+use super::code::readable;
 use super::content::{self, Content, View};
-use super::deliveries::readable;
 use crate::dashboard::language::Language;
 use crate::dashboard::problem::Result;
 use crate::dashboard::ui::{AnyRole, Ui, render};

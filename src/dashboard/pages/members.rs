@@ -23,7 +23,8 @@ struct RemovalPage<'a> {
 pub async fn invite(ui: Ui) -> Result {
     let role = ui.parsed("role")?.unwrap_or(Role::Member);
     let token = members::invite(ui.database(), ui.grant, role, ui.parsed("invitee")?).await?;
-    let title = if role == Role::Owner { "owner-invitation-created" } else { "invitation-created" };
+    let title =
+        if role == Role::Owner && ui.uses_projects() { "owner-invitation-created" } else { "invitation-created" };
     ui.done("/settings", Notice::revealing(title, format!("{}{ROOT}/join/{token}", origin_for_others(&ui)))).await
 }
 

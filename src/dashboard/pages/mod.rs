@@ -4,6 +4,7 @@ pub mod account;
 pub mod audit;
 mod chart;
 mod checklist;
+mod code;
 pub mod compose;
 pub mod content;
 pub mod controls;

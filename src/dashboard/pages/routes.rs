@@ -80,6 +80,7 @@ impl Listed {
     pub fn hint(&self) -> String {
         match (self.standing, self.route.hosted()) {
             (Standing::Silent, Some(_)) => "no-events".into(),
+            (Standing::Silent, None) if !self.route.is_default() => "no-reports".into(),
             (standing, _) => standing.to_string(),
         }
     }
@@ -100,10 +101,7 @@ struct ListPage<'a> {
 
 impl ListPage<'_> {
     fn project_name(&self, id: &ProjectId) -> String {
-        self.projects
-            .iter()
-            .find(|project| project.id == *id)
-            .map_or_else(|| id.to_string(), |it| self.ui.project_name(&it.name))
+        self.projects.iter().find(|project| project.id == *id).map_or_else(|| id.to_string(), |it| it.name.clone())
     }
 }
 
@@ -170,10 +168,13 @@ pub(super) fn problem(error: Error) -> Problem {
             let key = match invalid.field.as_str() {
                 "name" => "problem-route-name",
                 "url" => "problem-relay-url",
+                "rate" => "problem-rate",
+                "headers" => "problem-relay-headers",
                 _ => "problem-invalid",
             };
             Problem::of_invalid(key, invalid)
         }
+        Error::Conflict(words) => Problem::invalid("problem-route-taken").because(words),
         other => other.into(),
     }
 }

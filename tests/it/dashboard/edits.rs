@@ -69,6 +69,7 @@ async fn a_save_keeps_the_changes_of_others_and_not_those_that_were_cancelled() 
     assert!(!browser.see("main", "").await.contains("Updates live"));
 
     let project = owner.base.replace("/dashboard", "/projects");
+    admin.ok("PATCH", &project, json!({"name": "Shop"})).await;
     for (page, path, field, theirs, value) in [
         ("/settings", &*project, "name", "alert_email", json!("ops@a.test")),
         ("/settings/controls", &*project, "after", "daily_limit", json!(5)),

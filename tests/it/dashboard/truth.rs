@@ -152,11 +152,9 @@ async fn settings_promise_no_alert_that_cannot_leave_and_invitations_say_what_th
     assert!(owner.page("/settings").await.contains("No alert can be sent"));
     node.add_domain(&lab.dns, "shop.test").await;
     let page = owner.act("/settings/invitations", &[("role", "owner"), ("invitee", "Accounts")]).await;
-    assert!(
-        !page.contains("No alert") && page.contains("owner of every project") && page.contains("<strong>Accounts<")
-    );
+    assert!(!page.contains("No alert") && !page.contains("every project") && page.contains("<strong>Accounts<"));
     let link = revealed(&page).strip_prefix(PUBLIC_URL).unwrap();
-    assert!(Person::stranger(&node).get(link).await.text().contains("owner of every project"));
+    assert!(Person::stranger(&node).get(link).await.text().contains("Join as an owner"));
 }
 
 #[tokio::test]
