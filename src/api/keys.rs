@@ -79,7 +79,7 @@ struct CreatedKey {
 }
 
 /// Make a key
-#[utoipa::path(post, path = "/api-keys", tag = "projects", request_body = NewKey,
+#[utoipa::path(post, path = "/api-keys", tag = "keys", request_body = NewKey,
     responses((status = OK, description = "Its token, shown this once", body = CreatedKey)))]
 async fn create_key(Caller { service, grant, .. }: Caller, Input(new): Input<NewKey>) -> Reply<CreatedKey> {
     let permission = match new.permission {
@@ -92,7 +92,7 @@ async fn create_key(Caller { service, grant, .. }: Caller, Input(new): Input<New
 }
 
 /// List keys
-#[utoipa::path(get, path = "/api-keys", tag = "projects", params(PageParams),
+#[utoipa::path(get, path = "/api-keys", tag = "keys", params(PageParams),
     responses((status = OK, description = "Newest first", body = List<ApiKey>)))]
 async fn list_keys(
     Caller { service, grant, .. }: Caller,
@@ -104,7 +104,7 @@ async fn list_keys(
 }
 
 /// Revoke a key
-#[utoipa::path(delete, path = "/api-keys/{id}", tag = "projects", params(("id" = String, Path)),
+#[utoipa::path(delete, path = "/api-keys/{id}", tag = "keys", params(("id" = String, Path)),
     responses((status = OK, description = "Revoked", body = Reference)))]
 async fn revoke_key(Caller { service, grant, .. }: Caller, Named(id): Named<KeyId>) -> Reply<Reference> {
     keys::revoke(&service.store, grant, id).await?;

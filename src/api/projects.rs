@@ -128,7 +128,7 @@ impl AdminSettings {
 }
 
 /// Get the key's project
-#[utoipa::path(get, path = "/project", tag = "project", responses((status = OK, description = "The project", body = Project)))]
+#[utoipa::path(get, path = "/project", tag = "projects", responses((status = OK, description = "The project", body = Project)))]
 async fn get_project(Caller { service, grant, .. }: Caller) -> Reply<Project> {
     Ok(Json(present(&service, projects::find(&service.store.database, grant).await?)))
 }
@@ -136,7 +136,7 @@ async fn get_project(Caller { service, grant, .. }: Caller) -> Reply<Project> {
 /// Change the alert address
 ///
 /// The rest is changed with an admin key, at `/projects/{id}`.
-#[utoipa::path(patch, path = "/project", tag = "project", request_body = Option<ProjectSettings>,
+#[utoipa::path(patch, path = "/project", tag = "projects", request_body = Option<ProjectSettings>,
     responses((status = OK, description = "The project", body = Project)))]
 async fn update_project(
     Caller { service, grant, .. }: Caller,
@@ -153,7 +153,7 @@ async fn update_project(
     responses((status = OK, description = "The project", body = Project)))]
 async fn create_project(Admin { service, grant }: Admin, Input(settings): Input<AdminSettings>) -> Reply<Project> {
     let mut changes = settings.into_changes()?;
-    let name = changes.name.take().ok_or_else(|| Problem::invalid("`name` is missing"))?;
+    let name = changes.name.take().ok_or_else(|| Problem::missing("name"))?;
     Ok(Json(present(&service, projects::create(&service, grant, &name, changes).await?)))
 }
 

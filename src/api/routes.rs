@@ -204,7 +204,7 @@ impl TryFrom<RouteSettings> for Changes {
 #[utoipa::path(post, path = "/routes", tag = "routes", request_body = RouteSettings,
     responses((status = OK, description = "The route", body = Route)))]
 async fn create_route(Admin { service, grant }: Admin, Input(mut settings): Input<RouteSettings>) -> Reply<Route> {
-    let name = settings.name.take().ok_or_else(|| Problem::invalid("`name` is missing; rules and events use it"))?;
+    let name = settings.name.take().ok_or_else(|| Problem::missing("name"))?;
     with_health(&service, &*routes::create(&service, grant, &name, settings.try_into()?).await?).await
 }
 

@@ -28,8 +28,9 @@ pub async fn outcome(
     at: Timestamp,
 ) -> Option<Outcome> {
     let Finding { mut judgement, mut smtp, recipient: named, .. } = finding;
-    let control = service.store.directory().domain_named(copy.project, copy.sender_domain).map(|own| own.dkim_name());
-    let doubt = service.network.transport.confirm_in_dns(&mut judgement, copy.address.domain(), control.as_deref());
+    let canary_name =
+        service.store.directory().domain_named(copy.project, copy.sender_domain).map(|own| own.dkim_name());
+    let doubt = service.network.transport.confirm_in_dns(&mut judgement, copy.address.domain(), canary_name.as_deref());
     let detail = doubt.await.or_else(|| match (judgement.reason, named) {
         (Some(Reason::ForwardFailed), Some(named)) => Some(format!("the report is about {}", quoted(&named))),
         // The words are the relay's own, and no server's reply.

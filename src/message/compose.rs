@@ -6,7 +6,7 @@ use encodify::base64;
 use synapsea_core::address::Mailbox;
 
 use super::attachment::{Attachment, CheckedAttachment};
-use super::body::{Body, Layout, MAX_HEADER_BYTES, MAX_PARTS, Segment, check_size, new_boundary};
+use super::body::{Body, Layout, MAX_HEADER_BYTES, Segment, check_size, new_boundary};
 use super::header::{Field, SINGLE_FIELDS, has_prefix, is_among, is_name};
 use super::links::Html;
 use super::{Invalid, plain_text};
@@ -31,9 +31,6 @@ impl Body {
         let fields = fields(&draft)?;
         let Draft { from, html, text, attachments, .. } = draft;
 
-        if attachments.len() > MAX_PARTS {
-            return Err(Invalid::new("attachments", format!("holds over {MAX_PARTS} files; put them in an archive")));
-        }
         let length = |part: &Option<String>| part.as_ref().map_or(0, String::len);
         let in_files = attachments.iter().map(|file| base64::MIME.encoded_len(file.content.len())).sum();
         let sizes = [(in_files, "attachments"), (length(&html), "html"), (length(&text), "text")];

@@ -124,9 +124,8 @@ impl Route {
 
     /// Whether it should have told of deliveries, by events or by mail to the return path, and has not.
     pub fn is_silent(&self, health: &RouteHealth, now: Timestamp) -> bool {
-        let reports_by_mail =
-            |relay: &RelayRoute| relay.sender == EnvelopeSender::ReturnPath && !relay.is_delivered_on_accept;
-        (self.hosted().is_some() || self.relay.as_ref().is_some_and(reports_by_mail)) && health.is_silent(now)
+        let awaits_mail = |relay: &RelayRoute| relay.reports_by_mail() && !relay.is_delivered_on_accept;
+        (self.hosted().is_some() || self.relay.as_ref().is_some_and(awaits_mail)) && health.is_silent(now)
     }
 
     /// Where its hosted relay is to post events. It holds a secret, so it is never logged.

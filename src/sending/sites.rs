@@ -30,7 +30,7 @@ fn no_older_than(age: Duration, service: &Service, domain: &DomainName) -> Optio
 }
 
 pub struct Lookups {
-    /// By the domain and the control name, which a failure may quote.
+    /// By the domain and the canary name, which a failure may quote.
     slow_failures: Cache<(DomainName, String), (SmtpResult, Instant)>,
 }
 
@@ -39,17 +39,17 @@ impl Lookups {
         Self { slow_failures: cache::of_recent(4096, FAILURE_MEMORY) }
     }
 
-    /// `control` is a name that is known to have a TXT record.
-    pub async fn site(&self, service: &Service, domain: &DomainName, control: &str) -> store::Result<Found> {
+    /// `canary_name` is a name that is known to have a TXT record.
+    pub async fn site(&self, service: &Service, domain: &DomainName, canary_name: &str) -> store::Result<Found> {
         if let Some(site) = no_older_than(FRESH, service, domain) {
             return Ok(Ok(site));
         }
-        let (key, began) = ((domain.clone(), control.to_owned()), service.clock.instant());
+        let (key, began) = ((domain.clone(), canary_name.to_owned()), service.clock.instant());
         if let Some((failure, _)) = self.slow_failures.get(&key).filter(|(_, at)| began < *at + FAILURE_MEMORY) {
             return Ok(Err(failure));
         }
         // Boxed, so that a delivery does not carry the state of these lookups.
-        let found = Box::pin(look_up(service, domain, control)).await?.map(Arc::new);
+        let found = Box::pin(look_up(service, domain, canary_name)).await?.map(Arc::new);
         let now = service.clock.instant();
         match &found {
             Ok(site) => {
@@ -65,9 +65,9 @@ impl Lookups {
     }
 }
 
-async fn look_up(service: &Service, domain: &DomainName, control: &str) -> store::Result<Result<Site, SmtpResult>> {
+async fn look_up(service: &Service, domain: &DomainName, canary_name: &str) -> store::Result<Result<Site, SmtpResult>> {
     let transport = &service.network.transport;
-    let records = match transport.mail_hosts(domain, Some(control)).await {
+    let records = match transport.mail_hosts(domain, Some(canary_name)).await {
         Ok(records) => records,
         Err(failure) => return Ok(Err(failure)),
     };

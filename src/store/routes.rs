@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use synapsea_core::hosted::HostedRelay;
 use synapsea_core::id::ProjectId;
 
@@ -38,6 +39,26 @@ pub struct RouteSettings {
     pub generation: u32,
     /// The earlier generations that still work, each until its time.
     pub previous_generations: Vec<(u32, Timestamp)>,
+}
+
+impl RouteSettings {
+    /// For the audit log, which names the fields that have changed.
+    fn as_in_the_api(&self) -> Value {
+        json!({
+            "url": self.url,
+            "sources": self.sources,
+            "provider": self.provider,
+            "envelope_sender": self.envelope_sender,
+            "events_secret": self.events_secret,
+            "delivered": self.is_delivered_on_accept,
+            "headers": self.headers,
+            "rate": self.rate,
+            "daily_limit": self.daily_limit,
+            "max_connections": self.max_connections,
+            "status": self.is_paused,
+            "events_url": self.generation,
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -152,8 +173,7 @@ impl Store {
             let entry = match before.routes.iter().find(|old| old.id == *id) {
                 Some(old) if old.revision == *revision => continue,
                 Some(old) => {
-                    let fields =
-                        changed_fields(&serde_json::to_value(&old.settings)?, &serde_json::to_value(settings)?);
+                    let fields = changed_fields(&old.settings.as_in_the_api(), &settings.as_in_the_api());
                     Change::RouteUpdated.of(NO_PROJECT, name, name).in_fields(fields)
                 }
                 None => Change::RouteCreated.of(NO_PROJECT, name, name),

@@ -18,17 +18,17 @@ pub fn provider_of(domain: &DomainName, records: &[Mx]) -> Arc<str> {
 
 impl Transport {
     /// Holds another server's word that a domain takes no mail against DNS: with a broken resolver it would say so of
-    /// every address. `control` is a name that must have a TXT record. Gives our own words if the word is not taken.
+    /// every address. `canary_name` is a name that must have a TXT record. Gives our own words if the word is not taken.
     pub async fn confirm_in_dns(
         &self,
         judgement: &mut Judgement,
         domain: &DomainName,
-        control: Option<&str>,
+        canary_name: Option<&str>,
     ) -> Option<String> {
         let otherwise = judgement.if_the_domain_takes_mail()?;
         let is_denied = |end: SmtpResult| end.judgement.verdict == Verdict::Bounced;
         // Boxed, so that the usual delivery does not carry the state of these lookups.
-        if control.is_some() && Box::pin(self.mail_hosts(domain, control)).await.is_err_and(is_denied) {
+        if canary_name.is_some() && Box::pin(self.mail_hosts(domain, canary_name)).await.is_err_and(is_denied) {
             return None;
         }
         *judgement = otherwise;
@@ -37,9 +37,11 @@ impl Transport {
     }
 
     /// The records that we may use, the most preferred first; at least one.
-    pub async fn mail_hosts(&self, domain: &DomainName, control: Option<&str>) -> Result<Vec<Mx>, SmtpResult> {
-        let mut records = match (mail_records(&self.0.dns, domain).await, control) {
-            (Err(denial), Some(control)) if !denial.is_deferred() => Box::pin(self.ask_again(domain, control)).await?,
+    pub async fn mail_hosts(&self, domain: &DomainName, canary_name: Option<&str>) -> Result<Vec<Mx>, SmtpResult> {
+        let mut records = match (mail_records(&self.0.dns, domain).await, canary_name) {
+            (Err(denial), Some(canary_name)) if !denial.is_deferred() => {
+                Box::pin(self.ask_again(domain, canary_name)).await?
+            }
             (found, _) => found?,
         };
         records.retain(|mx| !mx.host.is_empty());
@@ -62,10 +64,10 @@ impl Transport {
 
     /// A denial may be left in the cache from a moment when the resolver denied everything. It counts only if it is
     /// given anew, just after the resolver has been seen to work.
-    async fn ask_again(&self, domain: &DomainName, control: &str) -> Result<Vec<Mx>, SmtpResult> {
+    async fn ask_again(&self, domain: &DomainName, canary_name: &str) -> Result<Vec<Mx>, SmtpResult> {
         let dns = self.0.dns.uncached();
-        if dns.txt(control).await.unwrap_or_default().is_empty() {
-            let detail = format!("DNS finds neither a mail host for {domain} nor our own {control}");
+        if dns.txt(canary_name).await.unwrap_or_default().is_empty() {
+            let detail = format!("DNS finds neither a mail host for {domain} nor our own {canary_name}");
             return Err(SmtpResult::deferred(Reason::Dns, format!("{detail}, so the resolver may be at fault")));
         }
         mail_records(&dns, domain).await

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::address::{Address, Mailbox};
 use crate::json::Lenient;
-use crate::report::{Finding, names_only_others};
+use crate::report::Finding;
 use crate::verdict::{Judgement, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -64,8 +64,7 @@ impl RelayReport {
             return None;
         }
         let mut finding = self.finding.clone();
-        let blames_another = finding.smtp.as_ref().is_some_and(|smtp| names_only_others(smtp, address));
-        if finding.judgement.verdict == Verdict::Bounced && blames_another {
+        if finding.is_anothers_bounce(address) {
             finding.judgement = Judgement::ANOTHER_ADDRESS;
         }
         Some(finding)

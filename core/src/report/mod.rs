@@ -53,9 +53,12 @@ impl Finding {
     fn is_about(&self, address: &Address) -> bool {
         let named = self.recipient.iter().chain(&self.original_recipient).find(|text| !is_redacted(text));
         // Some forwarders report under the address that we used; only the quoted reply shows where the mail went.
-        let blames_another = self.judgement.verdict == Verdict::Bounced
-            && self.smtp.as_ref().is_some_and(|smtp| names_only_others(smtp, address));
-        named.is_none_or(|text| is_same(text, address)) && !blames_another
+        named.is_none_or(|text| is_same(text, address)) && !self.is_anothers_bounce(address)
+    }
+
+    pub(crate) fn is_anothers_bounce(&self, address: &Address) -> bool {
+        self.judgement.verdict == Verdict::Bounced
+            && self.smtp.as_ref().is_some_and(|smtp| names_only_others(smtp, address))
     }
 }
 

@@ -87,11 +87,19 @@ fn what_would_run_away_is_stopped() {
         (nested(2, "{{#if (eq @root.long @root.long)}}{{/if}}"), Cause::TooMuchWork),
         (nested(2, "{{{@root.long}}}"), Cause::TooMuchOutput),
         (nested(40, ""), Cause::TooDeep),
+    ] {
+        assert_eq!(render(&source, &values).unwrap_err().cause, cause, "{}", &source[..40]);
+    }
+}
+
+#[test]
+fn what_would_keep_the_parser_busy_is_refused() {
+    for (source, cause) in [
         (format!("{{{{not {}n{}}}}}", "(not ".repeat(50_000), ")".repeat(50_000)), Cause::TooComplex),
         ("{{!-- never closed }}".repeat(9000), Cause::TooComplex),
         ("x".repeat(MAX_SOURCE + 1), Cause::TooLarge),
     ] {
-        assert_eq!(render(&source, &values).unwrap_err().cause, cause, "{}", &source[..40]);
+        assert_eq!(render(&source, &json!({})).unwrap_err().cause, cause, "{}", &source[..40]);
     }
     let largest = format!("{}{{{{#if n}}}}{{{{name}}}}{{{{/if}}}}", "x".repeat(133)).repeat(3300);
     assert!(largest.len() > MAX_SOURCE - 10_000 && compiled(&largest).is_ok());
