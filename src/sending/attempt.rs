@@ -16,7 +16,7 @@ use super::internal_error::InternalError;
 use super::placement::{Placement, Placer};
 use super::sites::Lookups;
 use super::{copy, lanes, simulator};
-use crate::queue::{Feedback, JobContext};
+use crate::queue::{Feedback, JobContext, Limits};
 use crate::routing::{Choice, Route};
 use crate::service::Service;
 use crate::store::itinerary::Itinerary;
@@ -75,8 +75,9 @@ impl MailAttempt<'_> {
         let Some(outgoing) = outgoing.filter(|outgoing| !outgoing.progress.is_settled()) else {
             return Ok(Disposition::skipped(Next::Nothing));
         };
-        if self.is_released() {
-            self.start_lifetime_anew(&outgoing);
+        if self.has_been_held_long() {
+            let lifetime_from = Some(service.clock.now());
+            self.job.itinerary = Some(Itinerary { lifetime_from, ..self.itinerary(&outgoing).clone() });
         }
         let email = &outgoing.email;
         let address = Address::parse(&outgoing.address);
@@ -110,9 +111,8 @@ impl MailAttempt<'_> {
         if !copy::can_sign(service, &domain) {
             return Err(InternalError::Broken(format!("the DKIM key of {} is damaged", domain.name)));
         }
-        // A dead site would take days to fail its whole backlog one last attempt after another. Under a rate, though,
-        // mail outlives its time without any fault, and failing it would save nothing.
-        if self.context.is_struggling && !self.is_under_a_rate() && service.clock.now() >= self.expiry(&outgoing) {
+        // A dead site would take days to fail its whole backlog one last attempt after another.
+        if self.waits_for_a_failing_server() && service.clock.now() >= self.expiry(&outgoing) {
             let detail = format!("{} took no mail in time", lanes::destination(&self.job.lane));
             return Ok(Disposition::failure(service, Reason::Expired, Some(detail)));
         }
@@ -245,22 +245,18 @@ impl MailAttempt<'_> {
         self.job.itinerary.as_ref().unwrap_or(&outgoing.itinerary)
     }
 
-    /// From a route's pause or daily limit. A retry that meets such a limit day after day must still come to an end.
-    fn is_released(&self) -> bool {
-        let MailLane::Held { routes, .. } = &self.job.lane else { return false };
-        let routing = self.service.routing();
-        let has_a_limit = |name| routing.route(name).is_some_and(|route| route.settings.daily_limit.is_some());
-        self.job.attempts == 0 || !routes.split(',').any(has_a_limit)
+    /// Under a rate, mail waits long without any server's fault.
+    fn waits_for_a_failing_server(&self) -> bool {
+        let has_a_rate =
+            |limits: Limits| limits.interval.or(limits.shared.and_then(|shared| shared.interval)).is_some();
+        self.context.is_struggling && !has_a_rate(lanes::limits(self.service, &self.job.lane))
     }
 
-    fn is_under_a_rate(&self) -> bool {
-        let limits = lanes::limits(self.service, &self.job.lane);
-        limits.interval.is_some() || limits.shared.is_some_and(|shared| shared.interval.is_some())
-    }
-
-    fn start_lifetime_anew(&mut self, outgoing: &Outgoing) {
-        let lifetime_from = Some(self.service.clock.now());
-        self.job.itinerary = Some(Itinerary { lifetime_from, ..self.itinerary(outgoing).clone() });
+    /// Whether the copy has spent half a lifetime waiting for us: behind a pause or a limit, or while no node ran.
+    fn has_been_held_long(&self) -> bool {
+        let is_overdue = self.service.clock.now() > self.job.due + self.service.config.mail_lifetime / 2;
+        let is_untried = || self.job.attempts == 0 && !self.waits_for_a_failing_server();
+        is_overdue && (matches!(self.job.lane, MailLane::Held { .. }) || is_untried())
     }
 
     /// Mail that our own pauses and limits have kept waiting gets its whole lifetime after them.
@@ -281,9 +277,6 @@ impl MailAttempt<'_> {
         self.job.attempts += 1;
         let mut next = Next::Nothing;
         if let Some(deferral) = facts.last_mut().filter(|fact| fact.kind == EventType::Deferred) {
-            if self.job.attempts == 1 && self.is_under_a_rate() {
-                self.start_lifetime_anew(outgoing);
-            }
             let expiry = self.expiry(outgoing);
             if deferral.at < expiry {
                 let wait = self.service.config.mail_retries.repeating_wait_after(self.job.attempts);

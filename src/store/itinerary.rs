@@ -12,7 +12,7 @@ pub struct Itinerary {
     pub is_under_way: bool,
     /// This route has had the whole message and gave no answer. By another, it might arrive twice.
     pub unanswered_by: Option<String>,
-    /// When a route's pause or limits last let the copy go.
+    /// When the copy's lifetime has started anew, after it was held for long.
     pub lifetime_from: Option<Timestamp>,
 }
 

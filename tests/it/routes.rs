@@ -164,7 +164,7 @@ async fn mail_that_a_pause_a_daily_limit_or_a_rate_has_held_for_days_still_gets_
             shop.send("first@a.test", json!({})).await;
             shop.wait_for_events("email.delivered", 1).await;
         }
-        lab.mx.at_rcpt("anna@a.test", &["451 4.7.1 Greylisted"]);
+        lab.mx.at_rcpt("anna@a.test", &["421 4.7.0 Too many connections"]);
         shop.send("anna@a.test", json!({})).await;
         if holding.get("rate").is_none() {
             let is_held =

@@ -70,7 +70,9 @@ impl Database {
         let mut next_report = Instant::now();
         let compacted =
             reporting("compacting its file", &mut next_report, pools.writer.run(Sql::script("VACUUM"))).await;
-        compacted.context("cannot compact it, which takes free space of twice its size")?;
+        compacted.context(
+            "cannot compact it; that takes its size in free space, both beside it and in /var/tmp or SQLITE_TMPDIR",
+        )?;
         self.empty_the_log().await?;
         Ok(())
     }
