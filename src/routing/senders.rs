@@ -10,6 +10,8 @@ use super::{RelayRoute, Route, Routing};
 use crate::net::guard::is_public;
 use crate::net::records::Senders;
 
+const LOCAL_ENDINGS: [&str; 7] = ["internal", "local", "lan", "localdomain", "localhost", "svc", "arpa"];
+
 impl Routing {
     /// Each once, in the order of the rules.
     pub fn routes_from(&self, project: ProjectId, domain: &DomainName) -> Vec<&Arc<Route>> {
@@ -67,5 +69,6 @@ fn senders<'a>(routes: impl IntoIterator<Item = &'a Arc<Route>>, domain: Option<
 
 /// On this host, in a container beside it, or behind the same NAT.
 fn is_nearby(host: &str) -> bool {
-    host.parse().map_or(!host.contains('.'), |ip| !is_public(ip))
+    let is_a_local_name = || host.rsplit_once('.').is_none_or(|(_, ending)| LOCAL_ENDINGS.contains(&ending));
+    host.parse().map_or_else(|_| is_a_local_name(), |ip| !is_public(ip))
 }

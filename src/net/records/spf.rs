@@ -113,25 +113,25 @@ impl SpfNeeds {
         Ok(ips)
     }
 
-    /// Judges the record of a return path. Where we send ourselves, only that decides.
+    /// Judges the record of a return path. Where we send ourselves, a hosted relay's name is not asked for.
     pub(super) async fn judge(&self, dns: &Dns, name: &str, record: &str) -> Result<(), Fault> {
         let ips = self.own_addresses(dns).await?;
         if ips.is_empty() && !self.include.as_ref().is_some_and(|ours| names(record, ours)) {
             allows_relays(record, &self.senders.includes)?;
-            return self.allows_unknown_relays(dns, name, record).await;
         }
         for ip in ips {
             if !self.allows(dns, name, ip).await? {
                 return Err(Fault::AddressNotAllowed { ip });
             }
         }
-        Ok(())
+        self.allows_unknown_relays(dns, name, record).await
     }
 
     /// Whatever else a record names may be such a relay, so only one that is all about this host can be wrong.
     async fn allows_unknown_relays(&self, dns: &Dns, name: &str, record: &str) -> Result<(), Fault> {
         let mut own = vec![by_host(&self.hostname), "~all".to_owned(), "-all".to_owned()];
         own.extend(self.public_ips.iter().map(mechanism));
+        own.extend(self.include.iter().map(|name| format!("include:{name}")));
         if !record.split_whitespace().skip(1).all(|term| own.iter().any(|own| own.eq_ignore_ascii_case(term))) {
             return Ok(());
         }
