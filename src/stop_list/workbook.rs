@@ -4,11 +4,12 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use synapsea_core::import::ImportError;
 
 use super::sheet::{ZIP, write_as_csv};
@@ -35,10 +36,13 @@ pub(super) fn convert(program: &Path, file: &File, sheet: Option<&str>) -> Resul
     let mut command = Command::new(program);
     command.arg(COMMAND).arg(serde_json::to_string(&sheet).map_err(Error::ours)?).env_clear();
     let output = command.stdin(file.try_clone().map_err(Error::ours)?).output().map_err(Error::ours)?;
+    let is_told_to_stop =
+        [Signal::TERM, Signal::INT].iter().any(|signal| output.status.signal() == Some(signal.as_raw()));
     match output.status.code() {
         Some(0) if output.stdout.is_empty() => Ok(()),
         Some(0) => Err(Error::Import(serde_json::from_slice(&output.stdout).map_err(Error::ours)?)),
         Some(1) => Err(Error::ours(String::from_utf8_lossy(&output.stderr))),
+        None if is_told_to_stop => Err(Error::Unavailable),
         // It has panicked, or reached a limit.
         _ => Err(Error::Import(ImportError::UnreadableWorkbook("it is damaged, or has too many cells".into()))),
     }
