@@ -178,7 +178,8 @@ fn order(submitted: Submitted, recipients: Vec<Address>) -> Order {
 fn idempotency(key: &str, order: &Order) -> Result<Idempotency, Error> {
     let mut idempotency = sending::idempotency(key, &essence(order))?;
     if order.recipients.len() == sending::MAX_RECIPIENTS {
-        let recipients: Vec<String> = order.recipients.iter().map(Address::key).collect();
+        let mut recipients: Vec<String> = order.recipients.iter().map(Address::key).collect();
+        recipients.sort();
         idempotency.key += &data_encoding::HEXLOWER.encode(&sha256(recipients.join(",").as_bytes()));
     }
     Ok(idempotency)

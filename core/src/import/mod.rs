@@ -150,6 +150,8 @@ fn listing(record: &Record, layout: &Layout) -> Result<Listing, Skip> {
     labels.retain(|label| !label.is_empty() && (cause.is_some() || !layout.columns.is_empty()));
     let unread_date = dates.first().filter(|_| date.is_none());
     let evidence = labels.iter().chain(&notes).chain(unread_date).copied().collect::<Vec<_>>().join("; ");
+    // Only bounces lapse. Beside any other row, the column is about something else.
+    let expiry = filled(Column::Expiry).first().copied().filter(|_| cause == Some(Cause::Bounce));
     match cause {
         Some(Cause::PassingFailure) => Err(Skip::PassingFailure { text: quoted(&evidence) }),
         Some(Cause::NoFailure) => Err(Skip::NoFailure { text: quoted(&evidence) }),
@@ -160,9 +162,7 @@ fn listing(record: &Record, layout: &Layout) -> Result<Listing, Skip> {
             date,
             reason: reason.map(|reason| reason.to_string()),
             evidence: Some(evidence).filter(|text| !text.is_empty()),
-            expires_at: filled(Column::Expiry)
-                .first()
-                .map(|&text| date::parse(text).map_or(text.into(), |at| at.to_string())),
+            expires_at: expiry.map(|text| date::parse(text).map_or(text.into(), |at| at.to_string())),
             email_id: None,
         }),
     }
